@@ -1,0 +1,54 @@
+"""Embed a graph's nodes as Gaussian mixtures whose transport distance reproduces shortest paths.
+
+Names are imported on first use, so that ``gmembed --help`` answers without loading torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from pyg_gmembed.embedding import AddMixtureEmbedding, Embedding, fit, load
+    from pyg_gmembed.io import read_graph, read_matrix
+    from pyg_gmembed.mixture import GaussianMixture, mw2, mw2_matrix
+
+__all__ = [
+    "AddMixtureEmbedding",
+    "Embedding",
+    "GaussianMixture",
+    "fit",
+    "load",
+    "mw2",
+    "mw2_matrix",
+    "read_graph",
+    "read_matrix",
+]
+
+_EXPORTS = {
+    "benchmark": (),
+    "constructions": (),
+    "datasets": (),
+    "distances": (),
+    "embedding": ("AddMixtureEmbedding", "Embedding", "fit", "load"),
+    "io": ("read_graph", "read_matrix"),
+    "loader": (),
+    "metrics": (),
+    "mixture": ("GaussianMixture", "mw2", "mw2_matrix"),
+    "nn": (),
+    "plot": (),
+    "spaces": (),
+    "transforms": (),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for package, names in _EXPORTS.items():
+        if name == package or name in names:
+            module = import_module(f"{__name__}.{package}")
+            return module if name == package else getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_EXPORTS])
