@@ -1,0 +1,124 @@
+"""Building and walking graphs in compressed rows. See `search` for the layout."""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_gmembed._kernels.jit import Array, kernel
+
+
+@kernel
+def compress(
+    tails: Array, ends: Array, lengths: Array, num_nodes: int, both_ways: bool
+) -> tuple[Array, Array, Array]:
+    """Rows without self-loops, in which the shortest of repeated arcs stands for them all.
+
+    ``lengths`` is empty where hops count. A row is sorted, so the order of the edges is lost.
+    """
+    starts = np.zeros(num_nodes + 2, np.int64)
+    for e in range(len(tails)):
+        starts[ends[e] + 2] += 1
+        starts[tails[e] + 2] += both_ways
+    starts = np.cumsum(starts)
+    weighted = len(lengths) > 0
+    origins, carried = np.empty(starts[-1], np.uint32), np.empty(starts[-1] * weighted)
+    room = np.zeros(num_nodes + 1, np.int64)
+    for e in range(len(tails)):
+        for way in range(1 + both_ways):
+            v, w = (ends[e], tails[e]) if way else (tails[e], ends[e])
+            origins[starts[w + 1]] = v
+            if weighted:
+                carried[starts[w + 1]] = lengths[e]
+            starts[w + 1] += 1
+            room[v + 1] += 1
+
+    # Arcs are now grouped by head. Dealing them out by tail sorts each row.
+    room = np.cumsum(room)
+    filled = room[:-1].copy()
+    heads, kept = np.empty_like(origins), np.empty_like(carried)
+    for w in range(num_nodes):
+        for arc in range(starts[w], starts[w + 1]):
+            v = origins[arc]
+            if filled[v] > room[v] and heads[filled[v] - 1] == w:
+                if weighted:
+                    kept[filled[v] - 1] = min(kept[filled[v] - 1], carried[arc])
+            elif v != w:
+                heads[filled[v]] = w
+                if weighted:
+                    kept[filled[v]] = carried[arc]
+                filled[v] += 1
+
+    offsets, size = np.zeros(num_nodes + 1, np.uint64), 0
+    for v in range(num_nodes):
+        for arc in range(room[v], filled[v]):
+            heads[size] = heads[arc]
+            if weighted:
+                kept[size] = kept[arc]
+            size += 1
+        offsets[v + 1] = size
+    return offsets, heads[:size].copy(), kept[: size * weighted].copy()
+
+
+@kernel
+def survey(offsets: Array, heads: Array) -> tuple[Array, Array, int]:
+    """Label the components of an undirected graph, in the order of their first nodes.
+
+    Also returns the nodes in the order of the visit, and the greatest depth below a first node.
+    """
+    n = len(offsets) - 1
+    component, order = np.full(n, -1, np.int64), np.empty(n, np.uint32)
+    head = tail = count = deepest = 0
+    for root in range(n):
+        if component[root] >= 0:
+            continue
+        component[root], order[tail] = count, root
+        tail += 1
+        depth, level_end = 0, tail
+        while head < tail:
+            if head == level_end:
+                depth, level_end = depth + 1, tail
+            v = order[head]
+            head += 1
+            for arc in range(offsets[v], offsets[v + 1]):
+                if component[heads[arc]] < 0:
+                    component[heads[arc]], order[tail] = count, heads[arc]
+                    tail += 1
+        deepest, count = max(deepest, depth), count + 1
+    return component, order, deepest
+
+
+@kernel
+def renumber(
+    offsets: Array, heads: Array, lengths: Array, order: Array, place: Array
+) -> tuple[Array, Array, Array]:
+    """The same graph with node ``order[k]`` as node k. ``place`` is the reverse of ``order``."""
+    new_offsets = np.zeros_like(offsets)
+    new_heads, new_lengths = np.empty_like(heads), np.empty_like(lengths)
+    size = 0
+    for k in range(len(order)):
+        for arc in range(offsets[order[k]], offsets[order[k] + 1]):
+            new_heads[size] = place[heads[arc]]
+            if len(lengths):
+                new_lengths[size] = lengths[arc]
+            size += 1
+        new_offsets[k + 1] = size
+    return new_offsets, new_heads, new_lengths
+
+
+@kernel
+def random_walks(offsets: Array, heads: Array, sources: Array, steps: Array, rng: Any) -> Array:
+    """Where a walk of ``steps[s, t]`` steps from ``sources[s]`` ends. It turns back only if forced."""
+    ends = np.empty(steps.shape, np.uint32)
+    for s in range(len(sources)):
+        for t in range(steps.shape[1]):
+            before = v = np.int64(sources[s])
+            for _ in range(steps[s, t]):
+                first, degree = np.int64(offsets[v]), np.int64(offsets[v + 1] - offsets[v])
+                if degree == 0:
+                    break
+                pick = int(rng.random() * degree)
+                if heads[first + pick] == before:
+                    pick = (pick + 1 + int(rng.random() * (degree - 1))) % degree
+                before, v = v, np.int64(heads[first + pick])
+            ends[s, t] = v
+    return ends

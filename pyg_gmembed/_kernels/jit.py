@@ -1,0 +1,31 @@
+"""How kernels are compiled: on first use, without the GIL, and cached where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+from numba.extending import register_jitable
+
+Array = Any  # an array of numpy or of a CUDA device, or scratch on the stack
+
+
+def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
+    """Make an entry point that Python calls."""
+    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable, so every process compiles for itself
+        return njit(**options)(function)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """Make an entry point that allocates nothing, and so counts no references in its loops."""
+    return kernel(function, allocates=False)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Make a routine that is inlined into its kernel, on the CPU or the GPU.
+
+    It stays an ordinary function, which is what the CUDA simulator runs.
+    """
+    return register_jitable(forceinline=True, error_model="numpy")(function)

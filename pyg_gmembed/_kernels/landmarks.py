@@ -1,0 +1,61 @@
+"""Landmarks and their distances for many components in one call."""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_gmembed._kernels.jit import Array, kernel, step
+from pyg_gmembed._kernels.search import NO_LIMIT, forget, search
+
+
+@step
+def _farthest(dist: Array, nodes: Array, gap: Array) -> int:
+    """Fold one landmark's distances into each node's gap to the landmarks, and find the widest."""
+    widest, farthest = -1.0, -1
+    for k in range(len(nodes)):
+        gap[k] = min(gap[k], dist[nodes[k]])
+        if gap[k] > widest:
+            widest, farthest = gap[k], k
+    return farthest
+
+
+@kernel
+def component_landmarks(
+    offsets: Array,
+    heads: Array,
+    lengths: Any,
+    members: Array,
+    starts: Array,
+    allowed: Array,
+    components: Array,
+    spread: bool,
+    state: Any,
+    chosen: Array,
+    out: Array,
+) -> None:
+    """Fill ``out`` ``[L, N]``, whose columns follow ``members``, for the listed components.
+
+    Component c is ``members[starts[c]:starts[c + 1]]``. ``chosen[c]`` holds its landmarks as
+    positions in ``members``, padded with −1. With ``spread`` they are chosen here: the first is the
+    allowed node farthest from ``chosen[c, 0]``, and each later one is farthest from those before.
+    """
+    dist = state[0]
+    for c in components:
+        first, last = starts[c], starts[c + 1]
+        nodes, gap = members[first:last], np.where(allowed[first:last], np.inf, -1.0)
+        if spread:
+            count, _ = search(offsets, heads, lengths, members[chosen[c, 0]], -1, NO_LIMIT, state)
+            chosen[c, 0] = first + _farthest(dist, nodes, gap.copy())
+            forget(state, count)
+        for j in range(len(out)):
+            if chosen[c, j] < 0:
+                break
+            count, _ = search(offsets, heads, lengths, members[chosen[c, j]], -1, NO_LIMIT, state)
+            row = out[j, first:last]
+            for k in range(len(nodes)):
+                row[k] = dist[nodes[k]] if dist[nodes[k]] < np.inf else -1
+            if spread and j + 1 < len(out):
+                gap[chosen[c, j] - first] = -1.0
+                farthest = _farthest(dist, nodes, gap)
+                chosen[c, j + 1] = first + farthest if farthest >= 0 else -1
+            forget(state, count)

@@ -1,0 +1,134 @@
+"""The transport distance of one pair of mixtures and its gradient, for the CPU and the GPU alike.
+
+A mixture is K weights and K *atoms*, each a flat vector. Two atoms cost their squared Euclidean
+distance, unless they hold covariance factors (see `bures`). All but `prepare` work on lanes too, so
+their arrays are flat.
+"""
+
+import math
+from typing import Any
+
+from pyg_gmembed._kernels.jit import Array, step
+from pyg_gmembed._kernels.lanes import where
+from pyg_gmembed._kernels.simplex import TOTAL_MASS, solve
+
+
+@step
+def prepare(weight: Array, atom: Array, u: int, count: int, width: int, prepared: Any) -> None:
+    """Sort mixture u's components by mean, and turn its weights into integer masses.
+
+    ``prepared`` gets the masses, the atoms, each one's place in the input, and 1 / Σ weight, which
+    is NaN if this is no mixture.
+    """
+    mass, sorted_atom, slot, norm = prepared
+    total = 0.0
+    for k in range(count):
+        slot[u, k] = k
+        total += weight[u, k] + 0.0 * atom[u, k, 0] if weight[u, k] >= 0 else math.nan
+    sound = 0.0 < total < math.inf
+    norm[u] = 1.0 / total if sound else math.nan
+    for k in range(count if sound else 0):
+        rank = 0  # counted, as a sort's branches would be mispredicted
+        for j in range(count):
+            rank += atom[u, j, 0] <= atom[u, k, 0] if j < k else atom[u, j, 0] < atom[u, k, 0]
+        slot[u, rank] = k
+
+    heaviest, most, missing = 0, 0, TOTAL_MASS
+    for k in range(count):
+        for f in range(width):
+            sorted_atom[u, k, f] = atom[u, slot[u, k], f]
+        own = max(1, int(weight[u, slot[u, k]] / total * TOTAL_MASS)) if sound else 1
+        mass[u, k] = own
+        heaviest, most, missing = where(own > most, k, heaviest), max(most, own), missing - own
+    mass[u, heaviest] += missing
+
+
+@step
+def fill_squares(
+    p_atom: Array, q_atom: Array, u: Any, v: Any, m: int, n: int, width: int, square: Array
+) -> None:
+    """The squared W2 between atoms without factors. Differences come first, for far-off means."""
+    for f in range(width):
+        for j in range(n):
+            other = q_atom[(v * n + j) * width + f]
+            for i in range(m):
+                gap = p_atom[(u * m + i) * width + f] - other
+                square[i * n + j] = square[i * n + j] + gap * gap if f else gap * gap
+
+
+@step
+def _raise(square: Array, cells: int, order: float, cost: Array) -> None:
+    """square^(order / 2), without a call to pow for the usual orders."""
+    whole = int(order)
+    if order != whole:
+        for cell in range(cells):
+            cost[cell] = square[cell] ** (order / 2)
+        return
+    for cell in range(cells):
+        cost[cell] = square[cell]
+    if whole % 2:
+        for cell in range(cells):
+            cost[cell] = math.sqrt(square[cell])
+    for _ in range((whole - 1) // 2):
+        for cell in range(cells):
+            cost[cell] *= square[cell]
+
+
+@step
+def _root(value: Any, order: float) -> Any:
+    while order == 2.0 or order == 4.0 or order == 8.0:
+        value, order = math.sqrt(value), order / 2
+    return value if order == 1.0 else value ** (1 / order)
+
+
+@step
+def forward(
+    p: Any, q: Any, k: Any, u: Any, v: Any, m: int, n: int, settings: Any, scratch: Any, out: Any
+) -> None:
+    """Solve pair k, between the prepared mixtures ``p[u]`` and ``q[v]``, whose squares are filled.
+
+    ``out`` gets the distance and, unless the rest of it is empty, what the gradient needs: the
+    plan's cells, and the distance's derivatives in each cell's squared W2 and in each weight.
+    """
+    p_mass, _, p_slot, p_norm = p
+    q_mass, _, q_slot, q_norm = q
+    order, take_root, noise, accuracy = settings
+    square, cost, capped, mass, basis, dual = scratch
+    distance, cells, cell_slope, weight_slope = out
+
+    for i in range(m):
+        mass[i] = p_mass[u * m + i]
+    for j in range(n):
+        mass[m + j] = q_mass[v * n + j]
+    _raise(square, m * n, order, cost)
+    value = solve(cost, mass, m, n, noise, accuracy, capped, basis, dual)
+    value = where((p_norm[u] > 0.0) & (q_norm[v] > 0.0), value, math.nan)
+    result = _root(value, order) if take_root else value
+    distance[k] = result
+    if len(cell_slope) == 0:
+        return
+
+    # At the root's cusp, 0 is a subgradient. A NaN spreads.
+    outer = where(value > 0.0, result / (order * value), value) if take_root else value * 0.0 + 1.0
+    row, column, flow, _ = basis
+    count = m + n - 1
+    for e in range(count):
+        cells[2 * k * count + e] = p_slot[u * m + row[e]]
+        cells[(2 * k + 1) * count + e] = q_slot[v * n + column[e]]
+        slope = flow[e] * (outer * (1.0 / TOTAL_MASS))
+        if order != 2.0:
+            cell = row[e] * n + column[e]
+            slope *= where(square[cell] > 0.0, order / 2 * cost[cell] / square[cell], 0.0)
+        cell_slope[k * count + e] = slope
+
+    # Weights count in proportion to their sum, which centres the potentials.
+    p_mean = q_mean = value * 0.0
+    for i in range(m):
+        p_mean += dual[i] * (mass[i] * (1.0 / TOTAL_MASS))
+    for j in range(m, m + n):
+        q_mean += dual[j] * (mass[j] * (1.0 / TOTAL_MASS))
+    p_outer, q_outer, first = outer * p_norm[u], outer * q_norm[v], k * (m + n)
+    for i in range(m):
+        weight_slope[first + p_slot[u * m + i]] = (dual[i] - p_mean) * p_outer
+    for j in range(n):
+        weight_slope[first + m + q_slot[v * n + j]] = (dual[m + j] - q_mean) * q_outer

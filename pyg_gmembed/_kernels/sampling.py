@@ -1,0 +1,66 @@
+"""Drawing a batch of pairs from distances that are already known."""
+
+import numpy as np
+
+from pyg_gmembed._kernels.hashing import is_reserved, scramble
+from pyg_gmembed._kernels.jit import Array, kernel, step
+
+
+@step
+def _below(counter: int, limit: int) -> int:
+    """A uniform draw from ``range(limit)``, which depends only on the counter."""
+    return np.int64(((scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@kernel
+def draw_near(
+    first: Array, second: Array, known: Array, run: int, seed: int, index: Array, dist: Array, count: int
+) -> None:
+    """Fill the first ``count`` pairs from a list, in runs of neighbouring entries."""
+    for k in range(count):
+        pick = (_below(seed + k // run, len(first)) + k % run) % len(first)
+        index[0, k], index[1, k], dist[k] = first[pick], second[pick], known[pick]
+
+
+@kernel
+def draw_far(
+    sources: Array,
+    first: Array,
+    size: Array,
+    spot: Array,
+    block: Array,
+    members: Array,
+    reserve: int,
+    side: int,
+    seed: int,
+    index: Array,
+    dist: Array,
+    done: int,
+) -> int:
+    """Fill the pairs after ``done`` from a block, and return how many there then are.
+
+    With ``side`` above 0 they lie in that many of its rows and columns. Pairs at distance 0 and
+    reserved ones are drawn again, from the whole block, a bounded number of times.
+    """
+    height, width = block.shape
+    for attempt in range(64):
+        start = done
+        wanted = len(dist) - start
+        # The look-ups miss the cache, so they get a loop without branches, where they overlap.
+        for k in range(start, len(dist)):
+            a, b = seed + 2 * k, seed + 2 * k + 1
+            if side and attempt < 4:
+                a, b = -1 - _below(a, side), -1 - side - _below(b, side)
+                a, b = a + (seed & -(1 << 40)), b + (seed & -(1 << 40))
+            index[0, k], index[1, k] = _below(a, height), _below(b, width)
+        for k in range(start, len(dist)):
+            dist[k] = block[index[0, k], index[1, k]]
+        for k in range(start, len(dist)):
+            s = index[0, k]
+            u, v = sources[s], members[first[s] + int(spot[index[1, k]] * size[s])]
+            index[0, done], index[1, done], dist[done] = u, v, dist[k]
+            done += 0 < dist[k] < np.inf and not is_reserved(u, v, reserve)
+        seed += 2 * len(dist)
+        if done - start == wanted:
+            break
+    return done

@@ -1,0 +1,155 @@
+"""Shortest paths over a graph in compressed rows: ``(offsets, heads, lengths)``.
+
+Node v's arcs lead to ``heads[offsets[v]:offsets[v + 1]]``. Node numbers and offsets are unsigned,
+which spares every look-up a test for negative indices. ``lengths`` is None where hops count.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_gmembed._kernels.jit import Array, kernel, step
+
+NO_LIMIT = 1 << 62
+_ONE = np.uint64(1)
+
+
+@step
+def _breadth_first(
+    offsets: Array, heads: Array, source: int, pending: int, budget: int, state: Any
+) -> tuple[int, float]:
+    dist, wanted, met = state[0], state[1], state[2]
+    dist[source], met[0] = 0, source
+    pending -= wanted[source]
+    head, tail = np.uint64(0), _ONE
+    while head < tail and pending != 0 and budget > 0:
+        v = met[head]
+        head += _ONE
+        level = dist[v] + 1
+        first, last = offsets[v], offsets[v + _ONE]
+        budget -= np.int64(last - first)
+        for arc in range(first, last):
+            w = heads[arc]
+            if dist[w] > level:
+                dist[w] = level
+                met[tail] = w
+                tail += _ONE
+                pending -= wanted[w]
+    return np.int64(tail), np.inf
+
+
+@step
+def _dijkstra(
+    offsets: Array, heads: Array, lengths: Array, source: int, pending: int, budget: int, state: Any
+) -> tuple[int, float]:
+    """On a binary heap, from slot 1, that leaves outdated entries in place."""
+    dist, wanted, met, keys, nodes = state
+    dist[source], met[0], keys[1], nodes[1] = 0.0, source, 0.0, source
+    count, size = 1, _ONE
+    while size > 0:
+        d, v = keys[1], nodes[1]
+        if d == dist[v]:
+            pending -= wanted[v]
+            if pending == 0 or budget <= 0:
+                return count, d
+
+        key, node, slot = keys[size], nodes[size], _ONE
+        keys[size] = np.inf
+        size -= _ONE
+        while slot + slot <= size:
+            child = slot + slot
+            child += np.uint64(keys[child + _ONE] < keys[child])
+            if keys[child] >= key:
+                break
+            keys[slot], nodes[slot] = keys[child], nodes[child]
+            slot = child
+        keys[slot], nodes[slot] = key, node
+        if d > dist[v]:
+            continue
+
+        first, last = offsets[v], offsets[v + _ONE]
+        budget -= np.int64(last - first)
+        for arc in range(first, last):
+            w, through = heads[arc], d + lengths[arc]
+            if through < dist[w]:
+                met[count] = w
+                count += dist[w] == np.inf
+                dist[w] = through
+                size += _ONE
+                slot = size
+                while slot > 1 and keys[slot >> _ONE] > through:
+                    keys[slot], nodes[slot] = keys[slot >> _ONE], nodes[slot >> _ONE]
+                    slot >>= _ONE
+                keys[slot], nodes[slot] = through, w
+    return count, np.inf
+
+
+@step
+def search(
+    offsets: Array, heads: Array, lengths: Any, source: int, pending: int, budget: int, state: Any
+) -> tuple[int, float]:
+    """Search until ``pending`` wanted nodes are settled, or ``budget`` arcs are scanned.
+
+    Returns how many nodes were met, and the distance up to which their entries are final.
+    A negative ``pending`` searches everything.
+    """
+    if lengths is None:
+        return _breadth_first(offsets, heads, source, pending, budget, state)
+    else:
+        return _dijkstra(offsets, heads, lengths, source, pending, budget, state)
+
+
+@step
+def forget(state: Any, count: int) -> None:
+    """Make the state ready for another search, in time that depends only on the last one."""
+    dist, met = state[0], state[2]
+    if 8 * count > len(dist):
+        dist[:] = np.inf
+    else:
+        for k in range(count):
+            dist[met[k]] = np.inf
+
+
+def new_state(num_nodes: int, num_arcs: int, lengths: Any, dtype: Any) -> tuple[Array, ...]:
+    """One thread's scratch: distances, which nodes are wanted, the nodes met, and the heap."""
+    heap = 0 if lengths is None else num_arcs + 3
+    return (
+        np.full(num_nodes, np.inf, dtype),
+        np.zeros(num_nodes, np.int8),
+        np.empty(num_nodes + 1, np.uint32),
+        np.empty(heap),
+        np.empty(heap, np.uint32),
+    )
+
+
+@kernel
+def search_rows(
+    offsets: Array,
+    heads: Array,
+    lengths: Any,
+    sources: Array,
+    targets: Array,
+    budget: int,
+    state: Any,
+    out: Array,
+) -> None:
+    """Fill ``out[s]`` with the distances from ``sources[s]`` to its row of ``targets``.
+
+    A single row of targets serves every source. One that the budget does not reach stays infinite.
+    """
+    dist, wanted = state[0], state[1]
+    shared, pending = len(targets) == 1, 0
+    for s in range(len(sources)):
+        row = targets[0 if shared else s]
+        if s == 0 or not shared:
+            pending = 0
+            for target in row:
+                pending += 1 - wanted[target]
+                wanted[target] = 1
+        count, final = search(offsets, heads, lengths, sources[s], pending, budget, state)
+        for t in range(len(row)):
+            out[s, t] = dist[row[t]] if dist[row[t]] <= final else np.inf
+        forget(state, count)
+        if not shared:
+            for target in row:
+                wanted[target] = 0

@@ -1,0 +1,150 @@
+"""Transport distances on a CUDA device: one thread runs `pair.forward` for one pair.
+
+Arrays are anything with the CUDA array interface, and stay on the device.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from pyg_gmembed._kernels import bures, pair
+
+_BLOCK = 128
+
+
+def is_available() -> bool:
+    return bool(cuda.is_available())
+
+
+@contextmanager
+def launching(device: int, stream: int) -> Iterator[Any]:
+    """Select a device, and give the caller's own stream to launch on."""
+    with cuda.gpus[device]:
+        yield cuda.external_stream(stream) if stream else cuda.default_stream()
+
+
+@cuda.jit
+def _prepare_all(
+    weight: Array, atom: Array, mass: Array, sorted_atom: Array, slot: Array, norm: Array
+) -> None:
+    u = cuda.grid(1)
+    if u < len(norm):
+        norm[u] = pair.prepare(weight[u], atom[u], mass[u], sorted_atom[u], slot[u])
+
+
+@cache
+def _forward_kernel(m: int, n: int, width: int, factor_dim: int) -> Any:
+    """Scratch lives in each thread's local memory, so its sizes are compiled in."""
+    cells, nodes, side = m * n, m + n, max(factor_dim, 1)
+    rows, columns, floats = (0,) * m, (0,) * n, (0,) * width
+    factor = (0,) * factor_dim if factor_dim else None
+
+    @cuda.jit
+    def run(p: Any, q: Any, index: Array, settings: Any, out: Any) -> None:
+        k = cuda.grid(1)
+        if k >= index.shape[1]:
+            return
+        scratch = (
+            cuda.local.array(cells, np.float64),
+            cuda.local.array(cells, np.float64),
+            cuda.local.array(cells, np.float64),
+            cuda.local.array((4, nodes), np.int64),
+            cuda.local.array(nodes, np.float64),
+            cuda.local.array((3, side, side), np.float64),
+            cuda.local.array(width, np.float64),
+        )
+        value, plan, cell_slope, weight_slope = out
+        slopes, sizes = (plan[k], cell_slope[k], weight_slope[k]), (rows, columns, floats)
+        u, v = index[0, k], index[1, k]
+        value[k] = pair.forward(p, q, u, v, sizes, factor, settings, scratch, slopes)
+
+    return run
+
+
+@cache
+def _backward_kernel(width: int, factor_dim: int) -> Any:
+    size = max(factor_dim, 1)
+
+    @cuda.jit
+    def run(side: int, atoms: Any, index: Array, slopes: Any, upstream: Array, out: Any) -> None:
+        k = cuda.grid(1)
+        if k >= index.shape[1]:
+            return
+        work = cuda.local.array((3, size, size), np.float64)
+        gap = cuda.local.array(width, np.float64)
+        own, other = atoms
+        plan, cell_slope, weight_slope = slopes
+        weight_grad, atom_grad = out
+        u, v = index[side, k], index[1 - side, k]
+        for i in range(own.shape[1]):
+            slope = weight_slope[k, side * other.shape[1] + i]
+            cuda.atomic.add(weight_grad, (u, i), upstream[k] * slope)
+        for e in range(cell_slope.shape[1]):
+            a, b = np.int64(plan[k, side, e]), np.int64(plan[k, 1 - side, e])
+            if factor_dim:
+                bures.residual(own[u, a], other[v, b], size, work, gap)
+            else:
+                for f in range(width):
+                    gap[f] = own[u, a, f] - other[v, b, f]
+            for f in range(width):
+                cuda.atomic.add(atom_grad, (u, a, f), 2 * upstream[k] * cell_slope[k, e] * gap[f])
+
+    return run
+
+
+def _launch(kernel: Any, threads: int, stream: Any, *arguments: Any) -> None:
+    if threads:
+        kernel[-(-threads // _BLOCK), _BLOCK, stream](*(_wrapped(a) for a in arguments))
+
+
+def _wrapped(argument: Any) -> Any:
+    """numba takes foreign arrays inside a tuple only as its own views of them."""
+    if isinstance(argument, tuple):
+        return tuple(_wrapped(item) for item in argument)
+    if hasattr(argument, "__cuda_array_interface__"):
+        return cuda.as_cuda_array(argument, sync=False)
+    return argument
+
+
+def _prepare(weight: Array, atom: Array, stream: Any) -> tuple[Array, ...]:
+    layout = [(weight.shape, np.int64), (atom.shape, np.float64), (weight.shape, np.uint8)]
+    layout.append((weight.shape[:1], np.float64))
+    prepared = tuple(cuda.device_array(tuple(s), dtype, stream=stream) for s, dtype in layout)
+    _launch(_prepare_all, len(weight), stream, weight, atom, *prepared)
+    return prepared
+
+
+def forward(
+    p: tuple[Array, Array],
+    q: tuple[Array, Array],
+    index: Array,
+    factor_dim: int,
+    settings: tuple[float, bool, float, float],
+    out: tuple[Array, ...],
+    stream: Any,
+) -> None:
+    """Do what `transport.forward` does, on ``stream``."""
+    (_, m, width), n = p[1].shape, q[1].shape[1]
+    first, second = _prepare(*p, stream), _prepare(*q, stream)
+    kernel = _forward_kernel(m, n, width, factor_dim)
+    _launch(kernel, index.shape[1], stream, first, second, index, settings, out)
+
+
+def backward(
+    atoms: tuple[Array, Array],
+    index: Array,
+    factor_dim: int,
+    slopes: tuple[Array, ...],
+    upstream: Array,
+    out: tuple[tuple[Array, Array], tuple[Array, Array]],
+    stream: Any,
+) -> None:
+    """Do what `transport.backward` does. The sums are atomic, so their last bits can vary."""
+    kernel = _backward_kernel(atoms[0].shape[2], factor_dim)
+    for side in range(2):
+        tables = (atoms[side], atoms[1 - side])
+        _launch(kernel, index.shape[1], stream, side, tables, index, slopes, upstream, out[side])

@@ -1,0 +1,64 @@
+"""Transport distances of mixtures with too many components for our simplex, solved by POT."""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_gmembed._kernels import bures, pair
+from pyg_gmembed._kernels.jit import Array, kernel
+from pyg_gmembed._kernels.transport import bures_scratch
+
+
+@kernel
+def _fill_squares(first: Array, second: Array, factor_dim: int, scratch: Any, out: Array) -> None:
+    if factor_dim:
+        bures.fill_squares(first, second, factor_dim, scratch[0], scratch[1], out)
+    else:
+        flat = first.reshape(-1), second.reshape(-1)
+        pair.fill_squares(flat[0], flat[1], 0, 0, len(first), len(second), first.shape[1], out)
+
+
+def forward(
+    p: tuple[Array, Array],
+    q: tuple[Array, Array],
+    index: Array,
+    factor_dim: int,
+    settings: tuple[float, bool, float, float],
+    out: tuple[Array, ...],
+) -> None:
+    """Do what `transport.forward` does, one pair at a time."""
+    import ot
+
+    (_, m, width), n = p[1].shape, q[1].shape[1]
+    order, take_root, noise, _ = settings
+    scratch, square = bures_scratch(width, factor_dim), np.empty((m, n))
+    values, cells, cell_slope, weight_slope = out
+    cells[:] = 0
+    for k, (u, v) in enumerate(index.T):
+        a, b = p[0][u].astype(np.float64), q[0][v].astype(np.float64)
+        atoms = p[1][u].astype(np.float64), q[1][v].astype(np.float64)
+        _fill_squares(*atoms, factor_dim, scratch, square.reshape(-1))
+        cost = square ** (order / 2)
+        values[k] = cell_slope[k] = weight_slope[k] = np.nan
+        if not (np.isfinite(cost.sum()) and all(w.min() >= 0 < w.sum() < np.inf for w in (a, b))):
+            continue
+        totals, unit = (a.sum(), b.sum()), cost.max() or 1.0
+        a, b = a / totals[0], b / totals[1]
+        plan, log = ot.emd(a, b, cost / unit, numItermax=10**8, log=True, check_marginals=False)
+        if log["warning"] is not None:
+            continue
+        i, j = plan.nonzero()
+        flow = np.where(plan[i, j] > noise * (a[i] + b[j]), plan[i, j], 0.0)
+        value = flow @ cost[i, j]
+        values[k] = value ** (1 / order) if take_root else value
+        if cell_slope.size == 0:
+            continue
+
+        outer = 1.0 if not take_root else values[k] / (order * value) if value else 0.0
+        if order != 2:
+            flow *= order / 2 * cost[i, j] / np.maximum(square[i, j], 1e-300)
+        cells[k, 0, : len(i)], cells[k, 1, : len(i)] = i, j
+        cell_slope[k] = 0
+        cell_slope[k, : len(i)] = outer * flow
+        weight_slope[k, :m] = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
+        weight_slope[k, m:] = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])

@@ -1,0 +1,183 @@
+"""Shortest-path distances of a graph."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_gmembed._kernels import bit_search, graph, hashing, search
+from pyg_gmembed._kernels.threads import run_parts, share
+from pyg_gmembed.distances._distances import Distances, as_nodes
+from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
+
+_NO_LENGTHS = np.empty(0)
+_WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
+_MIN_BIT_SOURCES = 6
+_MAX_WALK = 12
+
+
+class GraphDistances(Distances):
+    """Shortest-path distances, searched on demand on all of torch's threads.
+
+    Hops come from breadth-first search, 64 sources at once where the diameter is small, and lengths
+    from Dijkstra's method. A search stops once its targets are settled. Of repeated edges the
+    shortest counts. Memory is linear in the graph, and loader workers share it.
+
+    Args:
+        data: A graph with ``edge_index`` or ``adj_t``.
+        length_attr: The attribute with the edges' lengths, or ``"adj_t"`` for that matrix's
+            values. Hops count if it is None, or if the graph lacks the default one.
+        directed: Whether paths must follow the edges' direction. Components still ignore it.
+
+    >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=4)
+    >>> GraphDistances(path).between([2])
+    tensor([[2., 1., 0., inf]])
+    """
+
+    def __init__(
+        self, data: Data, length_attr: str | None = LENGTH_ATTR, directed: bool = False
+    ) -> None:
+        tails, ends, given, self.num_nodes = read_edges(data, length_attr)
+        self.directed, self.has_lengths = directed, given is not None
+        lengths = _NO_LENGTHS if given is None else given
+        rows = graph.compress(tails, ends, lengths, self.num_nodes, True)
+        component, order, depth = graph.survey(*rows[:2])
+        if directed:
+            rows = graph.compress(tails, ends, lengths, self.num_nodes, False)
+
+        # Nodes are stored in the order of a search, so that neighbours are close in memory.
+        place = np.empty_like(order)
+        place[order] = np.arange(self.num_nodes, dtype=np.uint32)
+        arrays = (*graph.renumber(*rows, order, place), order, place, component)
+        self._stored = _Shared(*arrays)
+        self._diameter_bound = 2 * depth
+        exact_in_float32 = not self.has_lengths and self.num_nodes <= 2**24
+        self._dtype = np.float32 if exact_in_float32 else np.float64
+
+    @property
+    def num_edges(self) -> int:
+        """The number of distinct edges, without self-loops."""
+        return len(self._rows[1]) // (1 if self.directed else 2)
+
+    def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
+        """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
+        starts = self._inside(sources, "sources")
+        ends = self._place if targets is None else self._inside(targets, "targets")
+        if not (self._is_shallow and len(starts) >= _MIN_BIT_SOURCES):
+            return torch.from_numpy(self._search(starts, ends[None]))
+
+        out = np.empty((len(starts), len(ends)), self._dtype)
+        parts = min(self._parts(len(starts)), len(starts) // _MIN_BIT_SOURCES)
+
+        def work(part: int) -> None:
+            first, last = share(len(starts), part, parts)
+            for k in range(first, last, bit_search.WIDTH):
+                rows = slice(k, min(k + bit_search.WIDTH, last))
+                bit_search.bit_search(*self._rows[:2], starts[rows], ends, out[rows])
+
+        run_parts(work, parts)
+        return torch.from_numpy(out)
+
+    def paired(self, pair_index: Tensor) -> Tensor:
+        first, second = as_nodes(pair_index, self.num_nodes, "pair_index")
+        sources, row, count = first.unique(return_inverse=True, return_counts=True)
+        width = int(count.max()) if len(count) else 0
+        if len(sources) * width > 8 * len(first):  # too uneven to give each source a padded row
+            return super().paired(pair_index)
+        order = row.argsort(stable=True)
+        column = torch.empty_like(row)
+        column[order] = torch.arange(len(row)) - (count.cumsum(0) - count)[row[order]]
+        targets = sources[:, None].repeat(1, width).index_put_((row, column), second)
+        found = self._search(self._place[sources.numpy()], self._place[targets.numpy()])
+        return torch.from_numpy(found)[row, column].double()
+
+    def components(self) -> Tensor:
+        return torch.from_numpy(self._stored[5])
+
+    def edges(self) -> Tensor:
+        order = self._stored[3].astype(np.int64)
+        tails = order.repeat(np.diff(self._rows[0]).astype(np.int64))
+        return torch.from_numpy(np.stack([tails, order[self._rows[1]]]))
+
+    def __repr__(self) -> str:
+        return (
+            f"GraphDistances(num_nodes={self.num_nodes}, num_edges={self.num_edges}, "
+            f"has_lengths={self.has_lengths}, directed={self.directed})"
+        )
+
+    @property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        return self._stored[0], self._stored[1], self._stored[2] if self.has_lengths else None
+
+    @property
+    def _place(self) -> np.ndarray:
+        """Where each node is stored."""
+        return self._stored[4]
+
+    @property
+    def _is_shallow(self) -> bool:
+        plain = not (self.has_lengths or self.directed)
+        return plain and self._diameter_bound <= bit_search.MAX_DEPTH
+
+    def _degrees(self) -> np.ndarray:
+        return np.diff(self._rows[0]).astype(np.int64)[self._place]
+
+    def _inside(self, nodes: Any, name: str) -> np.ndarray:
+        return self._place[as_nodes(nodes, self.num_nodes, name).reshape(-1).numpy()]
+
+    def _new_state(self) -> tuple[np.ndarray, ...]:
+        return search.new_state(self.num_nodes, len(self._rows[1]), self._rows[2], self._dtype)
+
+    def _parts(self, searches: int) -> int:
+        useful = searches * self._row_cost() // _WORK_PER_THREAD
+        return max(1, min(torch.get_num_threads(), searches, useful))
+
+    def _search(
+        self, sources: np.ndarray, targets: np.ndarray, budget: int = search.NO_LIMIT
+    ) -> np.ndarray:
+        """One search a source, in stored numbers, to one row of targets each or one for all."""
+        out = np.empty((len(sources), targets.shape[1]), self._dtype)
+        parts = self._parts(len(sources))
+
+        def work(part: int) -> None:
+            rows = slice(*share(len(sources), part, parts))
+            own = targets if len(targets) == 1 else targets[rows]
+            search.search_rows(*self._rows, sources[rows], own, budget, self._new_state(), out[rows])
+
+        run_parts(work, parts)
+        return out
+
+    def _row_cost(self) -> int:
+        arcs = len(self._rows[1])
+        if self._is_shallow:
+            return 1 + (self.num_nodes + arcs // 4) * (1 + self._diameter_bound // 24)
+        return 1 + (self.num_nodes * (30 if self.has_lengths else 5) + 2 * arcs)
+
+    def _near(
+        self, sources: np.ndarray, count: int, work: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of short random walks, at their true distances."""
+        steps = rng.geometric(KNOB["walk"], (len(sources), count)).clip(max=_MAX_WALK)
+        starts = self._place[sources]
+        ends = graph.random_walks(*self._rows[:2], starts, steps, rng)
+        budget = max(1, work // (4 * len(sources)))
+        return self._stored[3][ends].astype(np.int64), self._search(starts, ends, budget)
+
+    def _fingerprint(self) -> str:
+        bits = self._stored[2].view(np.int64)
+        return f"{hashing.hash_graph(*self._rows[:2], bits, self._stored[3]):016x}"
+
+
+class _Shared:
+    """Arrays kept in tensors, which torch hands to spawned workers in shared memory."""
+
+    def __init__(self, *arrays: np.ndarray) -> None:
+        self._tensors = [torch.from_numpy(a.view(f"i{a.itemsize}")) for a in arrays]
+        self._dtypes = [a.dtype.str for a in arrays]
+
+    def __getitem__(self, k: int) -> np.ndarray:
+        return self._tensors[k].numpy().view(self._dtypes[k])
+
+KNOB = {"walk": 0.4}

@@ -1,0 +1,103 @@
+"""Metric spaces that are not graphs."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed.distances._distances import Distances, as_nodes
+
+
+def _as_float64(values: Any) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach().to("cpu", torch.float64)
+    return torch.from_numpy(np.array(values, dtype=np.float64))
+
+
+class MatrixDistances(Distances):
+    """Distances given as a symmetric ``[N, N]`` matrix, with infinity between components.
+
+    The triangle inequality is not checked, and an embedding's ``bounds`` hold only if it does.
+    """
+
+    def __init__(self, matrix: Any, names: Sequence[str] | None = None) -> None:
+        matrix = _as_float64(matrix)
+        if matrix.dim() != 2 or matrix.size(0) != matrix.size(1):
+            raise ValueError(f"A distance matrix must be square, not {list(matrix.shape)}.")
+        if names is not None and len(names) != len(matrix):
+            raise ValueError(f"There are {len(names)} names for {len(matrix)} nodes.")
+        self.num_nodes, self.names = len(matrix), None if names is None else list(names)
+
+        rounding = 1e-6 * float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
+        faults = {
+            "which is not a distance": ~(matrix >= 0),
+            "but must be 0": torch.diag(matrix.diagonal() > rounding),
+            "but differs the other way": ~torch.isclose(matrix, matrix.T, rtol=0, atol=rounding),
+        }
+        for fault, where in faults.items():
+            self._refuse(matrix, where, fault)
+        self.matrix = matrix.minimum(matrix.T).fill_diagonal_(0)
+        label = self.components()
+        broken = (label[:, None] == label) != self.matrix.isfinite()
+        self._refuse(matrix, broken, "which contradicts the paths through other nodes")
+
+    def _refuse(self, matrix: Tensor, where: Tensor, fault: str) -> None:
+        if where.any():
+            i, j = divmod(int(where.flatten().byte().argmax()), len(matrix))
+            a, b = (repr(self.names[k]) if self.names else f"node {k}" for k in (i, j))
+            raise ValueError(f"The distance from {a} to {b} is {float(matrix[i, j]):g}, {fault}.")
+
+    def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
+        rows = as_nodes(sources, self.num_nodes, "sources").view(-1)
+        if targets is None:
+            return self.matrix[rows]
+        return self.matrix[rows[:, None], as_nodes(targets, self.num_nodes, "targets").view(-1)]
+
+    def _fingerprint(self) -> str:
+        return hashlib.sha256(self.matrix.contiguous().numpy().data).hexdigest()[:16]
+
+
+class SphereDistances(Distances):
+    """Geodesic distances among ``[N, D + 1]`` points, each moved onto the unit sphere.
+
+    >>> sphere = SphereDistances([[1.0, 0.0], [0.0, 2.0]])
+    >>> sphere.between([0]).round(decimals=4).tolist()
+    [[0.0, 1.5708]]
+    """
+
+    def __init__(self, points: Any) -> None:
+        self.points = _directions(points)
+        self.num_nodes = len(self.points)
+
+    def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
+        return self._angles(self.points[as_nodes(sources, self.num_nodes, "sources")], targets)
+
+    def from_points(self, points: Any, targets: Tensor | None = None) -> Tensor:
+        """The distances from new points to the nodes ``targets``, such as the landmarks."""
+        return self._angles(_directions(points), targets)
+
+    def _angles(self, points: Tensor, targets: Tensor | None) -> Tensor:
+        others = self.points
+        if targets is not None:
+            others = others[as_nodes(targets, self.num_nodes, "targets").view(-1)]
+        points = points.view(-1, others.size(1))
+        cosine = points @ others.T
+        angle = cosine.clamp(-1, 1).acos()
+        # The arc cosine loses half its digits near ±1, where two chords give the angle instead.
+        i, j = (cosine.abs() > 0.9999).nonzero().T
+        a, b = points[i], others[j]
+        angle[i, j] = 2 * torch.atan2((a - b).norm(dim=-1), (a + b).norm(dim=-1))
+        return angle
+
+
+def _directions(points: Any) -> Tensor:
+    points = _as_float64(points)
+    if points.dim() != 2:
+        raise ValueError(f"'points' must have shape [N, D + 1], not {list(points.shape)}.")
+    length = points.norm(dim=1, keepdim=True)
+    if len(bad := (~(length.isfinite() & (length > 0))).nonzero()):
+        raise ValueError(f"Point {int(bad[0, 0])} is zero or not finite, so it has no direction.")
+    return points / length

@@ -1,0 +1,18 @@
+"""Batches of Gaussian mixtures, the distances between them, and tools that work on them."""
+
+from pyg_gmembed.mixture._barycenter import barycenter, kmeans
+from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
+from pyg_gmembed.mixture._quantiles import quantile_features, w2
+from pyg_gmembed.mixture._transport import interpolate, mw2, mw2_matrix, transport_plan
+
+__all__ = [
+    "GaussianMixture",
+    "barycenter",
+    "interpolate",
+    "kmeans",
+    "mw2",
+    "mw2_matrix",
+    "quantile_features",
+    "transport_plan",
+    "w2",
+]

@@ -1,0 +1,275 @@
+"""The value type: a batch of Gaussian mixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch import distributions as dist
+
+from pyg_gmembed.mixture import _univariate
+
+
+class GaussianMixture:
+    """A batch of mixtures of K Gaussians in D dimensions.
+
+    | Kind | ``weight`` | ``mean`` | Spread |
+    |---|---|---|---|
+    | univariate | ``[..., K]`` | ``[..., K]`` | ``std`` ``[..., K]`` |
+    | diagonal | ``[..., K]`` | ``[..., K, D]`` | ``std`` ``[..., K, D]`` |
+    | full | ``[..., K]`` | ``[..., K, D]`` | ``scale`` ``[..., K, D, D]``, Σ = scale·scaleᵀ |
+
+    The leading axes are the batch, which indexes, moves and concatenates (`torch.cat`,
+    `torch.stack`) like a tensor. Weights count in proportion to their sum, and only the size of
+    a deviation counts. A deviation of 0 is a point mass.
+
+    >>> p = GaussianMixture([[0.5, 0.5], [0.9, 0.1]], [[0.0, 2.0], [0.0, 1.0]], torch.ones(2, 2))
+    >>> torch.cat([p, p[:1]])
+    GaussianMixture(shape=[3], num_components=2, dim=1)
+    >>> p[0].cdf(1.0)
+    tensor(0.5000)
+    """
+
+    def __init__(self, weight: Any, mean: Any, std: Any = None, *, scale: Any = None) -> None:
+        if (std is None) == (scale is None):
+            raise ValueError("Give exactly one of 'std' and 'scale'.")
+        weight, mean, spread = (torch.as_tensor(t) for t in (weight, mean, _either(std, scale)))
+        _check_shapes(weight, mean, spread, full=scale is not None)
+        dtype = torch.promote_types(torch.promote_types(weight.dtype, mean.dtype), spread.dtype)
+        dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+        # Weights keep a coarser type, as it tells the solver how they were rounded.
+        self.weight: Tensor = weight if weight.is_floating_point() else weight.to(dtype)
+        self.mean: Tensor = mean.to(dtype)
+        self._spread = spread.to(dtype)
+
+    @property
+    def std(self) -> Tensor:
+        """Each component's standard deviation along each axis, shaped like ``mean``."""
+        return self._spread.norm(dim=-1) if self._is_full else self._spread
+
+    @property
+    def scale(self) -> Tensor | None:
+        """The covariance factors, or None unless the covariances are full."""
+        return self._spread if self._is_full else None
+
+    @property
+    def shape(self) -> torch.Size:
+        """The shape of the batch."""
+        return self.weight.shape[:-1]
+
+    @property
+    def num_components(self) -> int:
+        """K."""
+        return self.weight.size(-1)
+
+    @property
+    def dim(self) -> int:
+        """D."""
+        return 1 if self._is_scalar else self.mean.size(-1)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the means."""
+        return self.mean.dtype
+
+    @property
+    def device(self) -> torch.device:
+        """The device of the means."""
+        return self.mean.device
+
+    def to(self, *args: Any, **kwargs: Any) -> GaussianMixture:
+        """Move or cast, as `torch.Tensor.to` does."""
+        return self._map(lambda t: t.to(*args, **kwargs))
+
+    def detach(self) -> GaussianMixture:
+        """The same mixtures, cut from the autograd graph."""
+        return self._map(Tensor.detach)
+
+    def reshape(self, *shape: int) -> GaussianMixture:
+        """The same mixtures in a batch of another shape."""
+        return self._map(lambda t: t.reshape((*shape, *t.shape[len(self.shape) :])))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A single mixture has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[GaussianMixture]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, index: Any) -> GaussianMixture:
+        index = index if isinstance(index, tuple) else (index,)
+        return self._map(lambda t: t[(*index, *[slice(None)] * (t.dim() - len(self.shape)))])
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in (torch.cat, torch.concat, torch.stack):
+            return NotImplemented
+        return _join(func, *args, **(kwargs or {}))
+
+    def __repr__(self) -> str:
+        sizes = f"shape={list(self.shape)}, num_components={self.num_components}, dim={self.dim}"
+        return f"GaussianMixture({sizes})"
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The whole mixture's mean and variance, or its mean vector and covariance matrix."""
+        weight, mean, scale = self._shares[..., None], self._vectors, self._factors
+        centre = (weight * mean).sum(-2)
+        gap = (mean - centre.unsqueeze(-2)).unsqueeze(-1)
+        covariance = (weight[..., None] * (scale @ scale.mT + gap @ gap.mT)).sum(-3)
+        return (centre[..., 0], covariance[..., 0, 0]) if self._is_scalar else (centre, covariance)
+
+    def log_prob(self, value: Any) -> Tensor:
+        """The log density at ``value``, which broadcasts against the batch."""
+        return self.to_distribution().log_prob(self._tensor(value))
+
+    def cdf(self, value: Any) -> Tensor:
+        """The probability of at most ``value``, which broadcasts against the batch. Univariate."""
+        return _univariate.cdf(*self._scalars("cdf"), self._tensor(value))
+
+    def icdf(self, level: Any) -> Tensor:
+        """The quantile at ``level``, which broadcasts against the batch. Univariate."""
+        level = torch.as_tensor(level, dtype=torch.float64, device=self.device)
+        return _univariate.icdf(*self._scalars("icdf"), level)
+
+    def sample(self, shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
+        """Draw ``[*shape, *batch]`` values, with a last axis D for vector components.
+
+        Univariate draws invert the CDF, so they carry gradients to the weights too.
+        """
+        size = (*shape, *self.shape)
+        level = torch.rand(size, generator=generator, dtype=torch.float64, device=self.device)
+        if self._is_scalar:
+            return self.icdf(level.clamp(min=2.0**-54))
+        noise = torch.randn(*size, 1, self.dim, 1, generator=generator, device=self.device)
+        draws = self.mean + (self._factors @ noise.to(self.dtype)).squeeze(-1)
+        chosen = (self._shares.cumsum(-1)[..., :-1] <= level.unsqueeze(-1)).sum(-1)
+        return draws.take_along_dim(chosen[..., None, None], dim=-2).squeeze(-2)
+
+    def to_distribution(self) -> dist.MixtureSameFamily:
+        """The same mixtures in `torch.distributions`, which has no point masses."""
+        component: dist.Distribution
+        if self._is_full:
+            component = dist.MultivariateNormal(self.mean, self._spread @ self._spread.mT)
+        elif (self._spread == 0).any():
+            raise ValueError("A component with a deviation of 0 is a point mass: it has no density.")
+        else:
+            component = dist.Normal(self.mean, self._spread.abs())
+            component = component if self._is_scalar else dist.Independent(component, 1)
+        return dist.MixtureSameFamily(dist.Categorical(self._shares), component)
+
+    @classmethod
+    def from_distribution(cls, distribution: dist.MixtureSameFamily) -> GaussianMixture:
+        """Convert a mixture of ``Normal``, ``Independent(Normal, 1)`` or ``MultivariateNormal``."""
+        weight, part = distribution.mixture_distribution.probs, distribution.component_distribution
+        weight = weight.expand(part.batch_shape)
+        if isinstance(part, dist.MultivariateNormal):
+            return cls(weight, part.loc, scale=part.scale_tril)
+        normal = part.base_dist if isinstance(part, dist.Independent) else part
+        if not isinstance(normal, dist.Normal):
+            raise TypeError(f"The components must be Gaussian, not {type(normal).__name__}.")
+        return cls(weight, normal.loc, normal.scale)
+
+    def to_pot(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Means ``[..., K, D]``, covariances ``[..., K, D, D]`` and weights, for ``ot.gmm``."""
+        own = self.detach().to("cpu", torch.float64)
+        covariance = own._factors @ own._factors.mT
+        return own._vectors.numpy().copy(), covariance.numpy(), own._shares.numpy()
+
+    @classmethod
+    def from_pot(cls, means: Any, covariances: Any, weights: Any) -> GaussianMixture:
+        """The reverse of `to_pot`. With D = 1 the result is univariate."""
+        mean = torch.as_tensor(means)
+        variance, axes = torch.linalg.eigh(torch.as_tensor(covariances))
+        if (variance < -1e-6 * variance.abs().amax(-1, keepdim=True)).any():
+            raise ValueError("A covariance has a negative eigenvalue.")
+        std = variance.clamp(min=0).sqrt()
+        if mean.size(-1) == 1:
+            return cls(weights, mean[..., 0], std[..., 0])
+        return cls(weights, mean, scale=axes * std.unsqueeze(-2))
+
+    @property
+    def _is_scalar(self) -> bool:
+        return self.mean.dim() == self.weight.dim()
+
+    @property
+    def _is_full(self) -> bool:
+        return self._spread.dim() > self.mean.dim()
+
+    @property
+    def _shares(self) -> Tensor:
+        weight = self.weight.to(self.dtype)
+        return weight / weight.sum(-1, keepdim=True)
+
+    @property
+    def _vectors(self) -> Tensor:
+        return self.mean.unsqueeze(-1) if self._is_scalar else self.mean
+
+    @property
+    def _deviations(self) -> Tensor:
+        """|std| as ``[..., K, D]``. Unlike that of abs, its slope at 0 is 1."""
+        std = self.std.unsqueeze(-1) if self._is_scalar else self.std
+        return std * std.detach().new_ones(()).copysign(std.detach())
+
+    @property
+    def _factors(self) -> Tensor:
+        return self._spread if self._is_full else torch.diag_embed(self._deviations)
+
+    def _scalars(self, caller: str) -> tuple[Tensor, Tensor, Tensor]:
+        if self.dim != 1:
+            raise ValueError(f"'{caller}' needs univariate mixtures, not {self.dim} dimensions.")
+        return self._shares, self._vectors[..., 0], self._deviations[..., 0]
+
+    def _atoms(self, full: bool) -> Tensor:
+        """Each component as a flat vector: its mean, then its deviations or its factor."""
+        spread = self._factors.flatten(-2) if full else self._deviations
+        return torch.cat([self._vectors, spread], -1)
+
+    def _with_atoms(self, weight: Tensor, atom: Tensor) -> GaussianMixture:
+        """Mixtures of this kind, from flat components."""
+        mean, spread = atom[..., : self.dim], atom[..., self.dim :]
+        if self._is_full:
+            return GaussianMixture(weight, mean, scale=spread.unflatten(-1, (self.dim, self.dim)))
+        if self._is_scalar:
+            return GaussianMixture(weight, mean[..., 0], spread[..., 0])
+        return GaussianMixture(weight, mean, spread)
+
+    def _tensor(self, value: Any) -> Tensor:
+        return torch.as_tensor(value, dtype=self.dtype, device=self.device)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> GaussianMixture:
+        return self._like(change(self.weight), change(self.mean), change(self._spread))
+
+    def _like(self, weight: Tensor, mean: Tensor, spread: Tensor) -> GaussianMixture:
+        if self._is_full:
+            return GaussianMixture(weight, mean, scale=spread)
+        return GaussianMixture(weight, mean, spread)
+
+
+def _either(std: Any, scale: Any) -> Any:
+    return scale if std is None else std
+
+
+def _check_shapes(weight: Tensor, mean: Tensor, spread: Tensor, full: bool) -> None:
+    if weight.dim() == 0 or weight.size(-1) == 0:
+        raise ValueError(f"'weight' needs a last axis of components, not shape {list(weight.shape)}.")
+    if mean.shape[:-1] != weight.shape and (full or mean.shape != weight.shape):
+        raise ValueError(
+            f"'mean' has shape {list(mean.shape)}, but must be {'' if full else 'like, or '}one "
+            f"axis longer than 'weight', which has shape {list(weight.shape)}."
+        )
+    expected = [*mean.shape, mean.size(-1)] if full else list(mean.shape)
+    if list(spread.shape) != expected:
+        name = "scale" if full else "std"
+        raise ValueError(f"'{name}' has shape {list(spread.shape)}, but must have {expected}.")
+
+
+def _join(func: Any, tensors: Sequence[GaussianMixture], dim: int = 0) -> GaussianMixture:
+    axes = len(tensors[0].shape) + (func is torch.stack)
+    if not -axes <= dim < axes:
+        raise IndexError(f"The batch has {axes} axes, so it has no axis {dim}.")
+    fields = zip(*((p.weight, p.mean, p._spread) for p in tensors), strict=True)
+    return tensors[0]._like(*(func(field, dim % axes) for field in fields))

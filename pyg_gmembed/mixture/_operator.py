@@ -1,0 +1,167 @@
+"""The transport kernels as `torch.library` operators, so that autograd and the compiler see them.
+
+Mixtures arrive as tables, weights ``[N, K]`` and atoms ``[N, K, F]``, and ``index`` pairs their
+rows. ``factor_dim`` is D where atoms hold covariance factors, and 0 otherwise.
+"""
+
+import warnings
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels import transport as cpu_kernels
+from pyg_gmembed._kernels import transport_pot
+from pyg_gmembed._kernels.simplex import MAX_NODES
+
+_MAX_COMPONENTS = torch.iinfo(torch.int16).max
+
+Four = tuple[Tensor, Tensor, Tensor, Tensor]
+
+
+def _empty_outputs(p_atom: Tensor, q_atom: Tensor, index: Tensor, keep_slopes: bool) -> Four:
+    pairs, nodes = index.size(1), p_atom.size(1) + q_atom.size(1)
+    cells, nodes = (nodes - 1, nodes) if keep_slopes else (0, 0)
+    return (
+        p_atom.new_empty(pairs),
+        p_atom.new_empty(pairs, 2, cells, dtype=torch.int16),
+        p_atom.new_empty(pairs, cells),
+        p_atom.new_empty(pairs, nodes),
+    )
+
+
+def _empty_gradients(p_atom: Tensor, q_atom: Tensor) -> Four:
+    p_shape, q_shape = p_atom.shape, q_atom.shape
+    zeros = p_atom.new_zeros
+    return zeros(p_shape[:2]), zeros(p_shape), zeros(q_shape[:2]), zeros(q_shape)
+
+
+def _host(*tensors: Tensor) -> Any:
+    arrays = (t.detach().cpu().contiguous().numpy() for t in tensors)
+    return tuple(a.view("uint16") if a.dtype == "int16" else a for a in arrays)
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"{reason}, so transport distances are computed on the CPU.", stacklevel=2)
+
+
+def _gpu_kernels(p_atom: Tensor, q_atom: Tensor) -> Any:
+    """The CUDA kernels where they can serve these mixtures. Other devices are warned about."""
+    if p_atom.is_cpu:
+        return None
+    if not p_atom.is_cuda:
+        return _warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
+    if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
+        return _warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
+    from pyg_gmembed._kernels import transport_cuda
+
+    if not transport_cuda.is_available():
+        return _warn_once("numba finds no CUDA (the 'cuda' extra installs it)")
+    return transport_cuda
+
+
+def _on_gpu(*tensors: Tensor) -> Any:
+    return tuple(t.detach().contiguous() for t in tensors)
+
+
+@torch.library.custom_op("pyg_gmembed::transport", mutates_args=())
+def transport(
+    p_weight: Tensor,
+    p_atom: Tensor,
+    q_weight: Tensor,
+    q_atom: Tensor,
+    index: Tensor,
+    factor_dim: int,
+    order: float,
+    take_root: bool,
+    noise: float,
+    keep_slopes: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each pair's distance, its plan's cells, and its slopes in those cells and in the weights."""
+    if index.numel():
+        lowest, highest = index.amin(1).tolist(), index.amax(1).tolist()
+        for low, high, size in zip(lowest, highest, (len(p_atom), len(q_atom)), strict=True):
+            if low < 0 or high >= size:
+                culprit = low if low < 0 else high
+                raise IndexError(f"A pair names point {culprit}, but there are {size} points.")
+    if max(p_atom.size(1), q_atom.size(1)) > _MAX_COMPONENTS:
+        raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
+    settings = (float(order), take_root, noise, 1e-11 if p_atom.dtype == torch.float64 else 1e-7)
+
+    if gpu := _gpu_kernels(p_atom, q_atom):
+        out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
+        p, q = _on_gpu(p_weight, p_atom), _on_gpu(q_weight, q_atom)
+        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
+        with gpu.launching(p_atom.device.index, stream) as queue:
+            gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, queue)
+        return out
+
+    out = _empty_outputs(p_atom.cpu(), q_atom, index, keep_slopes)
+    p, q, pairs = _host(p_weight, p_atom), _host(q_weight, q_atom), _host(index)[0]
+    if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
+        transport_pot.forward(p, q, pairs, factor_dim, settings, _host(*out))
+    else:
+        cpu_kernels.forward(p, q, pairs, factor_dim, settings, _host(*out), torch.get_num_threads())
+    return _moved(out, p_atom.device)
+
+
+@torch.library.custom_op("pyg_gmembed::transport_backward", mutates_args=())
+def transport_backward(
+    upstream: Tensor,
+    p_atom: Tensor,
+    q_atom: Tensor,
+    index: Tensor,
+    cells: Tensor,
+    cell_slope: Tensor,
+    weight_slope: Tensor,
+    factor_dim: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients in the four tables of `transport`."""
+    inputs = (p_atom, q_atom, index, cells, cell_slope, weight_slope, upstream)
+    if gpu := _gpu_kernels(p_atom, q_atom):
+        out, a = _empty_gradients(p_atom, q_atom), _on_gpu(*inputs)
+        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
+        with gpu.launching(p_atom.device.index, stream) as queue:
+            gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), queue)
+        return out
+
+    out, a = _empty_gradients(p_atom.cpu(), q_atom), _host(*inputs)
+    sides = (_host(*out[:2]), _host(*out[2:]))
+    cpu_kernels.backward(a[:2], a[2], factor_dim, a[3:6], a[6], sides, torch.get_num_threads())
+    return _moved(out, p_atom.device)
+
+
+def _moved(tensors: Four, device: torch.device) -> Four:
+    a, b, c, d = (t.to(device) for t in tensors)
+    return a, b, c, d
+
+
+@transport.register_fake
+def _(p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, *rest: Any) -> Four:
+    return _empty_outputs(p_atom, q_atom, index=rest[0], keep_slopes=rest[-1])
+
+
+@transport_backward.register_fake
+def _(upstream: Tensor, p_atom: Tensor, q_atom: Tensor, *rest: Any) -> Four:
+    return _empty_gradients(p_atom, q_atom)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Four) -> None:
+    _, p_atom, _, q_atom, index, ctx.factor_dim, *_, keep_slopes = inputs
+    ctx.has_slopes = keep_slopes
+    ctx.save_for_backward(p_atom, q_atom, index, *output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, upstream: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+    if upstream is None:
+        return (None,) * 10
+    if not ctx.has_slopes:
+        raise RuntimeError("The gradient of 'transport' needs keep_slopes=True.")
+    return (*transport_backward(upstream, *ctx.saved_tensors, ctx.factor_dim), *(None,) * 6)
+
+
+transport.register_autograd(_differentiate, setup_context=_remember)

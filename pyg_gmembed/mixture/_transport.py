@@ -1,0 +1,134 @@
+"""Exact transport between mixtures: distances, plans and geodesics."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
+from pyg_gmembed.mixture._operator import Four, transport
+
+
+def check_order(order: float) -> None:
+    if not 1 <= order <= 8:
+        raise ValueError(f"'order' must lie between 1 and 8, not {order}.")
+
+
+def _table(p: GaussianMixture, full: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    weight, atom = p.weight.to(dtype).contiguous(), p._atoms(full).to(dtype).contiguous()
+    return weight.view(-1, p.num_components), atom.view(-1, *atom.shape[-2:])
+
+
+def solve(
+    p: GaussianMixture,
+    q: GaussianMixture,
+    index: Tensor,
+    order: float = 2,
+    take_root: bool = True,
+    keep_plan: bool = False,
+) -> Four:
+    """Run the operator on the pairs ``index`` ``[2, P]`` of the two flattened batches."""
+    for mixture in (p, q):
+        if not isinstance(mixture, GaussianMixture):
+            raise TypeError(f"Expected a GaussianMixture, not a {type(mixture).__name__}.")
+    if p.dim != q.dim:
+        raise ValueError(f"The mixtures have {p.dim} and {q.dim} dimensions, which must be equal.")
+    check_order(order)
+    full = p._is_full or q._is_full
+    dtype = torch.float64 if torch.float64 in (p.dtype, q.dtype) else torch.float32
+    first = _table(p, full, dtype)
+    tables = (*first, *(first if q is p else _table(q, full, dtype)))
+    noise = 1e-14 if p.weight.dtype == q.weight.dtype == torch.float64 else 2.0**-22
+    keep = keep_plan or (torch.is_grad_enabled() and any(t.requires_grad for t in tables))
+    return transport(*tables, index.long(), p.dim * full, float(order), take_root, noise, keep)
+
+
+def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:
+    """``[2, *shape]``: which mixtures of the flattened batches meet when they broadcast."""
+    for a, b in zip(reversed(p.shape), reversed(q.shape), strict=False):
+        if a != b and a != 1 and b != 1:
+            raise ValueError(
+                f"Batches of shapes {list(p.shape)} and {list(q.shape)} cannot be paired. "
+                "For all pairs, use 'mw2_matrix'."
+            )
+    rows = [torch.arange(math.prod(m.shape), device=m.device).view(m.shape) for m in (p, q)]
+    return torch.stack(torch.broadcast_tensors(*rows))
+
+
+def mw2(
+    p: GaussianMixture, q: GaussianMixture, squared: bool = False, *, order: float = 2
+) -> Tensor:
+    """The exact transport distance between paired mixtures, whose batches broadcast.
+
+    MW2² is the least Σ Vᵢⱼ Cᵢⱼ over plans V ≥ 0 with the two weight vectors as row and column
+    sums, where Cᵢⱼ is the squared W2 between two components (Delon and Desolneux, 2020). With
+    ``order`` p from 1 to 8, the costs are Cᵢⱼ^(p/2) and the root is the p-th.
+
+    It is differentiable once in weights, means and spreads, and its gradient at distance 0 is 0.
+    A NaN, an infinity or a negative weight gives NaN. Half precision is computed and returned as
+    float32.
+
+    >>> p = GaussianMixture([0.6, 0.4], [0.0, 1.0], [1.0, 1.0])
+    >>> q = GaussianMixture([0.4, 0.6], [0.0, 1.0], [1.0, 1.0])
+    >>> mw2(p, q, squared=True)
+    tensor(0.2000)
+    """
+    pairs = _broadcast_pairs(p, q)
+    direct = squared and order == 2
+    value = solve(p, q, pairs.view(2, -1), order, take_root=not direct)[0].view(pairs.shape[1:])
+    return value.square() if squared and not direct else value
+
+
+def mw2_matrix(
+    p: GaussianMixture, q: GaussianMixture, squared: bool = False, *, order: float = 2
+) -> Tensor:
+    """`mw2` between every mixture of ``p`` and every one of ``q``: ``[*p.shape, *q.shape]``."""
+    return mw2(p.reshape(*p.shape, *[1] * len(q.shape)), q, squared, order=order)
+
+
+def _plan_cells(p: GaussianMixture, q: GaussianMixture) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, columns and flows of the optimal plans, each ``[..., K + K′ − 1]``."""
+    pairs = _broadcast_pairs(p, q)
+    with torch.no_grad():
+        _, cells, flow, _ = solve(p, q, pairs.view(2, -1), take_root=False, keep_plan=True)
+    shape = (*pairs.shape[1:], flow.size(-1))
+    return cells[:, 0].long().view(shape), cells[:, 1].long().view(shape), flow.view(shape)
+
+
+def transport_plan(p: GaussianMixture, q: GaussianMixture) -> Tensor:
+    """The optimal plans of `mw2`, ``[..., K, K′]``: the weight that moves between components.
+
+    They carry no gradient.
+    """
+    row, column, flow = _plan_cells(p, q)
+    plan = flow.new_zeros(*flow.shape[:-1], p.num_components * q.num_components)
+    plan.scatter_add_(-1, row * q.num_components + column, flow)
+    return plan.unflatten(-1, (p.num_components, q.num_components))
+
+
+def interpolate(p: GaussianMixture, q: GaussianMixture, t: float | Tensor) -> GaussianMixture:
+    """The point at time ``t``, from 0 to 1, on the MW2 geodesic from ``p`` to ``q``.
+
+    It has K + K′ − 1 components, one for each cell of the plan. ``t`` broadcasts with the batches.
+
+    >>> p, q = GaussianMixture([1.0], [0.0], [1.0]), GaussianMixture([1.0], [3.0], [5.0])
+    >>> mw2(p, interpolate(p, q, 0.2))
+    tensor(1.)
+    """
+    row, column, flow = _plan_cells(p, q)
+    time = torch.as_tensor(t, dtype=flow.dtype, device=flow.device)[..., None, None]
+    if not ((time >= 0) & (time <= 1)).all():
+        raise ValueError("'t' must lie between 0 and 1.")
+    full = p._is_full or q._is_full
+
+    def ends(mixture: GaussianMixture, component: Tensor) -> Tensor:
+        atom = mixture._atoms(full).to(flow.dtype)
+        return atom.expand(*flow.shape[:-1], -1, -1).take_along_dim(component[..., None], dim=-2)
+
+    start, end = ends(p, row), ends(q, column)
+    if full:  # factors move in a straight line once the second is turned to face the first
+        a, b = (atom[..., p.dim :].unflatten(-1, (p.dim, p.dim)) for atom in (start, end))
+        left, _, right = torch.linalg.svd((b.mT @ a).detach())
+        end = torch.cat([end[..., : p.dim], (b @ left @ right).flatten(-2)], -1)
+    atom = start + time * (end - start)
+    return (q if q._is_full else p)._with_atoms(flow.expand(atom.shape[:-1]), atom)

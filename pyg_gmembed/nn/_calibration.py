@@ -1,0 +1,19 @@
+"""The scale of a table of landmark distances."""
+
+from torch import Tensor
+
+_MAX_ROWS = 1 << 16
+
+
+def sample_rows(landmark_dist: Tensor) -> Tensor:
+    """Evenly spaced rows in float64, so that a large or memory-mapped table is not read whole."""
+    rows = landmark_dist.detach()[:: max(1, len(landmark_dist) // _MAX_ROWS)].double()
+    if not rows.isfinite().all():
+        raise ValueError("Landmark distances must be finite, with −1 for no path.")
+    return rows
+
+
+def typical_distance(landmark_dist: Tensor) -> float:
+    """The mean of the positive distances, or 1 if there are none."""
+    rows = sample_rows(landmark_dist)
+    return float(rows[rows > 0].mean()) if (rows > 0).any() else 1.0

@@ -1,0 +1,118 @@
+"""Networks from a node's landmark distances to its point."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from pyg_gmembed.nn._calibration import sample_rows, typical_distance
+from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.spaces._space import Points, check_sizes
+
+
+def _relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for width in [inputs] + [hidden] * (num_layers - 1):
+        layers += [nn.Linear(width, hidden), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(hidden, outputs))
+
+
+class LandmarkEncoder(nn.Module):
+    """A ReLU network from raw ``[N, L]`` landmark distances, −1 included, to points of a space.
+
+    Args:
+        num_landmarks: L.
+        space: Where the points live.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of hidden layers.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(
+        self, num_landmarks: int, space: Space, hidden_channels: int = 128, num_layers: int = 2
+    ) -> None:
+        super().__init__()
+        check_sizes(
+            num_landmarks=num_landmarks, hidden_channels=hidden_channels, num_layers=num_layers
+        )
+        self.num_landmarks, self.space = num_landmarks, space
+        self.hidden_channels, self.num_layers = hidden_channels, num_layers
+        self.network: nn.Module = _relu_network(
+            num_landmarks, hidden_channels, space.num_floats, num_layers
+        )
+        self.register_buffer("centre", torch.zeros(num_landmarks))
+        self.register_buffer("spread", torch.ones(()))
+
+    def reset_parameters(self) -> None:
+        """Draw new weights, and keep the calibration."""
+        for module in self.network.modules():
+            if isinstance(module, nn.Linear):
+                module.reset_parameters()
+
+    def calibrate(self, landmark_dist: Tensor) -> Self:
+        """Set the centre and scale of the input, once, from the whole table or a sample of it."""
+        self._check_width(landmark_dist)
+        rows = sample_rows(landmark_dist).view(-1, self.num_landmarks)
+        known = rows >= 0
+        centre = (rows * known).sum(0) / known.sum(0).clamp(min=1)
+        spread = float((((rows - centre) * known).square().sum() / known.sum().clamp(min=1)).sqrt())
+        self.centre.copy_(centre)
+        self.spread.fill_(spread or typical_distance(rows))
+        return self
+
+    def raw(self, landmark_dist: Tensor) -> Tensor:
+        """The ``[N, space.num_floats]`` numbers that the space turns into points."""
+        self._check_width(landmark_dist)
+        x = landmark_dist.to(self.centre.dtype)
+        return self.network((x - self.centre).masked_fill(x < 0, 0) / self.spread)  # type: ignore[no-any-return]
+
+    def forward(self, landmark_dist: Tensor) -> Points:
+        """A point for each row of ``landmark_dist``."""
+        return self.space.project(self.raw(landmark_dist))
+
+    def _check_width(self, landmark_dist: Tensor) -> None:
+        if landmark_dist.shape[-1:] != (self.num_landmarks,):
+            raise ValueError(
+                f"The encoder takes {self.num_landmarks} landmark distances for each node, but got "
+                f"shape {list(landmark_dist.shape)}."
+            )
+
+
+class ProbabilisticTransformer(LandmarkEncoder):
+    """The encoder of Kratsios, Debarnot and Dokmanić (2023): landmark distances to mixtures.
+
+    With ``shared=False`` each component has its own network and the weights have one more, as the
+    paper defines it. The default is one trunk, as the paper trains it. For other kinds of mixture,
+    pass a `Mixture` to `LandmarkEncoder`.
+
+    >>> ProbabilisticTransformer(32, num_components=5)(torch.ones(7, 32))
+    GaussianMixture(shape=[7], num_components=5, dim=1)
+    """
+
+    def __init__(
+        self,
+        num_landmarks: int,
+        num_components: int = 5,
+        hidden_channels: int = 128,
+        num_layers: int = 2,
+        shared: bool = True,
+    ) -> None:
+        super().__init__(num_landmarks, Mixture(num_components), hidden_channels, num_layers)
+        self.shared = shared
+        if not shared:
+            self.network = _SeparateNetworks(num_landmarks, hidden_channels, num_components, num_layers)
+
+
+class _SeparateNetworks(nn.Module):
+    def __init__(self, inputs: int, hidden: int, num_components: int, num_layers: int) -> None:
+        super().__init__()
+        self.components = nn.ModuleList(
+            _relu_network(inputs, hidden, 2, num_layers) for _ in range(num_components)
+        )
+        self.weights = _relu_network(inputs, hidden, num_components, num_layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        means_then_spreads = torch.stack([part(x) for part in self.components], -1).flatten(-2)
+        return torch.cat([means_then_spreads, self.weights(x)], -1)

@@ -1,0 +1,62 @@
+"""The distortion loss."""
+
+import torch
+from torch import Tensor, nn
+
+KINDS = ("relative", "squared", "absolute")
+
+
+class DistortionLoss(nn.Module):
+    """How far estimates e are from true distances d, as a mean over pairs.
+
+    | ``kind`` | Loss |
+    |---|---|
+    | ``"relative"`` | abs(e / d − 1), quadratic within ``smoothing`` of 0 |
+    | ``"squared"`` | ((e / D)^2α − (d / D)^2α)², the paper's |
+    | ``"absolute"`` | abs((e / D)^α − (d / D)^α), the paper's other one |
+
+    D is the ``diameter``, and α is ``alpha``, which should be the decoder's own fixed one. Pairs
+    with no path are left out, as are those at distance 0 from the relative loss.
+
+    >>> DistortionLoss(smoothing=0)(torch.tensor([1.5, 2.0, 9.0]), torch.tensor([1.0, 2.0, 0.0]))
+    tensor(0.2500)
+    """
+
+    def __init__(
+        self,
+        kind: str = "relative",
+        *,
+        smoothing: float = 0.005,
+        alpha: float = 1.0,
+        diameter: float = 1.0,
+    ) -> None:
+        super().__init__()
+        if kind not in KINDS:
+            raise ValueError(f"The loss must be one of {KINDS}, not {kind!r}.")
+        if isinstance(alpha, str) or not (alpha > 0 and diameter > 0 and smoothing >= 0):
+            raise ValueError("'alpha' and 'diameter' must be positive, and 'smoothing' at least 0.")
+        self.kind, self.smoothing, self.alpha, self.diameter = kind, smoothing, alpha, diameter
+
+    def forward(self, estimate: Tensor, target: Tensor) -> Tensor:
+        """The loss of ``estimate`` against the true distances ``target``, of the same shape."""
+        if estimate.shape != target.shape:
+            raise ValueError(
+                f"There are {list(estimate.shape)} estimates for {list(target.shape)} distances."
+            )
+        relative = self.kind == "relative"
+        skipped = (target <= 0 if relative else target < 0) | (target == torch.inf)
+        estimate, target = estimate.masked_fill(skipped, 1), target.masked_fill(skipped, 1)
+        if relative:
+            ratio = estimate / target
+            total = nn.functional.smooth_l1_loss(
+                ratio, torch.ones_like(ratio), reduction="sum", beta=self.smoothing
+            )
+        else:
+            power = self.alpha * (2 if self.kind == "squared" else 1)
+            own, true = ((t / self.diameter).clamp(min=1e-30) ** power for t in (estimate, target))
+            total = (own - true).square().sum() if self.kind == "squared" else (own - true).abs().sum()
+        return total / (skipped.numel() - skipped.sum()).clamp(min=1)
+
+    def extra_repr(self) -> str:
+        settings = f"smoothing={self.smoothing}, alpha={self.alpha}, diameter={self.diameter}"
+        return f"{self.kind!r}, {settings}"

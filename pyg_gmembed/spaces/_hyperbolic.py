@@ -1,0 +1,56 @@
+"""Hyperbolic space."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.spaces._space import Space, check_sizes
+
+_MAX_RADIUS = 300.0  # the product of two sinh values still fits in float64
+
+
+class Hyperbolic(Space):
+    """Hyperbolic space of curvature −1, with a learned scale that acts as the curvature.
+
+    A point is a float64 tangent vector at the origin: its direction n, times its distance r from
+    the origin. The law of haversines, sinh²(d/2) = sinh²((r − r′)/2) + sinh r sinh r′ |n − n′|²/4,
+    subtracts no large numbers, so it stays accurate far from the origin.
+    """
+
+    def __init__(self, dim: int) -> None:
+        check_sizes(dim=dim)
+        super().__init__(int(dim))
+        self.dim = int(dim)
+        self.log_scale = nn.Parameter(torch.zeros(()))
+
+    def project(self, raw: Tensor) -> Tensor:
+        return raw.double() * self.log_scale.double().exp()
+
+    def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
+        radius, direction = _polar(z)
+        rows = torch.cat([radius, radius.sinh(), direction], -1)
+        a, b = rows.index_select(0, pair_index[0]), rows.index_select(0, pair_index[1])
+        gap = a - b
+        square = (gap[:, 0] / 2).sinh().square() + a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(-1) / 4
+        apart = square != 0
+        return 2 * square.where(apart, 1).sqrt().asinh() * apart
+
+    def to_gaussians(self, z: Tensor) -> GaussianMixture:
+        """Points of the plane as single Gaussians, whose Fisher–Rao distance is √2 times theirs."""
+        if self.dim != 2:
+            raise ValueError(f"Only Hyperbolic(2) is a plane of Gaussians, not {self}.")
+        radius, direction = _polar(z)
+        across, up = direction.split(1, -1)
+        std = 1 / (radius.exp() * (1 - up) + (-radius).exp() * (1 + up)) * 2
+        return GaussianMixture(torch.ones_like(std), math.sqrt(2) * radius.sinh() * across * std, std)
+
+    def config(self) -> dict[str, Any]:
+        return {"dim": self.dim}
+
+
+def _polar(z: Tensor) -> tuple[Tensor, Tensor]:
+    radius = torch.linalg.vector_norm(z.double(), dim=-1, keepdim=True)
+    return radius.clamp(max=_MAX_RADIUS), z / radius.clamp(min=1e-100)

@@ -1,0 +1,39 @@
+"""Vectors under a p-norm."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.spaces._space import Space, check_sizes
+
+
+class Normed(Space):
+    """R^dim under the ``p``-norm, for any p ≥ 1: 2 is Euclidean, and ``math.inf`` the maximum.
+
+    >>> Normed(2, p=1).distance(torch.tensor([[0.0, 0.0], [3.0, 4.0]]), torch.tensor([[0], [1]]))
+    tensor([7.])
+    """
+
+    def __init__(self, dim: int, p: float | str = 2) -> None:
+        check_sizes(dim=dim)
+        super().__init__(int(dim))
+        self.dim, self.p = int(dim), float(p)
+        if not self.p >= 1:
+            raise ValueError(f"'p' must be at least 1, not {p}.")
+
+    def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
+        gap = z.index_select(0, pair_index[0]) - z.index_select(0, pair_index[1])
+        # torch's own norm is several times slower on short rows.
+        if self.p == math.inf:
+            return gap.abs().max(-1).values
+        if self.p == 1:
+            return gap.abs().sum(-1)
+        return torch.linalg.vector_norm(gap, self.p, dim=-1)
+
+    def lower_bound(self, z: Tensor) -> Tensor:
+        return z * self.dim ** min(0.0, 1 / self.p - 0.5)
+
+    def config(self) -> dict[str, Any]:
+        return {"dim": self.dim, "p": "inf" if self.p == math.inf else self.p}

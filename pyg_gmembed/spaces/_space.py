@@ -1,0 +1,58 @@
+"""The interface that every space has."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import Tensor, nn
+
+Points = Any  # a tensor, or anything else with a first axis of points that can be indexed
+
+
+class Space(nn.Module, ABC):
+    """A metric space whose points are made from ``num_floats`` unconstrained numbers.
+
+    A subclass gives `distance`, and `project` unless the numbers are the point itself. Its own
+    parameters, such as a curvature, are trained and saved with the embedding. `check_space`
+    tests it.
+
+    >>> class Circle(Space):
+    ...     def __init__(self):
+    ...         super().__init__(num_floats=1)
+    ...
+    ...     def distance(self, z, pair_index):
+    ...         return ((z[pair_index[0], 0] - z[pair_index[1], 0]) / 2).sin().abs()
+    """
+
+    def __init__(self, num_floats: int) -> None:
+        super().__init__()
+        if num_floats < 1:
+            raise ValueError(f"A point needs at least one float, not {num_floats}.")
+        self.num_floats = num_floats
+
+    def project(self, raw: Tensor) -> Points:
+        """Turn ``[N, num_floats]`` numbers of about unit size into N points."""
+        return raw
+
+    @abstractmethod
+    def distance(self, z: Points, pair_index: Tensor) -> Tensor:
+        """The distances ``[P]`` between the points ``z[pair_index[0]]`` and ``z[pair_index[1]]``."""
+
+    def lower_bound(self, z: Points) -> Tensor | None:
+        """Vectors ``[N, F]`` whose Euclidean distances never exceed those of the points.
+
+        They speed up the search for nearest points. None, the default, means a full scan.
+        """
+        return None
+
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments, as values that JSON can hold."""
+        return {}
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.config().items())
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
+            raise ValueError(f"'{name}' must be a whole number of at least 1, not {size!r}.")

@@ -1,0 +1,6 @@
+"""PyG transforms that attach landmark distances, and pairs to train on."""
+
+from pyg_gmembed.transforms._add_distance_pairs import AddDistancePairs
+from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
+
+__all__ = ["AddDistancePairs", "AddLandmarkDistances"]

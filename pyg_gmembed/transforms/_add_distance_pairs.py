@@ -1,0 +1,144 @@
+"""Pairs of a batch's nodes, with their true distances."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from pyg_gmembed._kernels import hashing
+from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.distances._distances import as_nodes
+from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._landmarks import Groups
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.transforms._attach import device_of
+
+_MARKS_OF_SAMPLING = ("input_id", "e_id", "num_sampled_nodes", "node_norm", "root_n_id")
+
+
+@functional_transform("add_distance_pairs")
+class AddDistancePairs(BaseTransform):
+    """Add ``pair_index`` ``[2, P]``, local to the input, and the true distances ``pair_dist``.
+
+    A distance inside a sampled subgraph is not the distance in the graph. So for sampled batches,
+    pass the full graph's ``distances``, which are looked up through ``n_id``. Without them the input
+    must be a whole graph, or a `Batch` of whole graphs.
+
+    Pairs join the seed nodes of a batch that has them. Their distances are positive and finite, so
+    an input with no such pair gets none. They come from torch's generator, which
+    `torch.manual_seed` fixes and which differs between workers and epochs.
+
+    Args:
+        num_pairs: P.
+        distances: The full graph's distances.
+        num_sources: The most searches that one graph's pairs may cost.
+        length_attr: The edges' lengths, where ``distances`` are not given.
+        holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does.
+
+    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=3)
+    >>> AddDistancePairs(4)(edge).pair_dist
+    tensor([1., 1., 1., 1.])
+    """
+
+    def __init__(
+        self,
+        num_pairs: int,
+        distances: Distances | None = None,
+        *,
+        num_sources: int = 64,
+        length_attr: str | None = LENGTH_ATTR,
+        holdout: int | None = None,
+    ) -> None:
+        check_sizes(num_pairs=num_pairs, num_sources=num_sources)
+        if not isinstance(distances, Distances | None):
+            raise TypeError("'distances' must be a Distances, such as GraphDistances(data).")
+        self.num_pairs, self.distances, self.num_sources = num_pairs, distances, num_sources
+        self.length_attr, self.holdout = length_attr, holdout
+
+    def forward(self, data: Data) -> Data:
+        distances, ids = self._lookup(data)
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        local = _seed_nodes(data, len(ids))
+        nodes, copy = np.unique(ids[local], return_index=True)
+        many_graphs = self.distances is None and isinstance(data, Batch)
+        limit = self.num_sources * (data.num_graphs if many_graphs else 1)
+
+        index, dist = np.empty((2, 0), np.int64), np.empty(0, np.float32)
+        picks = _draw(distances.components().numpy()[nodes], 2 * self.num_pairs, limit, rng)
+        if picks.size:
+            dist = _measure(distances, nodes[picks], many_graphs)
+            kept = (dist > 0) & (dist < np.inf)
+            if self.holdout is not None:
+                kept &= ~hashing.reserved(*nodes[picks], self.holdout % 2**63)
+            order = np.resize(np.flatnonzero(kept), self.num_pairs if kept.any() else 0)
+            index, dist = local[copy[picks[:, order]]], dist[order]
+        device = device_of(data)
+        data.pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
+        data.pair_dist = torch.from_numpy(dist).to(device)
+        return data
+
+    def _lookup(self, data: Data) -> tuple[Distances, np.ndarray]:
+        """The distances to use, and the number that each of the input's nodes has in them."""
+        if self.distances is None:
+            distances = GraphDistances(data, self.length_attr)
+            if _is_sampled(data):
+                raise ValueError(
+                    "This is a sampled batch, whose own paths are not the graph's. Use "
+                    "AddDistancePairs(num_pairs, distances=GraphDistances(full_data))."
+                )
+            return distances, np.arange(distances.num_nodes)
+        if "n_id" not in data:
+            raise ValueError(
+                "The batch has no 'n_id' to look distances up by. Set data.n_id = "
+                "torch.arange(data.num_nodes) on the full graph before making the loader."
+            )
+        return self.distances, as_nodes(data.n_id, self.distances.num_nodes, "n_id").numpy()
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"
+
+
+def _is_sampled(data: Data) -> bool:
+    if any(mark in data for mark in _MARKS_OF_SAMPLING):
+        return True
+    if "n_id" not in data:
+        return False
+    whole = torch.arange(len(data.n_id), device=data.n_id.device)
+    return not torch.equal(data.n_id, whole - data.ptr[data.batch] if "ptr" in data else whole)
+
+
+def _seed_nodes(data: Data, num_nodes: int) -> np.ndarray:
+    """The nodes whose neighbourhoods were sampled whole, or all if the loader marks none."""
+    seeds: Tensor | None = None
+    if "root_n_id" in data:
+        seeds = data.root_n_id
+    elif "input_id" in data:
+        keys = ("edge_label_index", "src_index", "dst_pos_index", "dst_neg_index")
+        ends = [data[key].flatten() for key in keys if data.get(key) is not None]
+        seeds = torch.cat(ends) if ends else torch.arange(len(data.input_id))
+    return np.arange(num_nodes) if seeds is None else seeds.cpu().numpy()
+
+
+def _draw(component: np.ndarray, count: int, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """``[2, count]`` positions of distinct nodes in one component, from ``limit`` sources."""
+    owner = np.unique(component, return_inverse=True)[1]
+    groups = Groups.of(owner)
+    sorted_owner = owner[groups.members]
+    candidates = np.flatnonzero(groups.sizes[sorted_owner] > 1)
+    if len(candidates) == 0:
+        return np.empty((2, 0), np.int64)
+    source = np.resize(rng.choice(candidates, min(limit, len(candidates)), replace=False), count)
+    first, size = groups.starts[sorted_owner[source]], groups.sizes[sorted_owner[source]]
+    target = first + (source - first + rng.integers(1, size)) % size
+    return groups.members[np.stack([source, target])]
+
+
+def _measure(distances: Distances, pairs: np.ndarray, many_graphs: bool) -> np.ndarray:
+    index = torch.from_numpy(pairs)
+    if many_graphs:
+        return distances.paired(index).float().numpy()
+    (sources, row), (targets, column) = (side.unique(return_inverse=True) for side in index)
+    return distances.between(sources, targets)[row, column].float().numpy()

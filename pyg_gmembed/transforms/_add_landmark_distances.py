@@ -1,0 +1,104 @@
+"""Each node's distances to a few landmarks."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.distances._distances import as_nodes
+from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._landmarks import check_choice, choose_landmarks, given_landmarks
+from pyg_gmembed.transforms._attach import attach, device_of
+
+
+@functional_transform("add_landmark_distances")
+class AddLandmarkDistances(BaseTransform):
+    """Add the shortest-path distances from L landmarks to every node, as ``[N, L]``.
+
+    Each connected component picks its own landmarks, and −1 pads one with fewer than L nodes. A
+    `Batch` gives what its graphs would one by one.
+
+    Args:
+        num_landmarks: L. It may be left out if ``landmarks`` are given.
+        strategy: ``"farthest"`` spreads landmarks out, ``"degree"`` takes the hubs, and
+            ``"random"`` any. Ties go to the lower index.
+        attr_name: Where the distances go. None appends them to ``x``.
+        landmarks: Given nodes, the same in every graph. −1 then marks no path.
+        length_attr: The edges' lengths, as in `GraphDistances`.
+        directed: Whether paths from the landmarks must follow the edges. −1 marks no path.
+        dtype: A smaller type saves memory. One that cannot hold the distances is an error.
+        seed: Fixes the random strategy. With None, each call draws anew from torch's generator.
+
+    >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=4)
+    >>> AddLandmarkDistances(2)(path).landmark_dist.tolist()
+    [[0.0, 2.0], [1.0, 1.0], [2.0, 0.0], [0.0, -1.0]]
+    """
+
+    def __init__(
+        self,
+        num_landmarks: int | None = None,
+        strategy: str = "farthest",
+        attr_name: str | None = "landmark_dist",
+        *,
+        landmarks: Sequence[int] | Tensor | None = None,
+        length_attr: str | None = LENGTH_ATTR,
+        directed: bool = False,
+        dtype: torch.dtype = torch.float32,
+        seed: int | None = 0,
+    ) -> None:
+        self.landmarks = None
+        if landmarks is not None:
+            self.landmarks = as_nodes(landmarks, 2**62, "landmarks").reshape(-1).tolist()
+            if num_landmarks not in (None, len(self.landmarks)):
+                raise ValueError(
+                    f"'num_landmarks' is {num_landmarks}, but {len(self.landmarks)} are given."
+                )
+            num_landmarks = len(self.landmarks)
+        if num_landmarks is None:
+            raise ValueError("Give 'num_landmarks' or 'landmarks'.")
+        check_choice(num_landmarks, strategy)
+        if attr_name is not None and ("index" in attr_name or "batch" in attr_name):
+            raise ValueError(f"PyG would add offsets to '{attr_name}' in a batch: rename it.")
+        self.num_landmarks, self.strategy, self.attr_name = num_landmarks, strategy, attr_name
+        self.length_attr, self.directed, self.dtype, self.seed = length_attr, directed, dtype, seed
+
+    def forward(self, data: Data) -> Data:
+        distances = GraphDistances(data, self.length_attr, self.directed)
+        if self.landmarks is None:
+            seed = self.seed
+            if seed is None:
+                seed = int(torch.randint(2**62, ())) if self.strategy == "random" else 0
+            table = choose_landmarks(distances, self.num_landmarks, self.strategy, seed).table
+        else:
+            table = self._given(distances, data.ptr.tolist() if isinstance(data, Batch) else None)
+        table = _cast(table.contiguous(), self.dtype, whole=not distances.has_lengths)
+        return attach(data, table.to(device_of(data)), self.attr_name)
+
+    def _given(self, distances: GraphDistances, ptr: list[int] | None) -> Tensor:
+        if ptr is None:
+            return given_landmarks(distances, self.landmarks).table
+        blocks = []
+        for start, stop in pairwise(ptr):
+            sources = start + as_nodes(self.landmarks, stop - start, "landmarks")
+            blocks.append(distances.between(sources, torch.arange(start, stop)).T)
+        return torch.cat(blocks).nan_to_num(posinf=-1).float()
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in sorted(vars(self).items()))
+        return f"{type(self).__name__}({settings})"
+
+
+def _cast(table: Tensor, dtype: torch.dtype, whole: bool) -> Tensor:
+    if dtype == table.dtype:
+        return table
+    cast = table.to(dtype)
+    may_round = dtype.is_floating_point and not whole
+    lost = ~cast.isfinite() if may_round else cast.float() != table
+    if lost.any():
+        raise ValueError(f"{dtype} cannot hold the distance {table[lost][0]:g}: use a wider dtype.")
+    return cast
