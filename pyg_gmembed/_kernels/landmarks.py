@@ -49,7 +49,7 @@ def component_landmarks(
             forget(state, count)
         for j in range(len(out)):
             if chosen[c, j] < 0:
-                break
+                continue
             count, _ = search(offsets, heads, lengths, members[chosen[c, j]], -1, NO_LIMIT, state)
             row = out[j, first:last]
             for k in range(len(nodes)):

@@ -64,3 +64,39 @@ def draw_far(
         if done - start == wanted:
             break
     return done
+
+
+@kernel
+def compact(values: Array) -> tuple[Array, Array]:
+    """The distinct values in the order in which they come, and each entry's place among them."""
+    size = 2
+    while size < 2 * len(values):
+        size *= 2
+    table, count = np.full(size, -1, np.int32), 0
+    distinct, place = np.empty_like(values), np.empty_like(values)
+    for k in range(len(values)):
+        slot = _below(values[k], size)
+        while table[slot] >= 0 and distinct[table[slot]] != values[k]:
+            slot = (slot + 1) & (size - 1)
+        if table[slot] < 0:
+            table[slot], distinct[count] = count, values[k]
+            count += 1
+        place[k] = table[slot]
+    return distinct[:count].copy(), place
+
+
+@kernel
+def keep_closest(
+    ends: Array, true: Array, estimate: Array, reach: Array, intruder: Array, closeness: Array
+) -> None:
+    """Offer each pair to both its nodes' slots, unless it is within that node's ``reach``.
+
+    A pair always falls in the same slot, which keeps the one with the lowest estimate.
+    """
+    mask = intruder.shape[1] - 1
+    for k in range(len(true)):
+        slot = (ends[0, k] + ends[1, k]) & mask
+        for side in range(2):
+            u, v = ends[side, k], ends[1 - side, k]
+            if estimate[k] < closeness[u, slot] and true[k] > reach[u]:
+                intruder[u, slot], closeness[u, slot] = v, estimate[k]

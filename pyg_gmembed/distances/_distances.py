@@ -30,6 +30,16 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
     return index
 
 
+def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
+    """A checked mask, from a mask or from node indices."""
+    if isinstance(nodes, Tensor | np.ndarray) and (mask := torch.as_tensor(nodes)).dtype == torch.bool:
+        if mask.shape != (num_nodes,):
+            raise ValueError(f"The mask '{name}' has shape {list(mask.shape)}, not [{num_nodes}].")
+        return mask.cpu()
+    index = as_nodes(nodes, num_nodes, name).view(-1)
+    return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
+
+
 class Distances(ABC):
     """Exact distances among ``num_nodes`` nodes.
 
@@ -113,6 +123,13 @@ class Distances(ABC):
             targets[rows] = np.take_along_axis(closest.indices.numpy(), rank[rows], 1)
             dist[rows] = np.take_along_axis(closest.values.numpy(), rank[rows], 1)
         return targets, dist
+
+    def _reach(self) -> np.ndarray:
+        """A distance from each node that none of its neighbours exceeds."""
+        reach, edges = np.zeros(self.num_nodes), self.edges()
+        if edges is not None:
+            np.maximum.at(reach, edges[0].numpy(), self.paired(edges).numpy())
+        return reach
 
     def _fingerprint(self) -> str:
         """What tells these distances from others, or '' if only the landmark table can."""

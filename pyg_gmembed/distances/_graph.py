@@ -165,6 +165,9 @@ class GraphDistances(Distances):
         budget = max(1, work // (4 * len(sources)))
         return self._stored[3][ends].astype(np.int64), self._search(starts, ends, budget)
 
+    def _reach(self) -> np.ndarray:
+        return super()._reach() if self.has_lengths else np.ones(self.num_nodes)
+
     def _fingerprint(self) -> str:
         bits = self._stored[2].view(np.int64)
         return f"{hashing.hash_graph(*self._rows[:2], bits, self._stored[3]):016x}"

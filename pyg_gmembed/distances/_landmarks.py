@@ -92,6 +92,14 @@ def choose_landmarks(
     return Landmarks(torch.from_numpy(np.where(chosen < 0, -1, members[chosen])), table)
 
 
+def measure_landmarks(distances: Distances, nodes: Tensor) -> Landmarks:
+    """The table for ``nodes`` ``[C, L]``, whose row c lies in component c or is −1."""
+    groups = Groups.of(distances.components().numpy())
+    chosen = np.where(nodes.numpy() < 0, -1, groups.members.argsort()[nodes.numpy()])
+    everyone = np.ones(distances.num_nodes, bool)
+    return Landmarks(nodes, _measure(distances, groups, chosen, everyone, spread=False))
+
+
 def _degrees(distances: Distances, needed: bool) -> np.ndarray:
     if isinstance(distances, GraphDistances):
         return distances._degrees()
@@ -123,9 +131,9 @@ def _measure(
         span = slice(starts[c], starts[c + 1])
         if spread:
             _spread_out(distances, members, span, usable[span], chosen[c])
-        nodes = torch.from_numpy(members[chosen[c, chosen[c] >= 0]])
-        found = distances.between(nodes, torch.from_numpy(members[span]))
-        out[: len(nodes), span] = _padded(found).numpy()
+        columns = np.flatnonzero(chosen[c] >= 0)
+        nodes, targets = (torch.from_numpy(members[k]) for k in (chosen[c, columns], span))
+        out[columns, span] = _padded(distances.between(nodes, targets)).numpy()
 
     if len(chosen) > 1:
         for row in out:

@@ -10,7 +10,7 @@ from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import Points, check_sizes
 
 
-def _relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.Sequential:
+def relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in [inputs] + [hidden] * (num_layers - 1):
         layers += [nn.Linear(width, hidden), nn.ReLU()]
@@ -39,7 +39,7 @@ class LandmarkEncoder(nn.Module):
         )
         self.num_landmarks, self.space = num_landmarks, space
         self.hidden_channels, self.num_layers = hidden_channels, num_layers
-        self.network: nn.Module = _relu_network(
+        self.network: nn.Module = relu_network(
             num_landmarks, hidden_channels, space.num_floats, num_layers
         )
         self.register_buffer("centre", torch.zeros(num_landmarks))
@@ -109,9 +109,9 @@ class _SeparateNetworks(nn.Module):
     def __init__(self, inputs: int, hidden: int, num_components: int, num_layers: int) -> None:
         super().__init__()
         self.components = nn.ModuleList(
-            _relu_network(inputs, hidden, 2, num_layers) for _ in range(num_components)
+            relu_network(inputs, hidden, 2, num_layers) for _ in range(num_components)
         )
-        self.weights = _relu_network(inputs, hidden, num_components, num_layers)
+        self.weights = relu_network(inputs, hidden, num_components, num_layers)
 
     def forward(self, x: Tensor) -> Tensor:
         means_then_spreads = torch.stack([part(x) for part in self.components], -1).flatten(-2)

@@ -1,5 +1,6 @@
 """Gaussian mixtures under their transport distance."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -48,19 +49,20 @@ class Mixture(Space):
         raw = raw if raw.dtype == torch.float64 else raw.float()
         mean, spread, logit = raw.split(self._sizes, -1)
         count, dim = self.num_components, self.dim
-        if self.weights == "learned":
-            weight = (logit * KNOB["logit"]).movedim(-1, 0).softmax(0).movedim(0, -1)  # faster than on the last axis
+        if self.weights == "learned":  # softmax is several times faster on the first axis
+            weight = (logit * KNOB["logit"]).movedim(-1, 0).softmax(0).movedim(0, -1)
         else:
             weight = raw.new_full((*raw.shape[:-1], count), 1 / count)
+        home = KNOB["gap"] * (torch.arange(count, device=raw.device) - (count - 1) / 2)
         if dim == 1:
-            k = torch.arange(count) - (count - 1) / 2
-            return GaussianMixture(weight, mean + KNOB["gap"] * k, (spread + KNOB["std"]).abs())
-        mean, spread = mean.unflatten(-1, (count, dim)), spread.unflatten(-1, (count, -1))
+            return GaussianMixture(weight, mean + home, (spread + KNOB["std"]).abs())
+        mean = mean.unflatten(-1, (count, dim)) + home.unsqueeze(-1) / dim**0.5
+        spread = spread.unflatten(-1, (count, -1))
         if self.covariance == "diagonal":
-            return GaussianMixture(weight, mean, spread.abs())
+            return GaussianMixture(weight, mean, (spread + KNOB["std"]).abs())
         scale = spread.new_zeros(*spread.shape[:-1], dim, dim)
         row, column = torch.tril_indices(dim, dim, device=raw.device)
-        scale[..., row, column] = spread
+        scale[..., row, column] = spread + KNOB["std"] * (row == column)
         return GaussianMixture(weight, mean, scale=scale)
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
@@ -69,8 +71,25 @@ class Mixture(Space):
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
         return solve(z, z, pair_index, self.order)[0]
 
+    def lower_bound(self, z: GaussianMixture) -> Tensor:
+        """A plan must also move the components' shadows on each of a set of orthogonal lines.
+
+        On a line the best plan matches quantiles, and means over bins of them lose only detail.
+        Below order 2, only the mean over one bin is a bound.
+        """
+        bins = min(self.num_components, 4) if self.order >= 2 else 1
+        mean, std = z._vectors.double(), z._deviations.double()
+        shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
+        weight = z.to(torch.float64)._shares.unsqueeze(-1).take_along_dim(order, -2)
+        top = weight.cumsum(-2)
+        levels = [k / bins for k in range(bins + 1)]
+        overlaps = (
+            (top.clamp(low, high) - (top - weight).clamp(low, high)) for low, high in pairwise(levels)
+        )
+        return torch.cat([(share * shadow).sum(-2) for share in overlaps], -1) * (bins / 2) ** 0.5
+
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
         return {name: getattr(self, name) for name in names}
 
-KNOB = {"logit": 1.0, "gap": 0.0, "std": 0.0}
+KNOB = {"logit": 0.3, "gap": 1.5, "std": 3.0}

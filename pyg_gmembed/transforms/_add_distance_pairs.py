@@ -104,6 +104,10 @@ class AddDistancePairs(BaseTransform):
 def _is_sampled(data: Data) -> bool:
     if any(mark in data for mark in _MARKS_OF_SAMPLING):
         return True
+    if (table := data.get("landmark_dist")) is not None:  # a whole graph holds its own landmarks
+        lacks_landmark = (table > 0).any(0) & ~(table == 0).any(0)
+        if lacks_landmark.any():
+            return True
     if "n_id" not in data:
         return False
     whole = torch.arange(len(data.n_id), device=data.n_id.device)

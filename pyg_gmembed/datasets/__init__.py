@@ -1,0 +1,34 @@
+"""Graphs for experiments, as in-memory PyG datasets of one graph each.
+
+The generated ones are seeded and work offline. `RealGraph` downloads the literature's graphs.
+"""
+
+from pyg_gmembed.datasets._expanders import LPSGraph, MargulisGraph, RandomRegularGraph
+from pyg_gmembed.datasets._families import (
+    BalancedTree,
+    CocktailPartyGraph,
+    CompleteBipartiteGraph,
+    FriendshipGraph,
+    RandomGraph,
+    RandomTree,
+    WheelGraph,
+)
+from pyg_gmembed.datasets._real import RealGraph
+from pyg_gmembed.datasets._sextet import SextetGraph
+from pyg_gmembed.datasets._sphere import SphereGraph
+
+__all__ = [
+    "BalancedTree",
+    "CocktailPartyGraph",
+    "CompleteBipartiteGraph",
+    "FriendshipGraph",
+    "LPSGraph",
+    "MargulisGraph",
+    "RandomGraph",
+    "RandomRegularGraph",
+    "RandomTree",
+    "RealGraph",
+    "SextetGraph",
+    "SphereGraph",
+    "WheelGraph",
+]

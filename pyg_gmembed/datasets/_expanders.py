@@ -1,0 +1,91 @@
+"""Expanders: sparse graphs that no small Euclidean space holds well."""
+
+import math
+from itertools import product
+
+import networkx as nx
+import torch
+
+from pyg_gmembed.datasets._generated import (
+    GeneratedGraph, Transform, at_least, check_fits, check_odd_prime, explore, from_networkx
+)
+
+Matrix = tuple[int, int, int, int]
+
+
+class LPSGraph(GeneratedGraph):
+    """The Ramanujan graph X(p, q) of Lubotzky, Phillips and Sarnak, of degree p + 1.
+
+    p and q are distinct primes, both 1 mod 4, with q > 2√p. It has q(q² − 1)/2 nodes if p is a
+    square mod q, and otherwise twice as many, and is then bipartite.
+    """
+
+    def __init__(
+        self,
+        p: int,
+        q: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        check_odd_prime(p=p, q=q)
+        if p == q or p % 4 != 1 or q % 4 != 1 or q * q <= 4 * p:
+            raise ValueError(f"p and q must differ, be 1 mod 4 and have q > 2√p, unlike {p} and {q}.")
+        nodes = q * (q * q - 1) // (2 if pow(p, q // 2, q) == 1 else 1)
+        check_fits(nodes, nodes * (p + 1) // 2)
+        generators = _generators(p, q)
+        data = explore((1, 0, 0, 1), lambda g: (_times(g, s, q) for s in generators))
+        super().__init__(data, transform, pre_transform, p=p, q=q)
+
+
+class MargulisGraph(GeneratedGraph):
+    """The Margulis–Gabber–Galil expander on ``side``² nodes, without its loops and repeats."""
+
+    def __init__(
+        self,
+        side: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(2, side=side)
+        check_fits(side * side, 4 * side * side)
+        data = from_networkx(nx.margulis_gabber_galil_graph(side))
+        super().__init__(data, transform, pre_transform, side=side)
+
+
+class RandomRegularGraph(GeneratedGraph):
+    """A random graph in which every node has the same ``degree``."""
+
+    def __init__(
+        self,
+        num_nodes: int,
+        degree: int,
+        seed: int = 0,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(1, num_nodes=num_nodes, degree=degree)
+        if degree >= num_nodes or num_nodes * degree % 2:
+            raise ValueError(f"No graph has {num_nodes} nodes that all have degree {degree}.")
+        check_fits(num_nodes, num_nodes * degree // 2)
+        data = from_networkx(nx.random_regular_graph(degree, num_nodes, seed))
+        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, degree=degree, seed=seed)
+
+
+def _generators(p: int, q: int) -> list[Matrix]:
+    """The p + 1 quaternions of norm p with an odd, positive real part, as matrices mod q."""
+    i = next(x for x in range(q) if (x * x + 1) % q == 0)
+    root = math.isqrt(p)
+    even = range(-root + root % 2, root + 1, 2)
+    return [
+        (a + i * b, c + i * d, -c + i * d, a - i * b)
+        for a, b, c, d in product(range(1, root + 1, 2), even, even, even)
+        if a * a + b * b + c * c + d * d == p
+    ]
+
+
+def _times(g: Matrix, s: Matrix, q: int) -> Matrix:
+    """The product in PGL(2, q), scaled so that its first non-zero entry is 1."""
+    a, b = (g[0] * s[0] + g[1] * s[2]) % q, (g[0] * s[1] + g[1] * s[3]) % q
+    c, d = g[2] * s[0] + g[3] * s[2], g[2] * s[1] + g[3] * s[3]
+    unit = pow(a or b, -1, q)
+    return a * unit % q, b * unit % q, c * unit % q, d * unit % q

@@ -1,0 +1,134 @@
+"""Trees, 2-hop graphs and random graphs, from networkx's generators."""
+
+import networkx as nx
+import torch
+
+from pyg_gmembed.datasets._generated import (
+    GeneratedGraph, Transform, at_least, check_fits, check_odd_prime, explore, from_networkx
+)
+
+
+class BalancedTree(GeneratedGraph):
+    """The tree in which every node above ``depth`` has ``branching`` children.
+
+    >>> BalancedTree(2, 6)[0].num_nodes
+    127
+    """
+
+    def __init__(
+        self,
+        branching: int,
+        depth: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(1, branching=branching, depth=depth)
+        nodes = depth + 1 if branching == 1 else branching ** min(depth + 1, 64) // (branching - 1)
+        check_fits(nodes, nodes)
+        data = from_networkx(nx.balanced_tree(branching, depth))
+        super().__init__(data, transform, pre_transform, branching=branching, depth=depth)
+
+
+class RandomTree(GeneratedGraph):
+    """A uniformly random labelled tree, with ``edge_length`` uniform in ``lengths`` if given."""
+
+    def __init__(
+        self,
+        num_nodes: int,
+        lengths: tuple[float, float] | None = None,
+        seed: int = 0,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(1, num_nodes=num_nodes)
+        check_fits(num_nodes, num_nodes)
+        data = from_networkx(nx.random_labeled_tree(num_nodes, seed=seed))
+        if lengths is not None:
+            low, high = lengths
+            if not 0 <= low <= high < float("inf"):
+                raise ValueError(f"'lengths' must be a range from 0 upwards, not {lengths}.")
+            edge = data.edge_index.sort(0).values.unique(dim=1, return_inverse=True)[1]
+            draws = torch.rand(num_nodes, generator=torch.Generator().manual_seed(seed))
+            data.edge_length = low + (high - low) * draws[edge]
+        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, lengths=lengths, seed=seed)
+
+
+class FriendshipGraph(GeneratedGraph):
+    """``num_triangles`` triangles that share one node."""
+
+    def __init__(
+        self,
+        num_triangles: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(2, num_triangles=num_triangles)
+        check_fits(2 * num_triangles + 1, 3 * num_triangles)
+        data = from_networkx(nx.windmill_graph(num_triangles, 3))
+        super().__init__(data, transform, pre_transform, num_triangles=num_triangles)
+
+
+class CompleteBipartiteGraph(GeneratedGraph):
+    """Each of ``left`` nodes joined to each of ``right`` others."""
+
+    def __init__(
+        self,
+        left: int,
+        right: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(1, left=left, right=right)
+        check_fits(left + right, left * right)
+        data = from_networkx(nx.complete_bipartite_graph(left, right))
+        super().__init__(data, transform, pre_transform, left=left, right=right)
+
+
+class CocktailPartyGraph(GeneratedGraph):
+    """``num_couples`` couples, in which everyone is joined to all but their partner."""
+
+    def __init__(
+        self,
+        num_couples: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(2, num_couples=num_couples)
+        check_fits(2 * num_couples, 2 * num_couples * (num_couples - 1))
+        data = from_networkx(nx.complete_multipartite_graph(*[2] * num_couples))
+        super().__init__(data, transform, pre_transform, num_couples=num_couples)
+
+
+class WheelGraph(GeneratedGraph):
+    """A hub joined to every node of a cycle, ``num_nodes`` in all."""
+
+    def __init__(
+        self,
+        num_nodes: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(4, num_nodes=num_nodes)
+        check_fits(num_nodes, 2 * num_nodes)
+        data = from_networkx(nx.wheel_graph(num_nodes))
+        super().__init__(data, transform, pre_transform, num_nodes=num_nodes)
+
+
+class RandomGraph(GeneratedGraph):
+    """G(n, m): a uniformly random graph with so many nodes and edges. It may be disconnected."""
+
+    def __init__(
+        self,
+        num_nodes: int,
+        num_edges: int,
+        seed: int = 0,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        at_least(1, num_nodes=num_nodes)
+        at_least(0, num_edges=num_edges)
+        if num_edges > (most := num_nodes * (num_nodes - 1) // 2):
+            raise ValueError(f"{num_nodes} nodes allow {most} edges, not {num_edges}.")
+        check_fits(num_nodes, num_edges)
+        data = from_networkx(nx.gnm_random_graph(num_nodes, num_edges, seed))
+        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, num_edges=num_edges, seed=seed)

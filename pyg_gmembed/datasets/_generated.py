@@ -1,0 +1,74 @@
+"""What the generated datasets share."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import networkx as nx
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.utils import remove_self_loops, to_undirected
+
+from pyg_gmembed._memory import require_memory
+
+Transform = Callable[[Data], Data] | None
+Vertex = TypeVar("Vertex", bound=Hashable)
+
+_BYTES_PER_ITEM = 500  # a node or an edge as Python objects
+
+
+class GeneratedGraph(InMemoryDataset):
+    """One undirected graph, built in memory."""
+
+    def __init__(
+        self, data: Data, transform: Transform, pre_transform: Transform, **settings: Any
+    ) -> None:
+        super().__init__(None, transform, pre_transform)
+        self._settings = settings
+        self.data, self.slices = self.collate([pre_transform(data) if pre_transform else data])
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        return f"{type(self).__name__}({settings})"
+
+
+def at_least(minimum: int, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if not hasattr(size, "__index__") or size < minimum:
+            raise ValueError(f"'{name}' must be a whole number of at least {minimum}, not {size!r}.")
+
+
+def check_fits(num_nodes: int, num_edges: int) -> None:
+    job = f"A graph of {num_nodes:,} nodes and {num_edges:,} edges"
+    require_memory(_BYTES_PER_ITEM * (num_nodes + num_edges), job)
+
+
+def check_odd_prime(**numbers: int) -> None:
+    at_least(3, **numbers)
+    for name, n in numbers.items():
+        if any(n % k == 0 for k in range(2, min(math.isqrt(n), 10**6) + 1)):
+            raise ValueError(f"'{name}' must be an odd prime, not {n}.")
+
+
+def simple_graph(edge_index: Tensor, num_nodes: int) -> Data:
+    edge_index = to_undirected(remove_self_loops(edge_index)[0], num_nodes=num_nodes)
+    return Data(edge_index=edge_index, num_nodes=num_nodes)
+
+
+def from_networkx(graph: nx.Graph) -> Data:
+    index = {node: k for k, node in enumerate(sorted(graph))}
+    edges = torch.tensor([(index[u], index[v]) for u, v in graph.edges()], dtype=torch.long)
+    return simple_graph(edges.view(-1, 2).T, len(index))
+
+
+def explore(start: Vertex, neighbours: Callable[[Vertex], Iterable[Vertex]]) -> Data:
+    """The component of ``start``, numbered in the order of a breadth-first search."""
+    index, queue, edges = {start: 0}, [start], []
+    for k, vertex in enumerate(queue):
+        for other in neighbours(vertex):
+            if other not in index:
+                index[other] = len(queue)
+                queue.append(other)
+            edges.append((k, index[other]))
+    return simple_graph(torch.tensor(edges).T, len(queue))

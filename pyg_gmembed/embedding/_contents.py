@@ -1,0 +1,102 @@
+"""What an embedding consists of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
+from pyg_gmembed.spaces._space import Points
+
+_CHUNK = 1 << 16
+_WIDENING = 2.0**-21  # covers the rounding of two float32 entries and of the result
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """The saved state, on the CPU, and the two look-ups that everything else builds on."""
+
+    raw: Tensor  # [N, num_floats]
+    encoder: LandmarkEncoder
+    decoder: DistanceDecoder
+    landmarks: Tensor  # [C, L]
+    table: Tensor | None  # [N, L], of whole numbers only where it is exact
+    component: Tensor  # [N]
+    refined: Tensor  # [N]: whether a node's point was adjusted after the encoder
+    names: Sequence[str] | None
+    fingerprint: str
+    length_attr: str | None
+    reserve: int  # the seed that reserves pairs for evaluation, or −1
+    losses: Tensor  # one for each step
+    encoder_steps: int
+
+    @cached_property
+    def points(self) -> Points:
+        with torch.no_grad():
+            return self.decoder.space.project(self.raw)
+
+    @torch.no_grad()
+    def estimate(self, ends: Tensor) -> Tensor:
+        """The estimates for ``[2, P]`` checked pairs."""
+        parts = [self.decoder(self.points, part) for part in ends.split(4 * _CHUNK, 1)]
+        return self._known_anyway(torch.cat(parts), ends)
+
+    def bounds(self, ends: Tensor) -> tuple[Tensor, Tensor]:
+        """What the triangle inequality gives for ``[2, P]`` checked pairs."""
+        table, parts = self.require_table(), []
+        for part in ends.split(_CHUNK // 16, 1):
+            a, b = (table.index_select(0, side).float() for side in part)
+            unknown, total = a.minimum(b) < 0, a + b
+            slack = total * _WIDENING if table.is_floating_point() else 0.0
+            lower = ((a - b).abs() - slack).masked_fill_(unknown, 0).amax(1)
+            parts.append((lower, (total + slack).masked_fill_(unknown, torch.inf).amin(1)))
+        lower, upper = (torch.cat(side) for side in zip(*parts, strict=True))
+        lower = lower.clamp(min=0 if table.is_floating_point() else 1)
+        return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
+
+    def _known_anyway(self, value: Tensor, ends: Tensor) -> Tensor:
+        value = value.masked_fill(ends[0] == ends[1], 0)
+        if len(self.landmarks) == 1:
+            return value
+        return value.masked_fill(self.component[ends[0]] != self.component[ends[1]], torch.inf)
+
+    def require_table(self) -> Tensor:
+        if self.table is None:
+            raise ValueError("This needs the landmark table, which was left out: save with bounds=True.")
+        return self.table
+
+    def check_graph(self, distances: Distances) -> None:
+        cure = "Read it as it was read for fitting, or use 'extend' if it has grown."
+        if distances.num_nodes != len(self.raw):
+            fault = f"it has {distances.num_nodes} nodes, and the embedding {len(self.raw)}"
+        elif self.names and distances.names and list(self.names) != list(distances.names):
+            fault = "its nodes have other names"
+        elif self.fingerprint != fingerprint(distances, self.landmarks):
+            fault = "its edges or lengths differ"
+        else:
+            return
+        raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
+
+
+def fingerprint(distances: Distances, landmarks: Tensor) -> str:
+    """A graph's own, or else a few distances to four digits, as their last ones vary by machine."""
+    if own := distances._fingerprint():
+        return own
+    rows = distances.between(landmarks[landmarks >= 0][:4]).double().nan_to_num(posinf=-1)
+    return " ".join(f"{value:.3e}" for value in (rows * torch.arange(rows.size(1)).cos().abs()).sum(1))
+
+
+def compact_table(table: Tensor, distances: Distances) -> Tensor:
+    """Hops in the narrowest whole type that holds them, and lengths in float32."""
+    dtype = torch.float32
+    if isinstance(distances, GraphDistances) and not distances.has_lengths:
+        largest = float(table.max())
+        dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
+        dtype = dtype if largest < 2**23 else torch.float32  # sums of two must be exact
+    out = torch.empty(table.shape, dtype=dtype)
+    for rows, part in zip(table.split(_CHUNK // 16), out.split(_CHUNK // 16), strict=True):
+        part.copy_(rows)
+    return out

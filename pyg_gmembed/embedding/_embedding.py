@@ -1,0 +1,241 @@
+"""A fitted embedding."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._distances import as_mask, as_nodes
+from pyg_gmembed.embedding import _evaluation, _new_nodes
+from pyg_gmembed.embedding._contents import Contents
+from pyg_gmembed.embedding._file import load_contents, save_contents
+from pyg_gmembed.embedding._input import as_distances
+from pyg_gmembed.embedding._nearest import PointIndex
+from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
+from pyg_gmembed.spaces import Space
+from pyg_gmembed.spaces._space import Points, check_sizes
+
+_MAX_SUGGESTED_FROM = 50_000
+
+
+class Embedding:
+    """A point for each node of a graph, as `fit` and `load` give. It lives on the CPU.
+
+    Methods take node indices, as numbers, lists or tensors. `index` finds them from names.
+    """
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self.num_moved = 0
+        """In a result of `extend`, how many old nodes' landmark distances changed."""
+
+    @property
+    def num_nodes(self) -> int:
+        """N."""
+        return len(self._contents.raw)
+
+    @property
+    def points(self) -> Points:
+        """The N points: a `GaussianMixture` in a mixture space, and a tensor in the others."""
+        return self._contents.points
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        """The nodes' names. A graph without any has its indices as text."""
+        return self._contents.names or [str(k) for k in range(self.num_nodes)]
+
+    @property
+    def space(self) -> Space:
+        """Where the points live."""
+        return self.decoder.space
+
+    @property
+    def encoder(self) -> LandmarkEncoder:
+        """The network from landmark distances to points, before any refinement. See `encode`."""
+        return self._contents.encoder
+
+    @property
+    def decoder(self) -> DistanceDecoder:
+        """What turns pairs of points into estimates."""
+        return self._contents.decoder
+
+    @property
+    def component(self) -> Tensor:
+        """``[N]``: each node's connected component."""
+        return self._contents.component
+
+    @property
+    def landmarks(self) -> Tensor:
+        """``[components, L]``: each component's landmarks, padded with −1."""
+        return self._contents.landmarks
+
+    @property
+    def landmark_dist(self) -> Tensor | None:
+        """``[N, L]`` float32 distances to those landmarks, or None if saved without bounds."""
+        return None if self._contents.table is None else self._contents.table.float()
+
+    @property
+    def fingerprint(self) -> str:
+        """What tells the embedded graph from others."""
+        return self._contents.fingerprint
+
+    @property
+    def losses(self) -> Tensor:
+        """The loss at each step of training, without the ranking term."""
+        return self._contents.losses
+
+    def index(self, names: str | Iterable[str]) -> Tensor:
+        """The indices of named nodes. An unknown name is a `KeyError` with suggestions."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            return self.index([names])[0]
+        try:
+            return torch.tensor([self._indices[str(name)] for name in names], dtype=torch.long)
+        except KeyError as error:
+            raise KeyError(self._unknown(error.args[0])) from None
+
+    def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
+        """Estimated distances in the graph's units, and infinity across components.
+
+        ``u`` and ``v`` broadcast. With ``clamp``, estimates are confined to the `bounds`.
+        """
+        ends, shape = self._pairs(u, v)
+        estimate = self._contents.estimate(ends)
+        return (estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate).view(shape)
+
+    def bounds(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
+        """Certain lower and upper bounds on the true distances, from the landmarks."""
+        ends, shape = self._pairs(u, v)
+        lower, upper = self._contents.bounds(ends)
+        return lower.view(shape), upper.view(shape)
+
+    def nearest(self, u: Any, k: int = 10) -> tuple[Tensor, Tensor]:
+        """The estimates and indices of the k other nodes closest to each of ``u``, closest first.
+
+        The result is that of a full scan. A component with too few nodes pads it with infinity
+        and −1. The first call builds an index.
+        """
+        check_sizes(k=k)
+        nodes = as_nodes(u, self.num_nodes, "u")
+        found = self._index.nearest(nodes.reshape(-1), k).view(*nodes.shape, k)
+        estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
+        return estimate.masked_fill(found < 0, torch.inf), found
+
+    def encode(self, landmark_dist: Any, component: int | Tensor | None = None) -> Points:
+        """Points for new nodes, from their ``[M, L]`` distances to a component's landmarks.
+
+        They lie in the frame of `points`, so `decoder` can compare the two. ``component`` is by
+        default the largest.
+        """
+        rows = torch.as_tensor(landmark_dist).detach().to("cpu", torch.float32)
+        if rows.shape[1:] != self.landmarks.shape[1:] or not rows.isfinite().all():
+            raise ValueError(
+                f"Expected finite distances of shape [M, {self.landmarks.size(1)}], with −1 for "
+                f"no path, not of shape {list(rows.shape)}."
+            )
+        owner = torch.as_tensor(self.component.bincount().argmax() if component is None else component)
+        if ((owner < 0) | (owner >= len(self.landmarks))).any():
+            raise IndexError(f"'component' must be from 0 to {len(self.landmarks) - 1}.")
+        with torch.no_grad():
+            return self.space.project(_new_nodes.place(self._contents, rows, owner.expand(len(rows))))
+
+    def extend(self, graph: Any) -> Embedding:
+        """A new embedding of a graph that has grown, in that graph's order, without training.
+
+        Nodes are matched by name, or by index if there are no names. New ones are placed as
+        `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
+        which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
+        """
+        contents, moved = _new_nodes.extend(self._contents, as_distances(graph, self._contents.length_attr))
+        if moved:
+            warnings.warn(
+                f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
+                "is many, fit again.",
+                stacklevel=2,
+            )
+        grown = Embedding(contents)
+        grown.num_moved = moved
+        return grown
+
+    def evaluate(
+        self, graph: Any, pairs: str = "held out", *, nodes: Any = None, ranking: bool = True
+    ) -> dict[str, Any]:
+        """Score the embedding against its graph. docs/concepts.md lists the report's entries.
+
+        Args:
+            graph: The graph that was embedded. Another one is an error.
+            pairs: ``"held out"`` scores pairs that training did not see, or all where none were
+                reserved. ``"all"`` scores every pair, or a sample above 8,192 nodes. The report's
+                ``"pairs"`` says which it was.
+            nodes: A mask or indices. Only pairs with an end among them count.
+            ranking: Whether to compute ``"map"``, which takes longest.
+        """
+        if pairs not in ("held out", "all"):
+            raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
+        distances = self._distances(graph)
+        mask = None if nodes is None else as_mask(nodes, self.num_nodes, "nodes")
+        index = self._index if ranking else None
+        return _evaluation.evaluate(self._contents, distances, index, pairs == "held out", mask)
+
+    def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
+        """Write one file, which replaces an old one only once it is whole.
+
+        ``bounds=False`` leaves out the landmark table, which `bounds`, clamping, `extend` and,
+        after refinement, `encode` need.
+        """
+        save_contents(self._contents, path, bounds)
+
+    def __repr__(self) -> str:
+        return f"Embedding(num_nodes={self.num_nodes}, space={self.space})"
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.names)}
+
+    @cached_property
+    def _index(self) -> PointIndex:
+        return PointIndex(self._contents)
+
+    def _distances(self, graph: Any) -> Distances:
+        distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)
+        self._contents.check_graph(distances)
+        return distances
+
+    def _pairs(self, u: Any, v: Any) -> tuple[Tensor, torch.Size]:
+        first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")
+        try:
+            ends = torch.stack(torch.broadcast_tensors(first, second))
+        except RuntimeError:
+            shapes = f"{list(first.shape)} and {list(second.shape)}"
+            raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
+        return ends.reshape(2, ends[0].numel()), ends.shape[1:]
+
+    def _unknown(self, name: str) -> str:
+        key, names = name.casefold().strip(), self.names
+        if len(names) > _MAX_SUGGESTED_FROM:
+            names = [other for other in names if other[:2].casefold() == key[:2]][:_MAX_SUGGESTED_FROM]
+        folded = {other.casefold(): other for other in names}
+        close = difflib.get_close_matches(key, folded, n=3, cutoff=0.5)
+        if not close:
+            return f"There is no node {name!r}. Names look like {self.names[0]!r}."
+        return f"There is no node {name!r}. Did you mean {' or '.join(repr(folded[c]) for c in close)}?"
+
+
+def load(
+    path: str | PathLike[str],
+    space: Space | type[Space] | None = None,
+    encoder: LandmarkEncoder | None = None,
+) -> Embedding:
+    """Open what `Embedding.save` wrote. No code in the file is run.
+
+    A class of your own cannot be built from a file, so pass it: the ``space`` as its class or an
+    instance, and a subclass of `LandmarkEncoder` as an instance.
+    """
+    return Embedding(load_contents(path, space, encoder))

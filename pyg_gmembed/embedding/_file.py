@@ -1,0 +1,133 @@
+"""The saved embedding, whose format docs/formats.md describes."""
+
+import copy
+from itertools import pairwise
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed.embedding import _container
+from pyg_gmembed.embedding._contents import Contents
+from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransformer
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
+
+VERSION = 1
+_SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in (Mixture, Normed, Hyperbolic)}
+_ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
+_ARRAYS = ("raw", "landmarks", "component", "refined", "losses")
+_SETTINGS = ("fingerprint", "length_attr", "reserve", "encoder_steps")
+
+
+def describe_model(encoder: LandmarkEncoder, decoder: DistanceDecoder) -> dict[str, Any]:
+    space = type(decoder.space)
+    return {
+        "space": f"pyg_gmembed.{space.__name__}" if space in _SPACES.values() else space.__name__,
+        "space_config": decoder.space.config(),
+        "encoder": {
+            "own_class": None if type(encoder) in _ENCODERS else type(encoder).__name__,
+            "shared": getattr(encoder, "shared", True),
+            "hidden_channels": encoder.hidden_channels,
+            "num_layers": encoder.num_layers,
+        },
+        "learns_alpha": decoder.log_alpha.requires_grad,
+    }
+
+
+def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -> None:
+    header = describe_model(contents.encoder, contents.decoder)
+    header |= {name: getattr(contents, name) for name in _SETTINGS}
+    tensors = {name: getattr(contents, name) for name in _ARRAYS}
+    tensors["component"] = contents.component.int()
+    for part in ("encoder", "decoder"):
+        tensors |= {f"{part}.{k}": v for k, v in getattr(contents, part).state_dict().items()}
+    if bounds and contents.table is not None:
+        tensors["table"] = contents.table
+    if contents.names is not None:  # in tensors, as the header holds at most 100 MB
+        encoded = [name.encode(errors="surrogatepass") for name in contents.names]
+        tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
+        tensors["name_lengths"] = torch.tensor(list(map(len, encoded)), dtype=torch.int32)
+    _container.write(path, "embedding", VERSION, header, tensors)
+
+
+def load_contents(
+    path: str | PathLike[str], space: Space | type[Space] | None, encoder: LandmarkEncoder | None
+) -> Contents:
+    header, tensors = _container.read(path, "embedding", VERSION)
+    try:
+        _check_shapes(tensors)
+        # Sizes from the file are tried without memory first, against the weights that it holds.
+        with torch.device("meta"):
+            _load_model(header, tensors, space, encoder, trial=True)
+        with torch.random.fork_rng(devices=[]):
+            model = _load_model(header, tensors, space, encoder, trial=False)
+        return Contents(
+            **{name: tensors[name] for name in _ARRAYS if name != "component"},
+            **{name: header[name] for name in _SETTINGS},
+            component=tensors["component"].long(),
+            encoder=model[0],
+            decoder=model[1],
+            table=tensors.get("table"),
+            names=_names(tensors),
+        )
+    except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
+        raise ValueError(f"{path} does not hold a whole embedding of this kind ({error!r}).") from None
+
+
+def _check_shapes(tensors: dict[str, Tensor]) -> None:
+    count, (components, width) = len(tensors["raw"]), tensors["landmarks"].shape
+    shapes = {"component": (count,), "refined": (count,), "table": (count, width), "name_lengths": (count,)}
+    for name, shape in shapes.items():
+        if name in tensors and tensors[name].shape != shape:
+            raise TypeError(f"'{name}' has the wrong shape")
+    component = tensors["component"]
+    if component.min() < 0 or component.max() >= components or tensors["landmarks"].max() >= count:
+        raise IndexError("a component or a landmark is out of range")
+
+
+def _load_space(header: dict[str, Any], given: Space | type[Space] | None) -> Space:
+    name, config = header["space"], header["space_config"]
+    given = _SPACES.get(name) if given is None else given
+    if given is None:
+        raise ValueError(f"The embedding lies in a space of your own: use load(path, space={name}).")
+    space = given(**config) if isinstance(given, type) else copy.deepcopy(given)
+    same_config = _container.plain(space.config()) == config
+    if type(space).__name__ != name.removeprefix("pyg_gmembed.") or not same_config:
+        raise ValueError(f"The embedding lies in {name} with {config}, not in {space}.")
+    return space
+
+
+def _load_model(
+    header: dict[str, Any],
+    tensors: dict[str, Tensor],
+    given_space: Space | type[Space] | None,
+    given_encoder: LandmarkEncoder | None,
+    trial: bool,
+) -> tuple[LandmarkEncoder, DistanceDecoder]:
+    layout, width = header["encoder"], tensors["landmarks"].size(1)
+    sizes = layout["hidden_channels"], layout["num_layers"]
+    if given_encoder is not None:
+        encoder = copy.deepcopy(given_encoder)
+    elif layout["own_class"]:
+        raise ValueError(f"The encoder is your own {layout['own_class']}: use load(path, encoder=...).")
+    else:
+        space = _load_space(header, given_space)
+        if space.num_floats != tensors["raw"].size(1) or sizes[1] > len(tensors):
+            raise TypeError("the header's sizes are not those of the tensors")
+        encoder = LandmarkEncoder(width, space, *sizes)
+        if not layout["shared"]:
+            encoder = ProbabilisticTransformer(width, space.num_floats // 3, *sizes, shared=False)
+    decoder = DistanceDecoder(encoder.space, "learn" if header["learns_alpha"] else 1.0)
+    for part, module in (("encoder", encoder), ("decoder", decoder)):
+        state = {k.removeprefix(f"{part}."): v for k, v in tensors.items() if k.startswith(f"{part}.")}
+        module.load_state_dict(state, assign=trial)
+    return encoder.eval(), decoder.eval()
+
+
+def _names(tensors: dict[str, Tensor]) -> list[str] | None:
+    if "name_bytes" not in tensors:
+        return None
+    data, ends = tensors["name_bytes"].numpy().tobytes(), tensors["name_lengths"].cumsum(0).tolist()
+    return [data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends])]

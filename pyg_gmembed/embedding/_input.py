@@ -1,0 +1,114 @@
+"""The kinds of graph that `fit` takes, as distances and names."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, Dataset, HeteroData
+
+from pyg_gmembed._kernels.graph import compress
+from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
+from pyg_gmembed.distances._describe import describe_distances
+from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
+from pyg_gmembed.io import Graph
+
+
+def as_distances(
+    graph: Any, length_attr: str | None, order: Sequence[str] | None = None, warn: bool = False
+) -> Distances:
+    """The graph's distances, with its names. If it has the names in ``order``, it gets that order."""
+    if isinstance(graph, Distances):
+        if getattr(graph, "directed", False):
+            raise ValueError("Every space is symmetric: use GraphDistances(data, directed=False).")
+        if isinstance(graph, MatrixDistances) and (place := _places(graph.names, order)) is not None:
+            return MatrixDistances(graph.between(place.argsort(), place.argsort()), order)
+        return graph
+
+    data, names = _as_data(graph, length_attr)
+    if names is not None:
+        if len(names) != data.num_nodes:
+            raise ValueError(f"There are {len(names)} names for {data.num_nodes} nodes.")
+        if (place := _places(names, order)) is not None:
+            tails, heads, lengths, count = read_edges(data, length_attr)
+            index = place[torch.from_numpy(np.stack([tails, heads]))]
+            data = Data(edge_index=index, edge_length=lengths, num_nodes=count)
+            names, length_attr = order, LENGTH_ATTR
+    distances = GraphDistances(data, length_attr)
+    distances.names = names
+    if warn and (reason := _direction(data, distances)):
+        warnings.warn(f"Direction is ignored, as every space is symmetric, but {reason}.", stacklevel=3)
+    return distances
+
+
+def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] | None]:
+    if isinstance(graph, Graph):
+        return graph
+    if isinstance(graph, Data | HeteroData):
+        return graph, None
+    if isinstance(graph, nx.Graph):
+        return _from_networkx(graph, length_attr)
+    hint = ""
+    if isinstance(graph, str | PathLike):
+        hint = " Read a file with read_graph(path)."
+    elif isinstance(graph, Dataset):
+        hint = " Take one of a dataset's graphs, as dataset[0]."
+    elif isinstance(graph, Tensor | np.ndarray):
+        hint = " Wrap it as MatrixDistances(matrix) or Data(edge_index=...)."
+    raise TypeError(
+        f"Expected a Graph, a Data, a networkx graph or a Distances, not a {type(graph).__name__}.{hint}"
+    )
+
+
+def _from_networkx(graph: Any, length_attr: str | None) -> Graph:
+    names, index = [str(node) for node in graph], {node: k for k, node in enumerate(graph)}
+    if len(set(names)) < len(names):
+        raise ValueError(f"Several nodes are called {Counter(names).most_common(1)[0][0]!r}.")
+    edges = list(graph.edges(data=True))
+    ends = torch.tensor([(index[u], index[v]) for u, v, _ in edges], dtype=torch.long)
+    data = Data(edge_index=ends.view(-1, 2).T, num_nodes=len(names), directed=graph.is_directed())
+    if length_attr is not None and any(length_attr in values for _, _, values in edges):
+        for u, v, values in edges:
+            if length_attr not in values:
+                raise ValueError(f"The edge from {u!r} to {v!r} has no '{length_attr}'.")
+        data[length_attr] = torch.tensor([float(e[2][length_attr]) for e in edges], dtype=torch.float64)
+    return Graph(data, names)
+
+
+def _places(names: Sequence[str] | None, order: Sequence[str] | None) -> Tensor | None:
+    """Where each name stands in ``order``, if that holds the same names in another order."""
+    if names is None or order is None or len(names) != len(order) or list(names) == list(order):
+        return None
+    place = {name: k for k, name in enumerate(order)}
+    return torch.tensor([place[name] for name in names]) if place.keys() == set(names) else None
+
+
+def _direction(data: Data, distances: GraphDistances) -> str | None:
+    if data.get("directed") is True:
+        return "the graph is directed"
+    tails, heads, _, count = read_edges(data, None)
+    if len(tails) == distances.num_edges:
+        return None
+    two_way = len(compress(tails, heads, np.empty(0), count, False)[1]) - distances.num_edges
+    mixed = 0 < two_way < distances.num_edges
+    return f"only {two_way} of {distances.num_edges} edges go both ways" if mixed else None
+
+
+def describe(
+    graph: Any, *, num_landmarks: int = 64, length_attr: str | None = LENGTH_ATTR, seed: int = 0
+) -> dict[str, Any]:
+    """The properties of a graph on which the paper's guarantees depend, as ``gmembed info`` prints.
+
+    ``indistinguishable`` is the share of nodes whose landmark distances equal another's, which no
+    encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds.
+
+    >>> facts = describe(nx.cycle_graph(8))
+    >>> facts["diameter"], facts["hyperbolicity"], facts["is_tree"], facts["estimates"]
+    (4.0, 2.0, False, [])
+    """
+    return describe_distances(as_distances(graph, length_attr), num_landmarks, seed)

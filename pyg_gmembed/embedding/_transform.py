@@ -1,0 +1,84 @@
+"""A transform that attaches features made from mixtures."""
+
+import copy
+import hashlib
+
+import torch
+from torch import nn
+from torch_geometric.data import Batch, Data
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from pyg_gmembed.distances._distances import as_nodes
+from pyg_gmembed.embedding._embedding import Embedding
+from pyg_gmembed.mixture import GaussianMixture, quantile_features
+from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.transforms._attach import attach, device_of
+
+
+@functional_transform("add_mixture_embedding")
+class AddMixtureEmbedding(BaseTransform):
+    """Add each node's `quantile_features`, from an embedding or from a pretrained encoder.
+
+    Graphs that are fitted one by one share no frame, so for a dataset of many, pretrain one encoder.
+    The ``repr`` holds a hash of the weights, so PyG notices a stale ``pre_transform`` cache.
+
+    Args:
+        embedding: An `Embedding` of the graph to transform, whose sampled batches work too, through
+            ``n_id``. Or an encoder that returns mixtures: one of ours reads ``landmark_dist``, and
+            any other module is called with the graph.
+        attr_name: Where the features go. None appends them to ``x``.
+        num_quantiles: The number of features, for each dimension of the mixtures.
+    """
+
+    def __init__(
+        self, embedding: Embedding | nn.Module, attr_name: str | None = "mixture_pe", num_quantiles: int = 32
+    ) -> None:
+        check_sizes(num_quantiles=num_quantiles)
+        self.attr_name, self.num_quantiles = attr_name, num_quantiles
+        if isinstance(embedding, Embedding):
+            self._features = self._vectors(embedding.points)
+            self._encoder, weights = None, [embedding._contents.raw]
+        elif isinstance(embedding, nn.Module):
+            self._encoder = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
+            weights = list(self._encoder.state_dict().values())
+        else:
+            raise TypeError(f"Expected an Embedding or an encoder, not a {type(embedding).__name__}.")
+        digest = hashlib.sha256(repr(embedding).encode())
+        for weight in weights:
+            digest.update(weight.detach().double().contiguous().numpy().tobytes())
+        self._source = f"{type(embedding).__name__} {digest.hexdigest()[:16]}"
+
+    def forward(self, data: Data) -> Data:
+        if self._encoder is not None:
+            features = self._vectors(self._encode(self._encoder, copy.copy(data).cpu()))
+        elif "n_id" in data:
+            features = self._features[as_nodes(data.n_id, len(self._features), "n_id")]
+        elif data.num_nodes == len(self._features):
+            features = self._features.clone()
+        else:
+            raise ValueError(
+                f"The embedding has {len(self._features)} nodes, and this graph {data.num_nodes}. "
+                "For several graphs, pass one encoder that was pretrained on them."
+            )
+        return attach(data, features.to(device_of(data)), self.attr_name)
+
+    @staticmethod
+    @torch.no_grad()
+    def _encode(encoder: nn.Module, data: Data) -> GaussianMixture:
+        if not isinstance(encoder, LandmarkEncoder | LandmarkSetEncoder):
+            return encoder(data)  # type: ignore[no-any-return]
+        if "landmark_dist" not in data:
+            raise ValueError("The encoder reads 'landmark_dist': apply AddLandmarkDistances first.")
+        many = isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch)
+        return encoder(data.landmark_dist, *[data.batch] * many)  # type: ignore[no-any-return]
+
+    def _vectors(self, points: GaussianMixture) -> torch.Tensor:
+        if not isinstance(points, GaussianMixture):
+            raise TypeError("The points are not mixtures. Vectors can be attached as they are.")
+        return quantile_features(points, self.num_quantiles)
+
+    def __repr__(self) -> str:
+        settings = f"attr_name={self.attr_name!r}, num_quantiles={self.num_quantiles}"
+        return f"{type(self).__name__}({self._source}, {settings})"

@@ -1,0 +1,123 @@
+"""What every reader ends in: records of edges, made into a simple PyG graph."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from pyg_gmembed._kernels.graph import compress
+from pyg_gmembed.io._source import Options, Source
+
+LENGTH_WORDS = ("length", "distance", "cost", "dist", "len")
+
+
+class Graph(NamedTuple):
+    """A graph and its nodes' names. They stay off ``data``, where they would break PyG's loaders."""
+
+    data: Data
+    names: list[str]
+
+
+class Column(NamedTuple):
+    """A number for each edge: NaN where the file has none."""
+
+    label: str
+    values: np.ndarray
+    is_length: bool
+    lines: np.ndarray | None = None
+
+
+@dataclass
+class Records:
+    """Edges as a file lists them."""
+
+    names: list[str]
+    tails: np.ndarray
+    heads: np.ndarray
+    columns: list[Column]
+    directed: bool = False
+
+
+def is_length_label(label: str) -> bool:
+    """Whether a heading such as 'Length', 'edge_length' or 'Distance (km)' names lengths."""
+    return any(word in LENGTH_WORDS for word in re.findall("[a-z]+", label.lower()))
+
+
+def third_column(
+    source: Source, options: Options, values: np.ndarray, lines: np.ndarray, is_length: bool = False
+) -> list[Column]:
+    """The one number that a format gives each edge, after its two ends."""
+    if options.length is not None:
+        if str(options.length).lower() not in ("3", "weight", "value", *LENGTH_WORDS):
+            source.fail(f"there is no column {options.length!r}; the edges' values are --length 3")
+        if np.isnan(values).all():
+            source.fail("the edges have no values to take as lengths")
+        is_length = True
+    return [] if np.isnan(values).all() else [Column("3", values, is_length, lines)]
+
+
+def build(source: Source, records: Records, options: Options) -> Graph:
+    tails, heads = (np.ascontiguousarray(a, np.int32) for a in (records.tails, records.heads))
+    count = len(records.names)
+
+    def simple(values: np.ndarray, both_ways: bool = not records.directed) -> tuple[np.ndarray, ...]:
+        return compress(tails, heads, values, count, both_ways)
+
+    length, weight = _choose_columns(source, records, options)
+    first = np.empty(0) if weight is None else np.arange(len(tails), dtype=np.float64)
+    offsets, ends, kept = simple(first if length is None else length)
+    index = np.empty((2, len(ends)), np.int64)
+    index[0], index[1] = np.arange(count, dtype=np.int32).repeat(np.diff(offsets).astype(int)), ends
+    data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
+    if length is not None:
+        data.edge_length = torch.from_numpy(kept)
+    if weight is not None:
+        record = (kept if length is None else simple(first)[2]).astype(np.int64)
+        data.edge_weight = torch.from_numpy(weight[record]).float()
+    if records.directed:
+        data.directed = True
+
+    loops = int((tails == heads).sum())
+    edges = len(ends) // (1 if records.directed else 2)
+    if len(tails) - loops > edges:
+        arcs = edges if records.directed else len(simple(np.empty(0), both_ways=False)[1])
+        if repeats := len(tails) - loops - arcs:
+            rule = ", keeping the shortest" if length is not None else ", keeping the first"
+            source.note(f"{repeats} repeated edges are merged{rule}")
+        if edges < arcs < 2 * edges:
+            source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
+    if loops:
+        source.note(f"{loops} self-loops are left out")
+    return Graph(data, records.names)
+
+
+def _choose_columns(
+    source: Source, records: Records, options: Options
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    lengths = [c for c in records.columns if c.is_length and not options.hops]
+    weights = [c for c in records.columns if not c.is_length]
+    if len(lengths) > 1:
+        labels = " and ".join(repr(c.label) for c in lengths)
+        source.fail(f"{labels} could each be the lengths; choose with --length, or use --hops")
+    if lengths:
+        _, values, _, lines = lengths[0]
+        if not (good := (values >= 0) & (values < np.inf)).all():
+            e = int(good.argmin())
+            ends = " to ".join(repr(records.names[side[e]]) for side in (records.tails, records.heads))
+            fault = "no number for a length" if np.isnan(values[e]) else f"length {values[e]:g}"
+            source.fail(
+                f"the edge from {ends} has {fault}; lengths must be finite and not negative, "
+                "and --hops ignores them",
+                None if lines is None else int(lines[e]),
+            )
+    elif weights and not options.hops:
+        label = shlex.quote(weights[0].label)
+        source.note(
+            f"column {label} becomes edge_weight and distances count hops; if it holds lengths, "
+            f"use --length {label}"
+        )
+    return lengths[0].values if lengths else None, weights[0].values if weights else None

@@ -1,0 +1,74 @@
+"""Newick trees. The parser keeps its own stack, so a tree may be as deep as it is large."""
+
+import re
+from collections import Counter
+from typing import NoReturn
+
+import numpy as np
+
+from pyg_gmembed.io._graph import Records, third_column
+from pyg_gmembed.io._rows import is_number
+from pyg_gmembed.io._source import Options, Source
+
+_TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;\[\]\n]*)|(\S))")
+
+
+def read_newick(source: Source, options: Options) -> Records:
+    text = source.data.decode().rstrip()
+    parent, label, length, offset = [-1], [""], [np.nan], [0]
+    node, in_length, has_children = 0, False, set()
+
+    def fail(cause: str, at: int) -> NoReturn:
+        source.fail(cause, text.count("\n", 0, at) + 1)
+
+    for token in _TOKEN.finditer(text):
+        quoted, word, mark = token.groups()
+        is_bare = not (label[node] or in_length) and np.isnan(length[node])
+        if (mark == "(" and is_bare and node not in has_children) or (mark == "," and node):
+            above = node if mark == "(" else parent[node]
+            has_children.add(above)
+            node, in_length = len(parent), False
+            for values, first in ((parent, above), (label, ""), (length, np.nan), (offset, token.end())):
+                values.append(first)  # type: ignore[attr-defined]
+        elif mark == ")" and node:
+            node, in_length = parent[node], False
+        elif mark == ":" and np.isnan(length[node]):
+            in_length = True
+        elif mark == ";" and not node:
+            if re.sub(r"\[[^\]]*\]", "", text[token.end() :]).strip():
+                source.note("there are several trees, and only the first is read")
+            break
+        elif word and in_length:
+            try:
+                length[node], offset[node], in_length = float(word), token.end(), False
+            except ValueError:
+                fail(f"the branch length {word!r} is not a number", token.end())
+        elif (word or quoted is not None) and is_bare:
+            label[node] = word.strip() if word else quoted.replace("''", "'")
+        elif word or mark or quoted:
+            fail(f"{token[0].strip()[:30]!r} is out of place in a Newick tree", token.end())
+    if node:
+        fail("a bracket does not close; the file may be cut off", len(text))
+
+    newlines = np.array([found.start() for found in re.finditer("\n", text)])
+    lines = np.searchsorted(newlines, offset[1:]) + 1
+    columns = third_column(source, options, np.array(length[1:]), lines, is_length=True)
+    names = _names(source, label, has_children)
+    return Records(names, np.array(parent[1:]), np.arange(1, len(parent)), columns)
+
+
+def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:
+    """Inner labels are often support values, so only a distinct word names an inner node."""
+    leaves = Counter(name for k, name in enumerate(label) if name and k not in inner)
+    if leaves and (most := leaves.most_common(1)[0])[1] > 1:
+        source.fail(f"{most[1]} leaves are called {most[0]!r}")
+    uses, prefix = Counter(label), "node"
+    while any(name.startswith(prefix) for name in uses):
+        prefix = "_" + prefix
+    named = [
+        bool(name) and (k not in inner or (uses[name] == 1 and not is_number(name)))
+        for k, name in enumerate(label)
+    ]
+    if lost := sum(bool(name) and not kept for name, kept in zip(label, named, strict=True)):
+        source.note(f"{lost} inner labels are numbers or repeat, so those nodes are called {prefix}K")
+    return [name if named[k] else f"{prefix}{k}" for k, name in enumerate(label)]

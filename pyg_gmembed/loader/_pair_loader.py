@@ -1,0 +1,100 @@
+"""A loader of node pairs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
+from torch_geometric.data import Data
+
+from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.distances._distances import as_mask
+from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._pairs import PairSampler, check_near, compact
+from pyg_gmembed.spaces._space import check_sizes
+
+
+class DistancePairLoader(DataLoader[Data]):
+    """Batches of node pairs with their exact distances, for an encoder that takes nodes one by one.
+
+    A batch is a `Data` with the pairs' nodes (``n_id`` and their rows of every node attribute),
+    ``pair_index`` into those, and ``pair_dist``, which is positive and finite. Its pairs share few
+    nodes, so that it is cheap to encode. Each epoch has new batches, and they do not depend on the
+    number of threads or workers.
+
+    Args:
+        data: The graph.
+        batch_size: The number of pairs in a batch.
+        num_batches: The number of batches in an epoch.
+        near: The share of pairs that are the ends of a short walk. The others are uniform within
+            their components.
+        nodes: A mask or the indices of the nodes to use. By default, all.
+        distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
+        holdout: Leave out the one pair in 64 that a hash with this seed reserves. `fit` does so
+            with its own seed.
+        seed: By default it is drawn from torch's generator.
+        kwargs: More arguments of torch's `DataLoader`, such as ``num_workers``.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        batch_size: int = 4096,
+        *,
+        num_batches: int = 1000,
+        near: float = 0.002,
+        nodes: Tensor | None = None,
+        distances: Distances | None = None,
+        length_attr: str | None = LENGTH_ATTR,
+        holdout: int | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        check_sizes(batch_size=batch_size, num_batches=num_batches)
+        check_near(near)
+        distances = GraphDistances(data, length_attr) if distances is None else distances
+        if distances.num_nodes != data.num_nodes:
+            raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
+        pairs = PairSampler(
+            distances,
+            seed=int(torch.randint(2**62, ())) if seed is None else seed,
+            nodes=None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes"),
+            reserve=-1 if holdout is None else holdout % 2**63,
+        )
+        batches = _Batches(data, pairs, batch_size, near)
+        batches[0]  # searches now, once, and not in every worker
+        kwargs.pop("shuffle", None)  # batches are random anyway
+        super().__init__(batches, batch_size=None, sampler=_Steps(num_batches), **kwargs)
+
+
+class _Steps(Sampler[int]):
+    """Counts on from one epoch to the next, in the main process."""
+
+    def __init__(self, length: int) -> None:
+        self._length, self._epoch = length, 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[int]:
+        first, self._epoch = self._epoch * self._length, self._epoch + 1
+        yield from range(first, first + self._length)
+
+
+class _Batches(Dataset[Data]):
+    def __init__(self, data: Data, pairs: PairSampler, size: int, near: float) -> None:
+        self._pairs, self._size, self._near = pairs, size, near
+        self._attributes = {
+            key: value
+            for key, value in data.items()
+            if isinstance(value, Tensor)
+            and value.shape[:1] == (data.num_nodes,)
+            and not key.startswith(("edge_", "pair_", "adj"))
+        }
+
+    def __getitem__(self, step: int) -> Data:
+        index, dist = self._pairs.gathered(step, self._size, self._near)
+        nodes, index = compact(index)
+        rows = {k: v.index_select(0, nodes.to(v.device)) for k, v in self._attributes.items()}
+        return Data(**{"n_id": nodes, **rows}, pair_index=index, pair_dist=dist, num_nodes=len(nodes))

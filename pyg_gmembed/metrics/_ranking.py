@@ -1,0 +1,51 @@
+"""How well an embedding ranks each node's neighbours."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class NeighborMAP(nn.Module):
+    """Mean average precision, as Gu, Sala, Gunel and Ré (2019) define it.
+
+    For each neighbour of a node, take the smallest ball around the node that holds it, and the
+    share of neighbours in that ball. Average over the neighbours, then over the nodes that have
+    any. Other nodes at the same distance are in the ball, so ties count against the embedding.
+
+    >>> metric = NeighborMAP()
+    >>> metric.update(torch.tensor([[math.inf, 1.0, 1.0]]), torch.tensor([[False, True, False]]))
+    >>> float(metric.compute())
+    0.5
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every node."""
+        self._total, self._count = 0.0, 0
+
+    def update(self, estimate: Tensor, is_neighbor: Tensor) -> None:
+        """Take in ``[S, T]`` estimates from S nodes. A node's own entry must be infinite.
+
+        The columns must include every node that is as close as the farthest neighbour.
+        """
+        if estimate.dim() != 2 or estimate.shape != is_neighbor.shape:
+            raise ValueError(
+                f"Expected two tensors of one shape [S, T], not {list(estimate.shape)} and "
+                f"{list(is_neighbor.shape)}."
+            )
+        rows = estimate.detach().cpu().double().numpy()
+        for row, marked in zip(rows, is_neighbor.bool().cpu().numpy(), strict=True):
+            if len(radii := np.sort(row[marked])):
+                ball = np.sort(row[~(row > radii[-1])])
+                precision = radii.searchsorted(radii, "right") / ball.searchsorted(radii, "right")
+                self._total += math.nan if np.isnan(ball[-1]) else float(precision.mean())
+                self._count += 1
+
+    def compute(self) -> Tensor:
+        """The mean over all nodes since the last reset, or NaN if there were none."""
+        return torch.tensor(self._total, dtype=torch.float64) / self._count

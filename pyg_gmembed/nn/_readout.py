@@ -1,0 +1,30 @@
+"""Learned vector features of mixtures."""
+
+from torch import Tensor, nn
+
+from pyg_gmembed.mixture import GaussianMixture
+
+
+class MixtureReadout(nn.Module):
+    """A vector ``[..., out_channels]`` for each mixture in R^dim: Σ weight · MLP(mean, std).
+
+    It depends on neither the order nor the number of the components.
+    """
+
+    def __init__(self, out_channels: int, hidden_channels: int = 64, dim: int = 1) -> None:
+        super().__init__()
+        self.dim = dim
+        self.hidden = nn.Linear(2 * dim, hidden_channels)
+        self.output = nn.Linear(hidden_channels, out_channels)
+
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        self.hidden.reset_parameters()
+        self.output.reset_parameters()
+
+    def forward(self, p: GaussianMixture) -> Tensor:
+        """The vectors of the mixtures ``p``."""
+        if p.dim != self.dim:
+            raise ValueError(f"The readout takes mixtures of {self.dim} dimensions, not {p.dim}.")
+        hidden = self.hidden(p._atoms(full=False)).relu()
+        return self.output((p._shares.unsqueeze(-1) * hidden).sum(-2))  # type: ignore[no-any-return]
