@@ -114,7 +114,9 @@ def residual(first: Array, second: Array, dim: int, work: Array, out: Array) -> 
 
 
 @step
-def fill_squares(first: Array, second: Array, dim: int, work: Array, gap: Array, out: Array) -> None:
+def fill_squares(
+    first: Array, second: Array, dim: int, work: Array, gap: Array, out: Array
+) -> None:
     """The squared W2 between each atom of ``first`` and each of ``second``, row by row."""
     for i in range(len(first)):
         for j in range(len(second)):

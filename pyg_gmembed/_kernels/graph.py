@@ -107,7 +107,7 @@ def renumber(
 
 @kernel
 def random_walks(offsets: Array, heads: Array, sources: Array, steps: Array, rng: Any) -> Array:
-    """Where a walk of ``steps[s, t]`` steps from ``sources[s]`` ends. It turns back only if forced."""
+    """Where a walk of ``steps[s, t]`` steps from ``sources[s]`` ends, turning back if it must."""
     ends = np.empty(steps.shape, np.uint32)
     for s in range(len(sources)):
         for t in range(steps.shape[1]):

@@ -70,7 +70,9 @@ def _llvm(name: str) -> Callable[..., Any]:
     def call(builder: Any, *operands: Any) -> Any:
         signature = ir.FunctionType(operands[0].type, [x.type for x in operands])
         symbol = f"llvm.{name}.v{WIDTH}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, symbol), operands)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, symbol), operands
+        )
 
     return call
 

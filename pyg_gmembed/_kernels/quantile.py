@@ -54,5 +54,7 @@ def quantiles(weight: Array, mean: Array, std: Array, level: Array, threads: int
     """The quantile at ``level[k]`` of mixture k, whose deviations are positive."""
     out = np.empty(len(level))
     parts = max(1, min(threads, len(level) // 1000))
-    run_parts(lambda t: _quantiles(weight, mean, std, level, out, *share(len(out), t, parts)), parts)
+    run_parts(
+        lambda t: _quantiles(weight, mean, std, level, out, *share(len(out), t, parts)), parts
+    )
     return out

@@ -14,7 +14,14 @@ def _below(counter: int, limit: int) -> int:
 
 @kernel
 def draw_near(
-    first: Array, second: Array, known: Array, run: int, seed: int, index: Array, dist: Array, count: int
+    first: Array,
+    second: Array,
+    known: Array,
+    run: int,
+    seed: int,
+    index: Array,
+    dist: Array,
+    count: int,
 ) -> None:
     """Fill the first ``count`` pairs from a list, in runs of neighbouring entries."""
     for k in range(count):

@@ -135,7 +135,7 @@ def solve(
 
     ``cost`` is flat, row by row. Each side's masses are positive and add up to `TOTAL_MASS`, and
     ``noise`` is their relative rounding. The plan is left in ``basis``, which is four arrays: each
-    cell's row, column, flow and cut. The potentials are left in ``dual``, and ``capped`` is scratch.
+    cell's row, column, flow and cut. The potentials are left in ``dual``. ``capped`` is scratch.
     The result is NaN if a cost is not finite or the pivots do not end.
 
     Potentials are only as fine as the largest cost allows. Where the optimum is far below it, the
@@ -180,4 +180,6 @@ def solve(
         too_coarse = may_lower & (value > 0.0) & (2 * accuracy * value < slack * ceiling)
         if not any_lane(uses_cap | too_coarse):
             return where(sound, value, math.nan)
-        ceiling = where(uses_cap, ceiling * 1e3, where(too_coarse, accuracy * value / slack, ceiling))
+        ceiling = where(
+            uses_cap, ceiling * 1e3, where(too_coarse, accuracy * value / slack, ceiling)
+        )

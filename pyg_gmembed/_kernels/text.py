@@ -84,7 +84,9 @@ def split_rows(
                 break
             else:
                 whole_rest = column == 2 and byte == _OPEN  # networkx's column of attributes
-                while byte > _SPACE or (byte != _NEWLINE and (whole_rest or not _is_padding(byte, 0))):
+                while byte > _SPACE or (
+                    byte != _NEWLINE and (whole_rest or not _is_padding(byte, 0))
+                ):
                     at += 1
                     byte = _at(text, at)
                 stop = at
@@ -127,11 +129,13 @@ def _same(text: Array, a: Array, b: Array) -> bool:
 
 
 @kernel
-def number_names(text: Array, spans: Array, table: Array, known: Array, count: int, out: Array) -> int:
+def number_names(
+    text: Array, spans: Array, table: Array, known: Array, count: int, out: Array
+) -> int:
     """Give each of ``spans`` ``[R, 2]`` the number of its name, and return how many there now are.
 
-    ``table`` ``[2^k, 2]`` is an open hash table of keys and numbers, and ``known`` the names' spans.
-    Both must have room.
+    ``table`` ``[2^k, 2]`` is an open hash table of keys and numbers, and ``known`` the names'
+    spans. Both must have room.
     """
     mask = np.uint64(len(table) - 1)
     keys = np.empty(len(spans), np.uint64)

@@ -3,7 +3,8 @@
 Arrays are anything with the CUDA array interface, and stay on the device.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numba import cuda
 
 from pyg_gmembed._kernels import bures, pair
+from pyg_gmembed._kernels.jit import Array
 
 _BLOCK = 128
 
@@ -28,39 +30,45 @@ def launching(device: int, stream: int) -> Iterator[Any]:
 
 
 @cuda.jit
-def _prepare_all(
-    weight: Array, atom: Array, mass: Array, sorted_atom: Array, slot: Array, norm: Array
-) -> None:
+def _prepare_all(weight: Array, atom: Array, prepared: Any) -> None:
     u = cuda.grid(1)
-    if u < len(norm):
-        norm[u] = pair.prepare(weight[u], atom[u], mass[u], sorted_atom[u], slot[u])
+    if u < len(weight):
+        pair.prepare(weight, atom, u, atom.shape[1], atom.shape[2], prepared)
 
 
 @cache
 def _forward_kernel(m: int, n: int, width: int, factor_dim: int) -> Any:
     """Scratch lives in each thread's local memory, so its sizes are compiled in."""
     cells, nodes, side = m * n, m + n, max(factor_dim, 1)
-    rows, columns, floats = (0,) * m, (0,) * n, (0,) * width
-    factor = (0,) * factor_dim if factor_dim else None
 
     @cuda.jit
-    def run(p: Any, q: Any, index: Array, settings: Any, out: Any) -> None:
+    def run(p: Any, q: Any, atoms: Any, index: Array, settings: Any, out: Any) -> None:
         k = cuda.grid(1)
         if k >= index.shape[1]:
             return
-        scratch = (
-            cuda.local.array(cells, np.float64),
-            cuda.local.array(cells, np.float64),
-            cuda.local.array(cells, np.float64),
-            cuda.local.array((4, nodes), np.int64),
-            cuda.local.array(nodes, np.float64),
-            cuda.local.array((3, side, side), np.float64),
-            cuda.local.array(width, np.float64),
-        )
-        value, plan, cell_slope, weight_slope = out
-        slopes, sizes = (plan[k], cell_slope[k], weight_slope[k]), (rows, columns, floats)
         u, v = index[0, k], index[1, k]
-        value[k] = pair.forward(p, q, u, v, sizes, factor, settings, scratch, slopes)
+        square = cuda.local.array(cells, np.float64)
+        if factor_dim:
+            work = cuda.local.array((3, side, side), np.float64)
+            gap = cuda.local.array(width, np.float64)
+            bures.fill_squares(atoms[0][u], atoms[1][v], side, work, gap, square)
+        else:
+            pair.fill_squares(p[1], q[1], u, v, m, n, width, square)
+        basis = (
+            cuda.local.array(nodes, np.int64),
+            cuda.local.array(nodes, np.int64),
+            cuda.local.array(nodes, np.int64),
+            cuda.local.array(nodes, np.int64),
+        )
+        scratch = (
+            square,
+            cuda.local.array(cells, np.float64),
+            cuda.local.array(cells, np.float64),
+            cuda.local.array(nodes, np.int64),
+            basis,
+            cuda.local.array(nodes, np.float64),
+        )
+        pair.forward(p, q, k, u, v, m, n, settings, scratch, out)
 
     return run
 
@@ -110,11 +118,18 @@ def _wrapped(argument: Any) -> Any:
     return argument
 
 
-def _prepare(weight: Array, atom: Array, stream: Any) -> tuple[Array, ...]:
-    layout = [(weight.shape, np.int64), (atom.shape, np.float64), (weight.shape, np.uint8)]
-    layout.append((weight.shape[:1], np.float64))
-    prepared = tuple(cuda.device_array(tuple(s), dtype, stream=stream) for s, dtype in layout)
-    _launch(_prepare_all, len(weight), stream, weight, atom, *prepared)
+def _flat(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(array.reshape(math.prod(array.shape)) for array in arrays)
+
+
+def _prepare(weight: Array, atom: Array, empty: Any, stream: Any) -> tuple[Array, ...]:
+    prepared = (
+        empty(weight.shape, "int64"),
+        empty(atom.shape, "float64"),
+        empty(weight.shape, "uint8"),
+        empty(weight.shape[:1], "float64"),
+    )
+    _launch(_prepare_all, len(weight), stream, weight, atom, prepared)
     return prepared
 
 
@@ -125,13 +140,15 @@ def forward(
     factor_dim: int,
     settings: tuple[float, bool, float, float],
     out: tuple[Array, ...],
+    empty: Callable[[Any, str], Array],
     stream: Any,
 ) -> None:
-    """Do what `transport.forward` does, on ``stream``."""
+    """Do what `transport.forward` does, on ``stream``, in memory that ``empty`` allocates."""
     (_, m, width), n = p[1].shape, q[1].shape[1]
-    first, second = _prepare(*p, stream), _prepare(*q, stream)
+    first, second = _prepare(*p, empty, stream), _prepare(*q, empty, stream)
+    tables = (_flat(first), _flat(second), (first[1], second[1]))
     kernel = _forward_kernel(m, n, width, factor_dim)
-    _launch(kernel, index.shape[1], stream, first, second, index, settings, out)
+    _launch(kernel, index.shape[1], stream, *tables, index, settings, _flat(out))
 
 
 def backward(

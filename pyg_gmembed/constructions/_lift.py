@@ -11,7 +11,7 @@ from pyg_gmembed.spaces._space import check_sizes
 
 
 class IsometricLift(nn.Module):
-    """Map the ball of ``radius`` in R^dim to mixtures, so that MW2 and W2 are the Euclidean distance.
+    """Map the ball of ``radius`` in R^dim to mixtures whose MW2 and W2 are Euclidean distance.
 
     A point x becomes ``dim`` equal point masses at √dim·(x + b). The shift b puts the coordinates
     of every point of the ball in rising order, so the best plan matches like with like. Outside
@@ -33,4 +33,6 @@ class IsometricLift(nn.Module):
     def forward(self, x: Tensor) -> GaussianMixture:
         """A mixture for each row of ``x`` ``[..., dim]``."""
         mean = self.linear(x.double())
-        return GaussianMixture(torch.full_like(mean, 1 / mean.size(-1)), mean, torch.zeros_like(mean))
+        return GaussianMixture(
+            torch.full_like(mean, 1 / mean.size(-1)), mean, torch.zeros_like(mean)
+        )

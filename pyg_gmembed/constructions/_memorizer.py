@@ -13,7 +13,7 @@ _LOG_OF_ZERO = -50.0  # a weight of e^−50 is below every rounding, and keeps t
 
 
 class Memorizer(nn.Module):
-    """Map n distinct rows of ``inputs`` ``[n, L]`` to the n ``targets``, as Lemmas 17 and 20 promise.
+    """Map n distinct rows of ``inputs`` ``[n, L]`` to the n ``targets`` (Lemmas 17 and 20).
 
     The rows are projected on a line that keeps them apart. Two ReLU layers then raise a plateau of
     height 1 around each row, and a linear layer reads off that row's logits, means and spreads.
@@ -32,7 +32,9 @@ class Memorizer(nn.Module):
         directions = torch.randn(_DIRECTIONS, inputs.size(1), generator=generator).double()
         gaps = (directions @ inputs.T).sort(-1).values.diff(dim=-1).amin(-1)
         if not gaps.max() > 1e-12 * inputs.abs().max():
-            raise ValueError("Two inputs are equal or not finite, so no network can tell them apart.")
+            raise ValueError(
+                "Two inputs are equal or not finite, so no network can tell them apart."
+            )
         direction = directions[gaps.argmax()] * 2 / gaps.max()
         place, n = inputs @ direction, len(inputs)
 

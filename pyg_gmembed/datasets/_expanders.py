@@ -4,10 +4,15 @@ import math
 from itertools import product
 
 import networkx as nx
-import torch
 
 from pyg_gmembed.datasets._generated import (
-    GeneratedGraph, Transform, at_least, check_fits, check_odd_prime, explore, from_networkx
+    GeneratedGraph,
+    Transform,
+    at_least,
+    check_fits,
+    check_odd_prime,
+    explore,
+    from_networkx,
 )
 
 Matrix = tuple[int, int, int, int]
@@ -29,7 +34,9 @@ class LPSGraph(GeneratedGraph):
     ) -> None:
         check_odd_prime(p=p, q=q)
         if p == q or p % 4 != 1 or q % 4 != 1 or q * q <= 4 * p:
-            raise ValueError(f"p and q must differ, be 1 mod 4 and have q > 2√p, unlike {p} and {q}.")
+            raise ValueError(
+                f"p and q must differ, be 1 mod 4 and have q > 2√p, unlike {p} and {q}."
+            )
         nodes = q * (q * q - 1) // (2 if pow(p, q // 2, q) == 1 else 1)
         check_fits(nodes, nodes * (p + 1) // 2)
         generators = _generators(p, q)
@@ -68,7 +75,9 @@ class RandomRegularGraph(GeneratedGraph):
             raise ValueError(f"No graph has {num_nodes} nodes that all have degree {degree}.")
         check_fits(num_nodes, num_nodes * degree // 2)
         data = from_networkx(nx.random_regular_graph(degree, num_nodes, seed))
-        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, degree=degree, seed=seed)
+        super().__init__(
+            data, transform, pre_transform, num_nodes=num_nodes, degree=degree, seed=seed
+        )
 
 
 def _generators(p: int, q: int) -> list[Matrix]:

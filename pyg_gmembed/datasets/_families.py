@@ -4,7 +4,11 @@ import networkx as nx
 import torch
 
 from pyg_gmembed.datasets._generated import (
-    GeneratedGraph, Transform, at_least, check_fits, check_odd_prime, explore, from_networkx
+    GeneratedGraph,
+    Transform,
+    at_least,
+    check_fits,
+    from_networkx,
 )
 
 
@@ -50,7 +54,9 @@ class RandomTree(GeneratedGraph):
             edge = data.edge_index.sort(0).values.unique(dim=1, return_inverse=True)[1]
             draws = torch.rand(num_nodes, generator=torch.Generator().manual_seed(seed))
             data.edge_length = low + (high - low) * draws[edge]
-        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, lengths=lengths, seed=seed)
+        super().__init__(
+            data, transform, pre_transform, num_nodes=num_nodes, lengths=lengths, seed=seed
+        )
 
 
 class FriendshipGraph(GeneratedGraph):
@@ -131,4 +137,6 @@ class RandomGraph(GeneratedGraph):
             raise ValueError(f"{num_nodes} nodes allow {most} edges, not {num_edges}.")
         check_fits(num_nodes, num_edges)
         data = from_networkx(nx.gnm_random_graph(num_nodes, num_edges, seed))
-        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, num_edges=num_edges, seed=seed)
+        super().__init__(
+            data, transform, pre_transform, num_nodes=num_nodes, num_edges=num_edges, seed=seed
+        )

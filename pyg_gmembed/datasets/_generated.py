@@ -36,7 +36,9 @@ class GeneratedGraph(InMemoryDataset):
 def at_least(minimum: int, **sizes: int) -> None:
     for name, size in sizes.items():
         if not hasattr(size, "__index__") or size < minimum:
-            raise ValueError(f"'{name}' must be a whole number of at least {minimum}, not {size!r}.")
+            raise ValueError(
+                f"'{name}' must be a whole number of at least {minimum}, not {size!r}."
+            )
 
 
 def check_fits(num_nodes: int, num_edges: int) -> None:

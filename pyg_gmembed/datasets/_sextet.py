@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
 
 from torch_geometric.data import Data
 
-from pyg_gmembed.datasets._generated import GeneratedGraph, Transform, check_fits, check_odd_prime, explore
+from pyg_gmembed.datasets._generated import (
+    GeneratedGraph,
+    Transform,
+    check_fits,
+    check_odd_prime,
+    explore,
+)
 
 Point = tuple[int, int]  # homogeneous coordinates on the projective line
 Map = tuple[int, int, int, int]  # t ↦ (at + b) / (ct + d)

@@ -4,7 +4,13 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pyg_gmembed.datasets._generated import GeneratedGraph, Transform, at_least, check_fits, simple_graph
+from pyg_gmembed.datasets._generated import (
+    GeneratedGraph,
+    Transform,
+    at_least,
+    check_fits,
+    simple_graph,
+)
 from pyg_gmembed.distances import SphereDistances
 
 
@@ -44,7 +50,16 @@ class SphereGraph(GeneratedGraph):
         data = simple_graph(torch.stack([own, nearest.flatten()]), num_nodes)
         chord = (points[data.edge_index[0]] - points[data.edge_index[1]]).norm(dim=-1)
         data.pos, data.edge_length = points, 2 * (chord / 2).clamp(max=1).asin()
-        super().__init__(data, transform, pre_transform, num_nodes=num_nodes, dim=dim, num_neighbors=num_neighbors, num_landmarks=num_landmarks, seed=seed)
+        super().__init__(
+            data,
+            transform,
+            pre_transform,
+            num_nodes=num_nodes,
+            dim=dim,
+            num_neighbors=num_neighbors,
+            num_landmarks=num_landmarks,
+            seed=seed,
+        )
 
 
 def _repelled(points: Tensor, steps: int = 400) -> Tensor:

@@ -22,7 +22,8 @@ def describe_distances(distances: Distances, num_landmarks: int, seed: int) -> d
     sizes, strategy = component.bincount(), suited_strategy(distances)
     table = choose_landmarks(distances, num_landmarks, strategy, seed).table
     rows = np.column_stack([component.numpy().astype(np.int32).view(np.float32), table.numpy()])
-    twins = np.unique(np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 4}"), return_counts=True)[1]
+    whole_rows = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 4}")
+    twins = np.unique(whole_rows, return_counts=True)[1]
 
     diameter, shortest, is_exact = _extent(distances)
     largest = (component == sizes.argmax()).nonzero().view(-1)

@@ -32,7 +32,10 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
 
 def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
     """A checked mask, from a mask or from node indices."""
-    if isinstance(nodes, Tensor | np.ndarray) and (mask := torch.as_tensor(nodes)).dtype == torch.bool:
+    if (
+        isinstance(nodes, Tensor | np.ndarray)
+        and (mask := torch.as_tensor(nodes)).dtype == torch.bool
+    ):
         if mask.shape != (num_nodes,):
             raise ValueError(f"The mask '{name}' has shape {list(mask.shape)}, not [{num_nodes}].")
         return mask.cpu()

@@ -33,7 +33,9 @@ def read_edges(data: Any, length_attr: str | None) -> Edges:
         index, lengths = transposed.flip(0), values if length_attr == "adj_t" else lengths
     if lengths is None and length_attr not in (None, LENGTH_ATTR):
         known = ", ".join(sorted(data.keys()))
-        raise ValueError(f"The graph has no attribute '{length_attr}' for lengths. It has: {known}.")
+        raise ValueError(
+            f"The graph has no attribute '{length_attr}' for lengths. It has: {known}."
+        )
     if num_nodes > _MAX_NODES:
         raise ValueError(f"A graph may have at most {_MAX_NODES} nodes, not {num_nodes}.")
 

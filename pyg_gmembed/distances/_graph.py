@@ -144,7 +144,9 @@ class GraphDistances(Distances):
         def work(part: int) -> None:
             rows = slice(*share(len(sources), part, parts))
             own = targets if len(targets) == 1 else targets[rows]
-            search.search_rows(*self._rows, sources[rows], own, budget, self._new_state(), out[rows])
+            search.search_rows(
+                *self._rows, sources[rows], own, budget, self._new_state(), out[rows]
+            )
 
         run_parts(work, parts)
         return out
@@ -182,5 +184,6 @@ class _Shared:
 
     def __getitem__(self, k: int) -> np.ndarray:
         return self._tensors[k].numpy().view(self._dtypes[k])
+
 
 KNOB = {"walk": 0.4}

@@ -18,7 +18,9 @@ _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among
 
 class Landmarks(NamedTuple):
     nodes: Tensor  # [C, L]: each component's landmarks, padded with −1
-    table: Tensor  # [N, L] float32, perhaps a transposed view: −1 where there is no landmark or path
+    table: (
+        Tensor  # [N, L] float32, perhaps a transposed view: −1 where there is no landmark or path
+    )
 
 
 class Groups(NamedTuple):

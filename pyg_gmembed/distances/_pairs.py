@@ -97,13 +97,17 @@ class PairSampler:
     def rng(self, stream: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.rank, stream, number])
 
-    def _draw(self, rng: np.random.Generator, block: _Block, size: int, near: float, side: int) -> Pairs:
+    def _draw(
+        self, rng: np.random.Generator, block: _Block, size: int, near: float, side: int
+    ) -> Pairs:
         ends, dist = np.empty((2, size), np.int64), np.empty(size, np.float32)
         seeds, done = rng.integers(2**62, size=2).tolist(), 0
         if near and len((near_list := self._get_near_list())[0]):
             done = int(near * size + rng.random())
             sampling.draw_near(*near_list, 8 if side else 1, seeds[0], ends, dist, done)
-        done = sampling.draw_far(*block, self._members, self.reserve, side, seeds[1], ends, dist, done)
+        done = sampling.draw_far(
+            *block, self._members, self.reserve, side, seeds[1], ends, dist, done
+        )
         if done == 0:
             raise ValueError("Every distance is 0, so there is nothing to learn.")
         return Pairs(torch.from_numpy(ends[:, :done]), torch.from_numpy(dist[:done]))

@@ -46,7 +46,9 @@ def read(path: str | PathLike[str], kind: str, version: int) -> tuple[Any, dict[
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != f"pyg_gmembed {kind}":
-                raise ValueError(f"{path} is not a pyg_gmembed {kind}, but another safetensors file.")
+                raise ValueError(
+                    f"{path} is not a pyg_gmembed {kind}, but another safetensors file."
+                )
             if (found := metadata.get("version")) not in map(str, range(1, version + 1)):
                 raise ValueError(
                     f"{path} has format version {found}, and this release reads up to {version}. "

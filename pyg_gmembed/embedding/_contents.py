@@ -65,7 +65,9 @@ class Contents:
 
     def require_table(self) -> Tensor:
         if self.table is None:
-            raise ValueError("This needs the landmark table, which was left out: save with bounds=True.")
+            raise ValueError(
+                "This needs the landmark table, which was left out: save with bounds=True."
+            )
         return self.table
 
     def check_graph(self, distances: Distances) -> None:
@@ -86,7 +88,9 @@ def fingerprint(distances: Distances, landmarks: Tensor) -> str:
     if own := distances._fingerprint():
         return own
     rows = distances.between(landmarks[landmarks >= 0][:4]).double().nan_to_num(posinf=-1)
-    return " ".join(f"{value:.3e}" for value in (rows * torch.arange(rows.size(1)).cos().abs()).sum(1))
+    return " ".join(
+        f"{value:.3e}" for value in (rows * torch.arange(rows.size(1)).cos().abs()).sum(1)
+    )
 
 
 def compact_table(table: Tensor, distances: Distances) -> Tensor:

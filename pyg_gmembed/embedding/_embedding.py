@@ -140,11 +140,15 @@ class Embedding:
                 f"Expected finite distances of shape [M, {self.landmarks.size(1)}], with −1 for "
                 f"no path, not of shape {list(rows.shape)}."
             )
-        owner = torch.as_tensor(self.component.bincount().argmax() if component is None else component)
+        owner = torch.as_tensor(
+            self.component.bincount().argmax() if component is None else component
+        )
         if ((owner < 0) | (owner >= len(self.landmarks))).any():
             raise IndexError(f"'component' must be from 0 to {len(self.landmarks) - 1}.")
         with torch.no_grad():
-            return self.space.project(_new_nodes.place(self._contents, rows, owner.expand(len(rows))))
+            return self.space.project(
+                _new_nodes.place(self._contents, rows, owner.expand(len(rows)))
+            )
 
     def extend(self, graph: Any) -> Embedding:
         """A new embedding of a graph that has grown, in that graph's order, without training.
@@ -153,7 +157,9 @@ class Embedding:
         `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
         which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
         """
-        contents, moved = _new_nodes.extend(self._contents, as_distances(graph, self._contents.length_attr))
+        contents, moved = _new_nodes.extend(
+            self._contents, as_distances(graph, self._contents.length_attr)
+        )
         if moved:
             warnings.warn(
                 f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
@@ -220,12 +226,15 @@ class Embedding:
     def _unknown(self, name: str) -> str:
         key, names = name.casefold().strip(), self.names
         if len(names) > _MAX_SUGGESTED_FROM:
-            names = [other for other in names if other[:2].casefold() == key[:2]][:_MAX_SUGGESTED_FROM]
+            names = [other for other in names if other[:2].casefold() == key[:2]][
+                :_MAX_SUGGESTED_FROM
+            ]
         folded = {other.casefold(): other for other in names}
         close = difflib.get_close_matches(key, folded, n=3, cutoff=0.5)
         if not close:
             return f"There is no node {name!r}. Names look like {self.names[0]!r}."
-        return f"There is no node {name!r}. Did you mean {' or '.join(repr(folded[c]) for c in close)}?"
+        guesses = " or ".join(repr(folded[c]) for c in close)
+        return f"There is no node {name!r}. Did you mean {guesses}?"
 
 
 def load(

@@ -99,14 +99,23 @@ class _Breakdown:
 
     def by_distance(self) -> list[dict[str, float]]:
         return [
-            {"from": 2.0**k, "below": 2.0 ** (k + 1), "pairs": int(size), "mean_distortion": total / size}
+            {
+                "from": 2.0**k,
+                "below": 2.0 ** (k + 1),
+                "pairs": int(size),
+                "mean_distortion": total / size,
+            }
             for k, (total, size) in enumerate(self._by_octave.T.tolist(), -_OCTAVES)
             if size
         ]
 
 
 def evaluate(
-    contents: Contents, distances: Distances, index: PointIndex | None, held_out: bool, nodes: Tensor | None
+    contents: Contents,
+    distances: Distances,
+    index: PointIndex | None,
+    held_out: bool,
+    nodes: Tensor | None,
 ) -> dict[str, Any]:
     held_out = held_out and contents.reserve >= 0
     alpha = float(contents.decoder.alpha.detach())
@@ -124,7 +133,9 @@ def evaluate(
         breakdown.update(ends, estimate, true)
         if contents.table is not None:
             lower, upper = contents.bounds(ends)
-            for metric, guess in zip(rivals.values(), (estimate.clamp(lower, upper), lower, upper), strict=True):
+            for metric, guess in zip(
+                rivals.values(), (estimate.clamp(lower, upper), lower, upper), strict=True
+            ):
                 metric.update(guess, true)
     if breakdown.count == 0:
         if held_out:
@@ -137,7 +148,7 @@ def evaluate(
         "pairs": "held out" if held_out else "sampled" if is_sample else "all",
         "num_pairs": breakdown.count,
         "confidence_interval": breakdown.interval() if is_sample else None,
-        **_edge_scores(contents, distances, index, nodes),
+        **edge_scores(contents, distances, index, nodes),
     }
     for name, metric in rivals.items():
         report[f"{name}_distortion"] = None if contents.table is None else float(metric.compute())
@@ -149,7 +160,9 @@ def evaluate(
         "best": min(scores, key=lambda name: scores[name]),
         "alpha": alpha,
         "point_bytes_per_node": point_bytes,
-        "bytes_per_node": point_bytes + 4 + (0 if contents.table is None else contents.table[0].nbytes),
+        "bytes_per_node": point_bytes
+        + 4
+        + (0 if contents.table is None else contents.table[0].nbytes),
         "by_distance": breakdown.by_distance(),
         "distortion_curve": [
             {"distortion": d, "share": share}
@@ -158,7 +171,7 @@ def evaluate(
     }
 
 
-def _edge_scores(
+def edge_scores(
     contents: Contents, distances: Distances, index: PointIndex | None, nodes: Tensor | None
 ) -> dict[str, float | None]:
     """The error on edges and the neighbours' mAP. Training saw most edges."""
@@ -170,7 +183,10 @@ def _edge_scores(
     sample = edges[:, rng.choice(edges.size(1), min(edges.size(1), _SAMPLED_EDGES), replace=False)]
     error = MeanDistortion()
     error.update(contents.estimate(sample), distances.paired(sample).float())
-    return {"edge_distortion": float(error.compute()), "map": index and _map(index, edges, distances.num_nodes)}
+    return {
+        "edge_distortion": float(error.compute()),
+        "map": index and _map(index, edges, distances.num_nodes),
+    }
 
 
 def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
@@ -184,5 +200,7 @@ def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
     radius = torch.stack([gaps.max() for gaps in index.gaps(edges).split(degrees)])
     metric, balls = NeighborMAP(), index.within(torch.from_numpy(anchors), radius)
     for neighbours, (others, gaps) in zip(edges[1].split(degrees), balls, strict=True):
-        metric.update(gaps[None], torch.from_numpy(np.isin(others.numpy(), neighbours.numpy()))[None])
+        metric.update(
+            gaps[None], torch.from_numpy(np.isin(others.numpy(), neighbours.numpy()))[None]
+        )
     return float(metric.compute())

@@ -73,12 +73,19 @@ def load_contents(
             names=_names(tensors),
         )
     except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
-        raise ValueError(f"{path} does not hold a whole embedding of this kind ({error!r}).") from None
+        raise ValueError(
+            f"{path} does not hold a whole embedding of this kind ({error!r})."
+        ) from None
 
 
 def _check_shapes(tensors: dict[str, Tensor]) -> None:
     count, (components, width) = len(tensors["raw"]), tensors["landmarks"].shape
-    shapes = {"component": (count,), "refined": (count,), "table": (count, width), "name_lengths": (count,)}
+    shapes = {
+        "component": (count,),
+        "refined": (count,),
+        "table": (count, width),
+        "name_lengths": (count,),
+    }
     for name, shape in shapes.items():
         if name in tensors and tensors[name].shape != shape:
             raise TypeError(f"'{name}' has the wrong shape")
@@ -91,7 +98,9 @@ def _load_space(header: dict[str, Any], given: Space | type[Space] | None) -> Sp
     name, config = header["space"], header["space_config"]
     given = _SPACES.get(name) if given is None else given
     if given is None:
-        raise ValueError(f"The embedding lies in a space of your own: use load(path, space={name}).")
+        raise ValueError(
+            f"The embedding lies in a space of your own: use load(path, space={name})."
+        )
     space = given(**config) if isinstance(given, type) else copy.deepcopy(given)
     same_config = _container.plain(space.config()) == config
     if type(space).__name__ != name.removeprefix("pyg_gmembed.") or not same_config:
@@ -111,7 +120,9 @@ def _load_model(
     if given_encoder is not None:
         encoder = copy.deepcopy(given_encoder)
     elif layout["own_class"]:
-        raise ValueError(f"The encoder is your own {layout['own_class']}: use load(path, encoder=...).")
+        raise ValueError(
+            f"The encoder is your own {layout['own_class']}: use load(path, encoder=...)."
+        )
     else:
         space = _load_space(header, given_space)
         if space.num_floats != tensors["raw"].size(1) or sizes[1] > len(tensors):
@@ -121,7 +132,9 @@ def _load_model(
             encoder = ProbabilisticTransformer(width, space.num_floats // 3, *sizes, shared=False)
     decoder = DistanceDecoder(encoder.space, "learn" if header["learns_alpha"] else 1.0)
     for part, module in (("encoder", encoder), ("decoder", decoder)):
-        state = {k.removeprefix(f"{part}."): v for k, v in tensors.items() if k.startswith(f"{part}.")}
+        state = {
+            k.removeprefix(f"{part}."): v for k, v in tensors.items() if k.startswith(f"{part}.")
+        }
         module.load_state_dict(state, assign=trial)
     return encoder.eval(), decoder.eval()
 

@@ -120,7 +120,9 @@ def fit(
 
         shown = team.rank == 0 and (sys.stderr.isatty() if progress is None else progress)
         interval = 0.2 if sys.stderr.isatty() else 10
-        with tqdm(total=recipe.steps, desc="landmarks", disable=not shown, mininterval=interval) as bar:
+        with tqdm(
+            total=recipe.steps, desc="landmarks", disable=not shown, mininterval=interval
+        ) as bar:
             nodes, table = _landmarks(distances, landmarks, encoder.num_landmarks, seed, allowed)
             table = compact_table(table, distances)
             seen = table if allowed is None else table[allowed]
@@ -185,13 +187,23 @@ def _usable_device(name: str | torch.device) -> torch.device:
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"The device '{name}' cannot be used: {str(error).splitlines()[0]}") from None
+        raise ValueError(
+            f"The device '{name}' cannot be used: {str(error).splitlines()[0]}"
+        ) from None
 
 
 def _new_encoder(
-    space: Space | None, given: LandmarkEncoder | None, count: int | None, landmarks: Any, scale: float
+    space: Space | None,
+    given: LandmarkEncoder | None,
+    count: int | None,
+    landmarks: Any,
+    scale: float,
 ) -> LandmarkEncoder:
-    counts = {count, given and given.num_landmarks, None if isinstance(landmarks, str) else len(landmarks)}
+    counts = {
+        count,
+        given and given.num_landmarks,
+        None if isinstance(landmarks, str) else len(landmarks),
+    }
     if len(counts := counts - {None}) > 1:
         raise ValueError(f"The arguments disagree on the number of landmarks: {sorted(counts)}.")  # type: ignore[type-var]
     if given is not None:
@@ -201,7 +213,9 @@ def _new_encoder(
     if not isinstance(space, Space | None):
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
     space = Mixture(5) if space is None else copy.deepcopy(space)
-    encoder = LandmarkEncoder(counts.pop() if counts else NUM_LANDMARKS, space, KNOB["H"], KNOB["NL"])
+    encoder = LandmarkEncoder(
+        counts.pop() if counts else NUM_LANDMARKS, space, KNOB["H"], KNOB["NL"]
+    )
     for parameter in list(encoder.network.children())[-1].parameters():
         parameter.detach().mul_(scale)
     return encoder
@@ -234,9 +248,13 @@ def _criterion(loss: str | Criterion, alpha: float | str, diameter: float) -> Cr
         return loss
     if loss == "relative":
         return DistortionLoss()
-    criterion = DistortionLoss(loss, alpha=1.0 if isinstance(alpha, str) else alpha, diameter=diameter)
+    criterion = DistortionLoss(
+        loss, alpha=1.0 if isinstance(alpha, str) else alpha, diameter=diameter
+    )
     if isinstance(alpha, str):
-        raise ValueError(f"The {loss} loss needs a fixed exponent: give alpha=1.0 or another number.")
+        raise ValueError(
+            f"The {loss} loss needs a fixed exponent: give alpha=1.0 or another number."
+        )
     return criterion
 
 
@@ -245,7 +263,9 @@ def _train(training: Training, bar: tqdm, checkpoint: Any, identity: dict[str, A
     if checkpoint is not None:
         exists = team.rank == 0 and Path(checkpoint).exists()
         if saved := team.leaders(_container.read(checkpoint, "checkpoint", 1) if exists else None):
-            if differing := [key for key in identity if _container.plain(identity[key]) != saved[0].get(key)]:
+            if differing := [
+                key for key in identity if _container.plain(identity[key]) != saved[0].get(key)
+            ]:
                 raise ValueError(
                     f"{checkpoint} is from a run that differs in {', '.join(differing)}. "
                     "Repeat that run's settings, or name another file."

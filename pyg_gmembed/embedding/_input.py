@@ -22,11 +22,14 @@ from pyg_gmembed.io import Graph
 def as_distances(
     graph: Any, length_attr: str | None, order: Sequence[str] | None = None, warn: bool = False
 ) -> Distances:
-    """The graph's distances, with its names. If it has the names in ``order``, it gets that order."""
+    """The graph's distances and names. If it has the names in ``order``, it gets that order."""
     if isinstance(graph, Distances):
         if getattr(graph, "directed", False):
             raise ValueError("Every space is symmetric: use GraphDistances(data, directed=False).")
-        if isinstance(graph, MatrixDistances) and (place := _places(graph.names, order)) is not None:
+        if (
+            isinstance(graph, MatrixDistances)
+            and (place := _places(graph.names, order)) is not None
+        ):
             return MatrixDistances(graph.between(place.argsort(), place.argsort()), order)
         return graph
 
@@ -42,7 +45,9 @@ def as_distances(
     distances = GraphDistances(data, length_attr)
     distances.names = names
     if warn and (reason := _direction(data, distances)):
-        warnings.warn(f"Direction is ignored, as every space is symmetric, but {reason}.", stacklevel=3)
+        warnings.warn(
+            f"Direction is ignored, as every space is symmetric, but {reason}.", stacklevel=3
+        )
     return distances
 
 
@@ -61,7 +66,8 @@ def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] |
     elif isinstance(graph, Tensor | np.ndarray):
         hint = " Wrap it as MatrixDistances(matrix) or Data(edge_index=...)."
     raise TypeError(
-        f"Expected a Graph, a Data, a networkx graph or a Distances, not a {type(graph).__name__}.{hint}"
+        f"Expected a Graph, a Data, a networkx graph or a Distances, "
+        f"not a {type(graph).__name__}.{hint}"
     )
 
 
@@ -76,7 +82,9 @@ def _from_networkx(graph: Any, length_attr: str | None) -> Graph:
         for u, v, values in edges:
             if length_attr not in values:
                 raise ValueError(f"The edge from {u!r} to {v!r} has no '{length_attr}'.")
-        data[length_attr] = torch.tensor([float(e[2][length_attr]) for e in edges], dtype=torch.float64)
+        data[length_attr] = torch.tensor(
+            [float(e[2][length_attr]) for e in edges], dtype=torch.float64
+        )
     return Graph(data, names)
 
 

@@ -38,22 +38,28 @@ class PointIndex:
 
     @torch.no_grad()
     def gaps(self, ends: Tensor) -> Tensor:
-        """Distances in the space itself. A node is no neighbour of its own, nor of other components."""
+        """Distances in the space itself, but infinite from a node to itself or across components."""
         contents = self._contents
         gap = contents.decoder.space.distance(contents.points, ends)
         apart = contents.component[ends[0]] != contents.component[ends[1]]
         return gap.masked_fill(apart | (ends[0] == ends[1]), torch.inf)
 
     def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each node, candidates in rising order that include all within its radius, and their gaps."""
+        """For each node, sorted candidates that include all within its radius, and their gaps."""
         centres, workers = self._vectors[nodes.numpy()], torch.get_num_threads()
-        radii = np.minimum(radius.double().numpy() * (1 + _MARGIN) + 1e-6 * self._extent, self._extent)
+        radii = np.minimum(
+            radius.double().numpy() * (1 + _MARGIN) + 1e-6 * self._extent, self._extent
+        )
         sizes = self._tree.query_ball_point(centres, radii, workers=workers, return_length=True)
         group = (sizes.cumsum() - sizes) // _PAIRS
         for part in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(group)) + 1):
-            lists = self._tree.query_ball_point(centres[part], radii[part], workers=workers, return_sorted=True)
+            lists = self._tree.query_ball_point(
+                centres[part], radii[part], workers=workers, return_sorted=True
+            )
             others = torch.from_numpy(np.fromiter(chain.from_iterable(lists), np.int64))
-            ends = torch.stack([nodes[part].repeat_interleave(torch.from_numpy(sizes[part])), others])
+            ends = torch.stack(
+                [nodes[part].repeat_interleave(torch.from_numpy(sizes[part])), others]
+            )
             counts = sizes[part].tolist()
             yield from zip(others.split(counts), self.gaps(ends).split(counts), strict=True)
 
@@ -71,7 +77,9 @@ class PointIndex:
             radius = gap.view(-1, tried).kthvalue(min(k, tried)).values
             for row, (others, gap) in zip(found.numpy(), self.within(part, radius), strict=True):
                 values = gap.numpy()
-                close = np.flatnonzero(values <= np.partition(values, min(k, len(values)) - 1)[min(k, len(values)) - 1])
+                close = np.flatnonzero(
+                    values <= np.partition(values, min(k, len(values)) - 1)[min(k, len(values)) - 1]
+                )
                 best = close[values[close].argsort(kind="stable")[:k]]
                 best = best[values[best] < np.inf]
                 row[: len(best)] = others.numpy()[best]

@@ -27,9 +27,15 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
             continue
         table = contents.require_table()[stored].double()
         for part in (component == c).nonzero().view(-1).split(max(1, _BLOCK // len(stored))):
-            gap, like = torch.cdist(rows[part].double(), table).topk(min(KNOB["k"], len(stored)), largest=False)
-            share = (-KNOB["pow"] * (gap + 1e-3 * gap.amax(1, keepdim=True)).clamp(min=1e-150).log()).softmax(1)
-            moves = contents.raw[stored[like]] - encode_rows(contents.encoder, table[like.view(-1)]).view(*like.shape, -1)
+            gap, like = torch.cdist(rows[part].double(), table).topk(
+                min(KNOB["k"], len(stored)), largest=False
+            )
+            share = (
+                -KNOB["pow"] * (gap + 1e-3 * gap.amax(1, keepdim=True)).clamp(min=1e-150).log()
+            ).softmax(1)
+            moves = contents.raw[stored[like]] - encode_rows(
+                contents.encoder, table[like.view(-1)]
+            ).view(*like.shape, -1)
             raw[part] += (share.float().unsqueeze(-1) * moves).sum(1)
     return raw
 
@@ -40,7 +46,9 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     component, width = distances.components(), contents.landmarks.size(1)
 
     # Each component keeps the landmarks of its largest old part, or picks its own if it has none.
-    parts, size = torch.stack([component[spot], contents.component]).unique(dim=1, return_counts=True)
+    parts, size = torch.stack([component[spot], contents.component]).unique(
+        dim=1, return_counts=True
+    )
     frame = torch.full((int(component.max()) + 1,), -1)
     for new, old in parts.T[size.argsort(stable=True)].tolist():
         frame[new] = old
@@ -48,14 +56,18 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     nodes = spot[kept].masked_fill(kept < 0, -1)
     nodes[component[nodes] != torch.arange(len(frame))[:, None]] = -1
     if (lacking := (frame < 0) | (nodes < 0).all(1)).any():
-        nodes[lacking] = choose_landmarks(distances, width, suited_strategy(distances)).nodes[lacking]
+        nodes[lacking] = choose_landmarks(distances, width, suited_strategy(distances)).nodes[
+            lacking
+        ]
     table = compact_table(measure_landmarks(distances, nodes).table, distances)
 
     same_frame = frame[component[spot]] == contents.component
     moved = ~same_frame | (table[spot] != old_table).any(1)
     raw = torch.empty(distances.num_nodes, contents.raw.size(1))
     raw[spot] = contents.raw
-    raw[spot[moved]] += encode_rows(contents.encoder, table[spot[moved]]) - encode_rows(contents.encoder, old_table[moved])
+    raw[spot[moved]] += encode_rows(contents.encoder, table[spot[moved]]) - encode_rows(
+        contents.encoder, old_table[moved]
+    )
     fresh = torch.ones(len(raw), dtype=torch.bool).index_put_((spot,), ~same_frame)
     raw[fresh] = place(contents, table[fresh], frame[component[fresh]])
     grown = replace(
@@ -77,8 +89,12 @@ def _find_old_nodes(contents: Contents, distances: Distances) -> Tensor:
     count = len(contents.raw)
     if contents.names is None and distances.names is None and distances.num_nodes >= count:
         return torch.arange(count)
-    index = {name: k for k, name in enumerate(distances.names or map(str, range(distances.num_nodes)))}
+    index = {
+        name: k for k, name in enumerate(distances.names or map(str, range(distances.num_nodes)))
+    }
     names = contents.names or [str(k) for k in range(count)]
     if missing := [name for name in names if name not in index]:
-        raise ValueError(f"The new graph lacks {len(missing)} of the old nodes, such as {missing[0]!r}.")
+        raise ValueError(
+            f"The new graph lacks {len(missing)} of the old nodes, such as {missing[0]!r}."
+        )
     return torch.tensor([index[name] for name in names])

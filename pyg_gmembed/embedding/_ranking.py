@@ -34,7 +34,9 @@ class Ranking:
         rng = self._sampler.rng(_STREAM, step)
         size = batch_size // KNOB["anchors"] + 1 if len(self._anchors) else 0
         anchor = self._anchors[rng.integers(max(len(self._anchors), 1), size=(size, 1))]
-        arc = self._first[anchor] + (rng.random((size, _NEIGHBOURS)) * self._degree[anchor]).astype(int)
+        arc = self._first[anchor] + (rng.random((size, _NEIGHBOURS)) * self._degree[anchor]).astype(
+            int
+        )
         self._drawn = anchor, rng.integers(KNOB["slots"], size=(size, _INTRUDERS))
         others = np.concatenate([self._heads[arc], self.intruder.numpy()[self._drawn]], 1)
         return torch.from_numpy(np.stack([anchor.repeat(others.shape[1]), others.ravel()]))
@@ -43,7 +45,9 @@ class Ranking:
         """The smoothed share of wrong orders among the last draw. It also takes in the batch."""
         rows, closeness = estimate.view(-1, _NEIGHBOURS + _INTRUDERS), self.closeness.numpy()
         filled = closeness[self._drawn] < np.inf
-        closeness[self._drawn] = np.where(filled, rows[:, _NEIGHBOURS:].detach().cpu().numpy(), np.inf)
+        closeness[self._drawn] = np.where(
+            filled, rows[:, _NEIGHBOURS:].detach().cpu().numpy(), np.inf
+        )
         seen = (batch.ends.numpy(), batch.dist.numpy(), batch_estimate.detach().cpu().numpy())
         keep_closest(*seen, self._reach, self.intruder.numpy(), closeness)
 

@@ -4,7 +4,21 @@ from dataclasses import dataclass
 
 MAX_REFINED_NODES = 100_000
 DEFAULT_NEAR = 0.02
-KNOB = {"elr": 5e-3, "rlr": 0.02, "rank": 2.5, "dlr": 3e-3, "eb": 4096, "rb": 16384, "share": .2, "b2": .99, "H":128, "NL":2, "shape": 1, "b1": .9}
+KNOB = {
+"floor": 0, "rfloor": 0,
+    "elr": 5e-3,
+    "rlr": 0.02,
+    "rank": 2.5,
+    "dlr": 3e-3,
+    "eb": 4096,
+    "rb": 16384,
+    "share": 0.2,
+    "b2": 0.99,
+    "H": 128,
+    "NL": 2,
+    "shape": 1,
+    "b1": 0.9,
+}
 
 
 @dataclass(frozen=True)

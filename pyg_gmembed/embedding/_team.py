@@ -29,7 +29,9 @@ class Team:
         try:
             dist.all_reduce(flat)
         except RuntimeError as error:
-            raise ConnectionError(f"Rank {self.rank} lost another rank, so training stops.") from error
+            raise ConnectionError(
+                f"Rank {self.rank} lost another rank, so training stops."
+            ) from error
         for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(part.view_as(tensor) / self.size)
 

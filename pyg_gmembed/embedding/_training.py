@@ -25,7 +25,7 @@ def encode_rows(encoder: LandmarkEncoder, table: Tensor) -> Tensor:
 
 
 class Training:
-    """Trains the encoder on landmark rows, then a free copy of its output on the same kind of pairs."""
+    """Trains the encoder on landmark rows, and then a free copy of its output."""
 
     def __init__(
         self,
@@ -59,7 +59,9 @@ class Training:
         error = error.detach().clone()
         self.team.average([error, *gradients])
         if not math.isfinite(error) or not math.isfinite(sum(g.sum() for g in gradients)):
-            raise FloatingPointError(f"Training stopped at step {self.step + 1}: {self._fault(error)}.")
+            raise FloatingPointError(
+                f"Training stopped at step {self.step + 1}: {self._fault(error)}."
+            )
         self._optimizer.step()
         self.losses[self.step] = error
         self.step += 1
@@ -87,10 +89,19 @@ class Training:
             ends = torch.cat([ends, self._ranking.draw(step, size)], 1)
         self._estimate = self.decoder(self.decoder.space.project(raw), ends.to(self._device))
         estimate, ranked = self._estimate.split([count, len(self._estimate) - count])
+        def damp(e, d, f):
+            w = (d / (f * self.decoder.unit)).clamp(max=1)
+            return e.detach() + w * (e - e.detach())
+        if KNOB["floor"]:
+            estimate = damp(estimate, batch.dist, KNOB["floor"])
+        if KNOB["rfloor"]:
+            ranked = damp(ranked, ranked.detach(), KNOB["rfloor"])
         error = self._error(estimate, batch)
         if not self._ranking:
             return error, error
-        return error, error + self.recipe.ranking_weight * self._ranking.loss(ranked, batch, estimate)
+        return error, error + self.recipe.ranking_weight * self._ranking.loss(
+            ranked, batch, estimate
+        )
 
     def _begin_refining(self, scale: float) -> None:
         self._scale = scale
@@ -132,7 +143,9 @@ class Training:
     def restore(self, state: dict[str, Tensor]) -> None:
         """Go on from what `state` gave."""
         self.step, self.losses = int(state["step"]), state["losses"].clone()
-        self._model.load_state_dict({name: state[f"model.{name}"] for name in self._model.state_dict()})
+        self._model.load_state_dict(
+            {name: state[f"model.{name}"] for name in self._model.state_dict()}
+        )
         if "raw" in state:
             self._begin_refining(float(state["scale"]))
         if self.raw is not None:

@@ -21,7 +21,7 @@ from pyg_gmembed.transforms._attach import attach, device_of
 class AddMixtureEmbedding(BaseTransform):
     """Add each node's `quantile_features`, from an embedding or from a pretrained encoder.
 
-    Graphs that are fitted one by one share no frame, so for a dataset of many, pretrain one encoder.
+    Graphs that are fitted one by one share no frame, so for many graphs, pretrain one encoder.
     The ``repr`` holds a hash of the weights, so PyG notices a stale ``pre_transform`` cache.
 
     Args:
@@ -33,7 +33,10 @@ class AddMixtureEmbedding(BaseTransform):
     """
 
     def __init__(
-        self, embedding: Embedding | nn.Module, attr_name: str | None = "mixture_pe", num_quantiles: int = 32
+        self,
+        embedding: Embedding | nn.Module,
+        attr_name: str | None = "mixture_pe",
+        num_quantiles: int = 32,
     ) -> None:
         check_sizes(num_quantiles=num_quantiles)
         self.attr_name, self.num_quantiles = attr_name, num_quantiles
@@ -44,7 +47,9 @@ class AddMixtureEmbedding(BaseTransform):
             self._encoder = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
             weights = list(self._encoder.state_dict().values())
         else:
-            raise TypeError(f"Expected an Embedding or an encoder, not a {type(embedding).__name__}.")
+            raise TypeError(
+                f"Expected an Embedding or an encoder, not a {type(embedding).__name__}."
+            )
         digest = hashlib.sha256(repr(embedding).encode())
         for weight in weights:
             digest.update(weight.detach().double().contiguous().numpy().tobytes())

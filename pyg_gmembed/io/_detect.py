@@ -29,8 +29,12 @@ def detect_format(source: Source, options: Options) -> str:
     for name, pattern in _SIGNATURES.items():
         if re.match(pattern, head, re.IGNORECASE):
             return name
-    is_tree = source.data[-4096:].rstrip().endswith(b";") or re.match(r"[^\n]*[:)]\S*,|\s*\(\s*\(", head)
-    if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head) and (is_tree or source.suffix in (".nwk", ".newick")):
+    is_tree = source.data[-4096:].rstrip().endswith(b";") or re.match(
+        r"[^\n]*[:)]\S*,|\s*\(\s*\(", head
+    )
+    if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head) and (
+        is_tree or source.suffix in (".nwk", ".newick")
+    ):
         return "newick"
     foreign = [name for name, pattern in _FOREIGN.items() if re.match(pattern, head, re.IGNORECASE)]
     if foreign or _is_metis(source):
@@ -43,7 +47,9 @@ def detect_format(source: Source, options: Options) -> str:
 
 def _is_metis(source: Source) -> bool:
     """A line 'nodes edges [kind]', then a line of neighbours for each node."""
-    top = re.match(rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}\b.*)? *\n", source.data)
+    top = re.match(
+        rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}\b.*)? *\n", source.data
+    )
     if top is None:
         return False
     nodes, edges = int(top[1]), int(top[2])
@@ -54,4 +60,6 @@ def _is_metis(source: Source) -> bool:
         return True
     kind = f"{int(top[3].split()[0]) if top[3] else 0:03}"
     expected = 2 * edges * (1 + int(kind[2])) + nodes * (int(kind[0]) + int(kind[1]))
-    return sum(widths) == expected and not any(widths[nodes:]) and (len(set(widths)) > 1 or not top[3])
+    return (
+        sum(widths) == expected and not any(widths[nodes:]) and (len(set(widths)) > 1 or not top[3])
+    )

@@ -30,7 +30,9 @@ def read_edge_list(source: Source, options: Options) -> Records:
     rows = Rows(_without_quoted_comments(source, options), layout.delimiter, options.comments or "")
     names, codes, attributes = Names(rows), [], []
     numbers = {k: Numbers(rows, source, options.decimal, layout.delimiter) for k in valued}
-    for chunk in _checked_chunks(source, rows, layout, options, ends, 1 + max(*ends, *valued, 2 * has_dicts)):
+    for chunk in _checked_chunks(
+        source, rows, layout, options, ends, 1 + max(*ends, *valued, 2 * has_dicts)
+    ):
         codes.append(names.number(chunk.spans[:, ends].reshape(-1, 2)))
         for k, column in numbers.items():
             column.add(chunk.spans[:, k], chunk.lines)
@@ -70,7 +72,9 @@ def _column(source: Source, layout: Layout, choice: str | int, flag: str) -> int
     source.fail(f"--{flag} {choice} is no column; {known}, and the numbers run from 1 to {width}")
 
 
-def _find_ends(source: Source, layout: Layout, options: Options, is_konect: bool) -> tuple[int, int]:
+def _find_ends(
+    source: Source, layout: Layout, options: Options, is_konect: bool
+) -> tuple[int, int]:
     if (options.source is None) != (options.target is None):
         source.fail("--source and --target go together")
     if options.source is not None and options.target is not None:
@@ -88,7 +92,9 @@ def _find_ends(source: Source, layout: Layout, options: Options, is_konect: bool
         source.fail("a quote does not close", first.line)
     if len(filled) < 2:
         source.fail("an edge needs two names; if they are there, name the --delimiter", first.line)
-    counted = layout.header and re.fullmatch(r"(edge.?)?id|index|row|no\.?|#|", _field(first, filled[0]), re.I)
+    counted = layout.header and re.fullmatch(
+        r"(edge.?)?id|index|row|no\.?|#|", _field(first, filled[0]), re.I
+    )
     if (len(filled) > 3 and not is_konect) or (len(filled) == 3 and counted):
         source.fail(f"of the {len(filled)} columns, any two may be the ends; {_PICK}", first.line)
     for k in filled[:2]:
@@ -133,13 +139,20 @@ def _find_values(
 
     weights = [k for k in labels if labels[k].lower() in ("weight", "value")]
     if not lengths:
-        weights += sorted((k for k in labels if not is_length_label(labels[k])), key=lambda k: k < max(ends))
+        weights += sorted(
+            (k for k in labels if not is_length_label(labels[k])), key=lambda k: k < max(ends)
+        )
     weights = [k for k in weights if k not in lengths and holds_numbers(k)]
     return {k: (labels.get(k, str(k + 1)), k in lengths) for k in lengths + weights[:1]}
 
 
 def _checked_chunks(
-    source: Source, rows: Rows, layout: Layout, options: Options, ends: tuple[int, int], columns: int
+    source: Source,
+    rows: Rows,
+    layout: Layout,
+    options: Options,
+    ends: tuple[int, int],
+    columns: int,
 ) -> Iterator[Chunk]:
     """The rows that are edges. Any other must be a comment."""
     first = layout.body[0]
@@ -209,7 +222,9 @@ def _question_first_row(
                 layout.header.line,
             )
         if not end_columns(layout.header.fields):
-            source.note("this is taken as a header; --no-header makes it an edge", layout.header.line)
+            source.note(
+                "this is taken as a header; --no-header makes it an edge", layout.header.line
+            )
         return
 
     line, (a, b) = layout.body[0].line, (names[tails[0]], names[heads[0]])
@@ -222,7 +237,8 @@ def _question_first_row(
                 line,
             )
     elif not (is_number(a) or is_number(b)) and len(tails) > 1:
-        if not any(np.isin(side[1:], [tails[0], heads[0]]).any() for side in (tails, heads)):
+        recur = any(np.isin(side[1:], [tails[0], heads[0]]).any() for side in (tails, heads))
+        if not recur:
             source.note(f"{a!r} and {b!r} are taken as nodes; --header makes them headings", line)
 
 

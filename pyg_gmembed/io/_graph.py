@@ -16,7 +16,7 @@ LENGTH_WORDS = ("length", "distance", "cost", "dist", "len")
 
 
 class Graph(NamedTuple):
-    """A graph and its nodes' names. They stay off ``data``, where they would break PyG's loaders."""
+    """A graph and its nodes' names. On ``data`` they would break PyG's loaders."""
 
     data: Data
     names: list[str]
@@ -64,7 +64,9 @@ def build(source: Source, records: Records, options: Options) -> Graph:
     tails, heads = (np.ascontiguousarray(a, np.int32) for a in (records.tails, records.heads))
     count = len(records.names)
 
-    def simple(values: np.ndarray, both_ways: bool = not records.directed) -> tuple[np.ndarray, ...]:
+    def simple(
+        values: np.ndarray, both_ways: bool = not records.directed
+    ) -> tuple[np.ndarray, ...]:
         return compress(tails, heads, values, count, both_ways)
 
     length, weight = _choose_columns(source, records, options)
@@ -107,7 +109,9 @@ def _choose_columns(
         _, values, _, lines = lengths[0]
         if not (good := (values >= 0) & (values < np.inf)).all():
             e = int(good.argmin())
-            ends = " to ".join(repr(records.names[side[e]]) for side in (records.tails, records.heads))
+            ends = " to ".join(
+                repr(records.names[side[e]]) for side in (records.tails, records.heads)
+            )
             fault = "no number for a length" if np.isnan(values[e]) else f"length {values[e]:g}"
             source.fail(
                 f"the edge from {ends} has {fault}; lengths must be finite and not negative, "

@@ -58,7 +58,7 @@ def find_layout(source: Source, options: Options) -> Layout:
     if hint:
         head = b" " * (hint.end() - 1) + head[hint.end() - 1 :]
     delimiter = options.delimiter or (hint[1].decode() if hint else _find_delimiter(head))
-    head = re.sub(rb'(?m)^[#%] .*', lambda comment: comment[0].replace(b'"', b"'"), head)
+    head = re.sub(rb"(?m)^[#%] .*", lambda comment: comment[0].replace(b'"', b"'"), head)
     rows = Rows(head, delimiter, options.comments or "").listed(MAX_COLUMNS, 10 * _SAMPLE)
     remarks: list[Row] = []
     if options.comments is None:
@@ -75,7 +75,9 @@ def find_layout(source: Source, options: Options) -> Layout:
         if _starts_with_numbers(row):
             break
         named = any(label in labels for label in wanted) and len(labels) > 1
-        if (named or end_columns(labels, letters=False)) and all(_is_title(r, row) for r in rows[:k]):
+        if (named or end_columns(labels, letters=False)) and all(
+            _is_title(r, row) for r in rows[:k]
+        ):
             return Layout(delimiter, rows[:k], row, rows[k + 1 :])
 
     typical = next(row for row in rows if len(row.fields) == _usual_width(rows))
@@ -138,7 +140,9 @@ def _looks_like_header(first: Row, rest: list[Row]) -> bool:
     if {*first.fields[:2]} & {field for row in rest for field in row.fields[:2]}:
         return False
     return any(
-        label and not is_number(label) and all(is_number("".join(r.fields[k : k + 1])) for r in rest)
+        label
+        and not is_number(label)
+        and all(is_number("".join(r.fields[k : k + 1])) for r in rest)
         for k, label in enumerate(first.fields)
     )
 
@@ -153,7 +157,9 @@ def _find_delimiter(head: bytes) -> str:
         return " " if any(b" " in line.strip() for line in lower) else "\t"
     for delimiter in "\t;|,":
         if sum(delimiter.encode() in line.strip() for line in lower) > 0.7 * len(lower):
-            if delimiter == "," and all(re.fullmatch(rb"[^\s,]+ +[^\s,]+ +\d+(,\d+)?", x) for x in lower):
+            if delimiter == "," and all(
+                re.fullmatch(rb"[^\s,]+ +[^\s,]+ +\d+(,\d+)?", x) for x in lower
+            ):
                 break  # names, then a number with a decimal comma
             return delimiter
     return " "

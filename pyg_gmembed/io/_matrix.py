@@ -18,7 +18,9 @@ def looks_like_matrix(layout: Layout) -> bool:
     """Whether the first column repeats the top row, with zeros where the two meet."""
     top, *rest = _top_rows(layout)
     side = [row.fields[0] for row in rest[: len(top.fields) - 1] if row.fields]
-    if len(side) < 2 or not all(is_number(f) or f in ("", "-") or f.isalpha() for r in rest for f in r.fields[1:3]):
+    if len(side) < 2 or not all(
+        is_number(f) or f in ("", "-") or f.isalpha() for r in rest for f in r.fields[1:3]
+    ):
         return False
     if top.fields[0] == "" and set(side) <= set(top.fields) and len(set(side)) == len(side):
         return len(rest) < len(top.fields)
@@ -47,7 +49,9 @@ def read_labelled_matrix(source: Source, options: Options) -> MatrixDistances:
         filled.append((cells[:, 1] > cells[:, 0]) & ~dash)
     names = labels if len(labels) == len(side) else labels[1:]
     if len(names) != len(side) or not side:
-        source.fail(f"there are {len(labels) - 1} labels along the top, but {len(side)} rows", top.line)
+        source.fail(
+            f"there are {len(labels) - 1} labels along the top, but {len(side)} rows", top.line
+        )
     row_of = {name: r for r, name in enumerate(side)}
     if len(row_of) < len(side) or set(names) != set(side):
         r = next(r for r, name in enumerate(side) if name not in names or row_of[name] != r)
@@ -57,7 +61,9 @@ def read_labelled_matrix(source: Source, options: Options) -> MatrixDistances:
     matrix = numbers.finish(strict=True)[0].reshape(len(side), -1)[order]
     given = np.concatenate(filled).reshape(len(side), -1)[order]
     if given[:, len(names) :].any():
-        source.fail("a row has more entries than there are labels", lines[order[given[:, -1].argmax()]])
+        source.fail(
+            "a row has more entries than there are labels", lines[order[given[:, -1].argmax()]]
+        )
     matrix, given = matrix[:, : len(names)], given[:, : len(names)]
     np.fill_diagonal(matrix, np.where(given.diagonal(), matrix.diagonal(), 0))
     matrix = np.where(given, matrix, matrix.T)  # one triangle is enough

@@ -55,7 +55,9 @@ def _records(source: Source, graph: Any, names: list[str], options: Options) -> 
     return Records(names, tails, heads, columns, graph.is_directed())
 
 
-def attribute_columns(source: Source, edges: list[dict[Any, Any]], options: Options) -> list[Column]:
+def attribute_columns(
+    source: Source, edges: list[dict[Any, Any]], options: Options
+) -> list[Column]:
     """The edges' attributes that hold lengths or other numbers."""
     keys = [key for key in {key: None for edge in edges for key in edge} if key != "id"]
     if options.length is None:

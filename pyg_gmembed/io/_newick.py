@@ -28,7 +28,12 @@ def read_newick(source: Source, options: Options) -> Records:
             above = node if mark == "(" else parent[node]
             has_children.add(above)
             node, in_length = len(parent), False
-            for values, first in ((parent, above), (label, ""), (length, np.nan), (offset, token.end())):
+            for values, first in (
+                (parent, above),
+                (label, ""),
+                (length, np.nan),
+                (offset, token.end()),
+            ):
                 values.append(first)  # type: ignore[attr-defined]
         elif mark == ")" and node:
             node, in_length = parent[node], False
@@ -70,5 +75,7 @@ def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:
         for k, name in enumerate(label)
     ]
     if lost := sum(bool(name) and not kept for name, kept in zip(label, named, strict=True)):
-        source.note(f"{lost} inner labels are numbers or repeat, so those nodes are called {prefix}K")
+        source.note(
+            f"{lost} inner labels are numbers or repeat, so those nodes are called {prefix}K"
+        )
     return [name if named[k] else f"{prefix}{k}" for k, name in enumerate(label)]

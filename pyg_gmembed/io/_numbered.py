@@ -30,7 +30,9 @@ def _read_entries(
         good &= rows.text[chunk.offsets] == ord(tag) if tag else True
         if not good.all():
             form = f"{tag} u v".strip()
-            source.fail(f"expected '{form}', with nodes from 1 to {num_nodes}", chunk.lines[good.argmin()])
+            source.fail(
+                f"expected '{form}', with nodes from 1 to {num_nodes}", chunk.lines[good.argmin()]
+            )
         ends.append(pair.astype(np.int32) - 1)
         if (chunk.widths > skip + 2).any():
             numbers.add(chunk.spans[:, skip + 2], chunk.lines)
@@ -57,7 +59,9 @@ def read_matrix_market(source: Source, options: Options) -> Records:
         source.fail("the line of rows, columns and entries is missing")
     height, width, entries = map(int, fields)
     if height != width:
-        source.fail(f"a graph's matrix is square, not {height} by {width}", _line_of(source, size.start()))
+        source.fail(
+            f"a graph's matrix is square, not {height} by {width}", _line_of(source, size.start())
+        )
     ends, values, lines = _read_entries(source, options, size.end(), (height, entries), "", "%")
     columns = third_column(source, options, values, lines)
     return Records(_counted_names(height), ends[0], ends[1], columns, "general" in banner)
@@ -65,12 +69,16 @@ def read_matrix_market(source: Source, options: Options) -> Records:
 
 def read_dimacs(source: Source, options: Options) -> Records:
     """Shortest-path and colouring files of the DIMACS challenges, and PACE's."""
-    problem = re.search(rb"(?m)^[ \t]*p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n", source.data)
+    problem = re.search(
+        rb"(?m)^[ \t]*p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n", source.data
+    )
     if problem is None:
         source.fail("the line 'p KIND NODES EDGES' is missing")
     kind, counts = problem[1].decode(), (int(problem[2]), int(problem[3]))
     if kind in ("max", "min", "asn", "cnf"):
-        source.fail(f"a DIMACS '{kind}' problem gives no lengths", _line_of(source, problem.start()))
+        source.fail(
+            f"a DIMACS '{kind}' problem gives no lengths", _line_of(source, problem.start())
+        )
     tag = {"sp": "a", "edge": "e", "edges": "e", "col": "e"}.get(kind, "")
     ends, values, lines = _read_entries(source, options, problem.end(), counts, tag, "c")
     columns = third_column(source, options, values, lines, is_length=True)
@@ -108,7 +116,9 @@ def read_pajek(source: Source, options: Options) -> Records:
             edges.append((node(tokens[0], line), node(tokens[1], line), value, line))
         elif section in ("*edgeslist", "*arcslist"):
             edges += [(node(tokens[0], line), node(t, line), np.nan, line) for t in tokens[1:]]
-        elif section == "*matrix" and len(tokens) == len(names) > row and all(map(is_number, tokens)):
+        elif (
+            section == "*matrix" and len(tokens) == len(names) > row and all(map(is_number, tokens))
+        ):
             edges += [(row, k, _float(t), line) for k, t in enumerate(tokens) if _float(t)]
             row += 1
         else:
@@ -119,7 +129,9 @@ def read_pajek(source: Source, options: Options) -> Records:
         source.note("labels repeat, so nodes are named by their numbers")
         names = _counted_names(len(names))
     if any(one_way):
-        edges += [(v, u, *rest) for (u, v, *rest), arc in zip(edges, one_way, strict=True) if not arc]  # type: ignore[misc]
+        edges += [
+            (v, u, *rest) for (u, v, *rest), arc in zip(edges, one_way, strict=True) if not arc
+        ]  # type: ignore[misc]
     tails, heads, values, lines = np.array(edges).reshape(-1, 4).T
     return Records(names, tails, heads, third_column(source, options, values, lines), any(one_way))
 

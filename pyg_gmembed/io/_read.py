@@ -1,5 +1,6 @@
 """The readers' front door."""
 
+from collections.abc import Container
 from os import PathLike
 from typing import Any
 
@@ -9,6 +10,7 @@ from pyg_gmembed.distances import MatrixDistances
 from pyg_gmembed.io._detect import detect_format
 from pyg_gmembed.io._edge_list import read_edge_list
 from pyg_gmembed.io._graph import Column, Graph, Records, build
+from pyg_gmembed.io._layout import end_columns, find_layout
 from pyg_gmembed.io._matrix import read_labelled_matrix
 from pyg_gmembed.io._networkx import read_gml, read_graphml
 from pyg_gmembed.io._newick import read_newick
@@ -93,7 +95,7 @@ def read_matrix(
 def read_either(
     path: str | PathLike[str], format: str | None = None, encoding: str | None = None, **rest: Any
 ) -> Graph | MatrixDistances:
-    """A matrix as its own distances, which shortest paths might undercut, and any other as a graph."""
+    """A matrix as its own distances, which paths might undercut, and any other file as a graph."""
     options = Options(**rest)
     file, format = _open(path, format, encoding, options)
     if format == "matrix":
@@ -101,12 +103,28 @@ def read_either(
     return build(file, _READERS[format](file, options), options)
 
 
+def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
+    """The names in a file of pairs, two by two. The known names settle whether it has a header."""
+    file = Source(path)
+    layout = find_layout(file, Options())
+    top = (layout.header or layout.body[0]).fields[:2]
+    found = sum(name in known for name in top)
+    has_header = found == 0 and (layout.header is not None or len(layout.body) > 1)
+    options = Options(header=has_header, hops=True, delimiter=layout.delimiter)
+    records = read_edge_list(file, options)
+    if has_header and not end_columns((layout.header or layout.body[0]).fields):
+        file.note(f"{' and '.join(map(repr, top))} are no nodes, so they are taken as headings")
+    return [records.names[k] for k in np.column_stack([records.tails, records.heads]).ravel()]
+
+
 def _open(
     path: str | PathLike[str], format: str | None, encoding: str | None, options: Options
 ) -> tuple[Source, str]:
     if format is not None and format not in _READERS:
         raise ValueError(f"'format' must be one of {', '.join(_READERS)}, not {format!r}.")
-    if options.delimiter is not None and (len(options.delimiter.encode()) != 1 or options.delimiter in '"\n\r\0'):
+    if options.delimiter is not None and (
+        len(options.delimiter.encode()) != 1 or options.delimiter in '"\n\r\0'
+    ):
         raise ValueError(f"'delimiter' must be one ASCII character, not {options.delimiter!r}.")
     if options.decimal not in (None, ".", ","):
         raise ValueError(f"'decimal' must be '.' or ',', not {options.decimal!r}.")

@@ -118,7 +118,9 @@ class Numbers:
                 raise ValueError
             values[rest] = np.array(fields, dtype=np.float64)
         except ValueError:
-            values[rest] = [self._parse(f, int(lines[k])) for f, k in zip(fields, rest, strict=True)]
+            values[rest] = [
+                self._parse(f, int(lines[k])) for f, k in zip(fields, rest, strict=True)
+            ]
         self._values.append(values)
         self._lines.append(lines.astype(np.uint32))
 

@@ -92,7 +92,9 @@ class Source:
         """Refuse a claimed size that the file is too short to be serious about."""
         limit = min(2**31 - 1, max(10**7, 4 * len(self.data)))
         if count > limit:
-            self.fail(f"it claims {count:,} nodes; the limit for a file this size is {limit:,}", line)
+            self.fail(
+                f"it claims {count:,} nodes; the limit for a file this size is {limit:,}", line
+            )
 
     def _located(self, text: str, line: int | None) -> str:
         return f"{self.name}{'' if line is None else f', line {line}'}: {text}."
@@ -109,7 +111,14 @@ class Source:
             for mark, opener in _ARCHIVES.items():
                 if magic.startswith(mark):
                     return self._expand(opener(packed), packed)  # type: ignore[operator]
-        except (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as e:
+        except (
+            OSError,
+            EOFError,
+            RuntimeError,
+            lzma.LZMAError,
+            zlib.error,
+            zipfile.BadZipFile,
+        ) as e:
             self.fail(f"the archive is cut off, damaged or locked ({e})")
         return None
 
@@ -120,7 +129,9 @@ class Source:
         members = [m for m in archive.infolist() if not aside.search(m.filename)]
         if len(members) != 1:
             names = ", ".join(m.filename for m in members[:5])
-            self.fail(f"the archive holds {len(members)} data files ({names}); unpack the one to read")
+            self.fail(
+                f"the archive holds {len(members)} data files ({names}); unpack the one to read"
+            )
         return members[0]
 
     def _expand(self, stream: Any, packed: io.BytesIO) -> bytes:
@@ -147,7 +158,9 @@ class Source:
                 return data.removeprefix(codecs.BOM_UTF8)
             except UnicodeDecodeError:
                 encoding = "cp1252"
-                self.note("this is not UTF-8, so it is read as Windows-1252; --encoding changes that")
+                self.note(
+                    "this is not UTF-8, so it is read as Windows-1252; --encoding changes that"
+                )
         try:
             text = "\0" if encoding is None else data.decode(encoding)
         except (UnicodeError, LookupError) as error:

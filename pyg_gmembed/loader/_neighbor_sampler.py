@@ -39,7 +39,9 @@ class UniformNeighborSampler(BaseSampler):
         self.num_neighbors = [int(count) for count in num_neighbors]
         order = heads.argsort(kind="stable")
         offsets = np.concatenate([[0], np.bincount(heads, minlength=self.num_nodes).cumsum()])
-        self._order, self._tails, self._offsets = map(torch.from_numpy, (order, tails[order], offsets))
+        self._order, self._tails, self._offsets = map(
+            torch.from_numpy, (order, tails[order], offsets)
+        )
 
     @property
     def edge_permutation(self) -> Tensor:

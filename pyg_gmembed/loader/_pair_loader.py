@@ -97,4 +97,6 @@ class _Batches(Dataset[Data]):
         index, dist = self._pairs.gathered(step, self._size, self._near)
         nodes, index = compact(index)
         rows = {k: v.index_select(0, nodes.to(v.device)) for k, v in self._attributes.items()}
-        return Data(**{"n_id": nodes, **rows}, pair_index=index, pair_dist=dist, num_nodes=len(nodes))
+        return Data(
+            **{"n_id": nodes, **rows}, pair_index=index, pair_dist=dist, num_nodes=len(nodes)
+        )

@@ -106,4 +106,6 @@ class DistortionCurve(_RatioMetric):
     def _value(self) -> Tensor:
         below = nn.functional.pad(self._bins.cumsum(0), (1, 0)).double()
         widths = (self.distortions.log() / self._BIN).long().clamp(max=len(self._bins)).tolist()
-        return torch.stack([(below[w:] - below[: len(below) - w]).max() for w in widths]) / self._count
+        return (
+            torch.stack([(below[w:] - below[: len(below) - w]).max() for w in widths]) / self._count
+        )

@@ -128,7 +128,9 @@ def kmeans(
     label = mw2_matrix(centres, points).argmin(0)
     for _ in range(max_rounds):
         index = torch.stack([label, torch.arange(len(points), device=points.device)])
-        centres, _ = _improve(centres, points, index, 1 / label.bincount().double()[label], rounds=8)
+        centres, _ = _improve(
+            centres, points, index, 1 / label.bincount().double()[label], rounds=8
+        )
         label, before = mw2_matrix(centres, points).argmin(0), label
         if torch.equal(label, before):
             break

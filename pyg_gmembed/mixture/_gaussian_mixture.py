@@ -155,7 +155,9 @@ class GaussianMixture:
         if self._is_full:
             component = dist.MultivariateNormal(self.mean, self._spread @ self._spread.mT)
         elif (self._spread == 0).any():
-            raise ValueError("A component with a deviation of 0 is a point mass: it has no density.")
+            raise ValueError(
+                "A component with a deviation of 0 is a point mass: it has no density."
+            )
         else:
             component = dist.Normal(self.mean, self._spread.abs())
             component = component if self._is_scalar else dist.Independent(component, 1)
@@ -255,7 +257,9 @@ def _either(std: Any, scale: Any) -> Any:
 
 def _check_shapes(weight: Tensor, mean: Tensor, spread: Tensor, full: bool) -> None:
     if weight.dim() == 0 or weight.size(-1) == 0:
-        raise ValueError(f"'weight' needs a last axis of components, not shape {list(weight.shape)}.")
+        raise ValueError(
+            f"'weight' needs a last axis of components, not shape {list(weight.shape)}."
+        )
     if mean.shape[:-1] != weight.shape and (full or mean.shape != weight.shape):
         raise ValueError(
             f"'mean' has shape {list(mean.shape)}, but must be {'' if full else 'like, or '}one "

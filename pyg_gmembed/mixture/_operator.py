@@ -62,6 +62,10 @@ def _gpu_kernels(p_atom: Tensor, q_atom: Tensor) -> Any:
     return transport_cuda
 
 
+def _launching(gpu: Any, device: torch.device) -> Any:
+    return gpu.launching(device.index, torch.cuda.current_stream(device).cuda_stream)
+
+
 def _on_gpu(*tensors: Tensor) -> Any:
     return tuple(t.detach().contiguous() for t in tensors)
 
@@ -93,9 +97,12 @@ def transport(
     if gpu := _gpu_kernels(p_atom, q_atom):
         out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
         p, q = _on_gpu(p_weight, p_atom), _on_gpu(q_weight, q_atom)
-        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
-        with gpu.launching(p_atom.device.index, stream) as queue:
-            gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, queue)
+
+        def empty(shape: Any, dtype: str) -> Tensor:
+            return p_atom.new_empty(shape, dtype=getattr(torch, dtype))
+
+        with _launching(gpu, p_atom.device) as stream:
+            gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, empty, stream)
         return out
 
     out = _empty_outputs(p_atom.cpu(), q_atom, index, keep_slopes)
@@ -122,9 +129,8 @@ def transport_backward(
     inputs = (p_atom, q_atom, index, cells, cell_slope, weight_slope, upstream)
     if gpu := _gpu_kernels(p_atom, q_atom):
         out, a = _empty_gradients(p_atom, q_atom), _on_gpu(*inputs)
-        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
-        with gpu.launching(p_atom.device.index, stream) as queue:
-            gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), queue)
+        with _launching(gpu, p_atom.device) as stream:
+            gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), stream)
         return out
 
     out, a = _empty_gradients(p_atom.cpu(), q_atom), _host(*inputs)

@@ -102,7 +102,9 @@ class ProbabilisticTransformer(LandmarkEncoder):
         super().__init__(num_landmarks, Mixture(num_components), hidden_channels, num_layers)
         self.shared = shared
         if not shared:
-            self.network = _SeparateNetworks(num_landmarks, hidden_channels, num_components, num_layers)
+            self.network = _SeparateNetworks(
+                num_landmarks, hidden_channels, num_components, num_layers
+            )
 
 
 class _SeparateNetworks(nn.Module):

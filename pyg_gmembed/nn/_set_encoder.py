@@ -18,7 +18,7 @@ class LandmarkSetEncoder(nn.Module):
     """Encode whole graphs from any number of landmarks, in any order.
 
     Pooling over columns alone would give both ends of a path one point. So each graph first gets a
-    frame of its own: the leading ``num_axes`` axes of classical scaling on its landmark table, which
+    frame of its own: the first ``num_axes`` axes of classical scaling on its landmark table, which
     place its nodes and its landmarks. A network then sees a node's place, and a mean over the
     landmarks of what it makes of each one's place and distance. Where the graph is symmetric, the
     numbering of its nodes breaks the tie.
@@ -31,7 +31,9 @@ class LandmarkSetEncoder(nn.Module):
         check_sizes(hidden_channels=hidden_channels, num_axes=num_axes)
         self.space, self.num_axes = space, num_axes
         self.landmark = nn.Linear(num_axes + 2, hidden_channels)
-        self.network = relu_network(num_axes + hidden_channels, 2 * hidden_channels, space.num_floats, 2)
+        self.network = relu_network(
+            num_axes + hidden_channels, 2 * hidden_channels, space.num_floats, 2
+        )
         self.shortcut = nn.Linear(num_axes, space.num_floats, bias=False)
         self.register_buffer("unit", torch.ones(()))
 
@@ -47,10 +49,14 @@ class LandmarkSetEncoder(nn.Module):
         return self
 
     def forward(self, landmark_dist: Tensor, batch: Tensor | None = None) -> Points:
-        """A point for each row of ``landmark_dist`` ``[N, L]``. ``batch`` gives each row's graph."""
+        """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
         dist, known = landmark_dist.to(self.unit.dtype) / self.unit, landmark_dist >= 0
-        batch = torch.zeros(len(dist), dtype=torch.long, device=dist.device) if batch is None else batch
-        node, landmark = (t.to(dist.dtype) for t in _frames(dist.detach().double(), batch, self.num_axes))
+        batch = (
+            torch.zeros(len(dist), dtype=torch.long, device=dist.device) if batch is None else batch
+        )
+        node, landmark = (
+            t.to(dist.dtype) for t in _frames(dist.detach().double(), batch, self.num_axes)
+        )
         towards = landmark[batch] - node.unsqueeze(1)
         excess = dist - towards.norm(dim=-1)  # what the frame misses
         seen = self.landmark(torch.cat([towards, dist[..., None], excess[..., None]], -1)).relu()
@@ -79,4 +85,6 @@ def _frames(dist: Tensor, batch: Tensor, num_axes: int) -> tuple[Tensor, Tensor]
     node = product @ axes / reach.clamp(min=1e-75)
     sign = (weight * node**3).sum(1, keepdim=True).sign() * kept
     padding = (0, num_axes - axes.size(-1))
-    return nn.functional.pad(node * sign, padding)[is_node], nn.functional.pad(axes * reach * sign, padding)
+    return nn.functional.pad(node * sign, padding)[is_node], nn.functional.pad(
+        axes * reach * sign, padding
+    )

@@ -34,7 +34,9 @@ class Hyperbolic(Space):
         rows = torch.cat([radius, radius.sinh(), direction], -1)
         a, b = rows.index_select(0, pair_index[0]), rows.index_select(0, pair_index[1])
         gap = a - b
-        square = (gap[:, 0] / 2).sinh().square() + a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(-1) / 4
+        square = (gap[:, 0] / 2).sinh().square() + a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(
+            -1
+        ) / 4
         apart = square != 0
         return 2 * square.where(apart, 1).sqrt().asinh() * apart
 
@@ -45,7 +47,9 @@ class Hyperbolic(Space):
         radius, direction = _polar(z)
         across, up = direction.split(1, -1)
         std = 1 / (radius.exp() * (1 - up) + (-radius).exp() * (1 + up)) * 2
-        return GaussianMixture(torch.ones_like(std), math.sqrt(2) * radius.sinh() * across * std, std)
+        return GaussianMixture(
+            torch.ones_like(std), math.sqrt(2) * radius.sinh() * across * std, std
+        )
 
     def config(self) -> dict[str, Any]:
         return {"dim": self.dim}

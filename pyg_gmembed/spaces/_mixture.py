@@ -84,12 +84,14 @@ class Mixture(Space):
         top = weight.cumsum(-2)
         levels = [k / bins for k in range(bins + 1)]
         overlaps = (
-            (top.clamp(low, high) - (top - weight).clamp(low, high)) for low, high in pairwise(levels)
+            (top.clamp(low, high) - (top - weight).clamp(low, high))
+            for low, high in pairwise(levels)
         )
         return torch.cat([(share * shadow).sum(-2) for share in overlaps], -1) * (bins / 2) ** 0.5
 
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
         return {name: getattr(self, name) for name in names}
+
 
 KNOB = {"logit": 0.3, "gap": 1.5, "std": 3.0}

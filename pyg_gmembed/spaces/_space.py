@@ -35,7 +35,7 @@ class Space(nn.Module, ABC):
 
     @abstractmethod
     def distance(self, z: Points, pair_index: Tensor) -> Tensor:
-        """The distances ``[P]`` between the points ``z[pair_index[0]]`` and ``z[pair_index[1]]``."""
+        """The distances ``[P]`` between ``z[pair_index[0]]`` and ``z[pair_index[1]]``."""
 
     def lower_bound(self, z: Points) -> Tensor | None:
         """Vectors ``[N, F]`` whose Euclidean distances never exceed those of the points.

@@ -23,8 +23,8 @@ class AddDistancePairs(BaseTransform):
     """Add ``pair_index`` ``[2, P]``, local to the input, and the true distances ``pair_dist``.
 
     A distance inside a sampled subgraph is not the distance in the graph. So for sampled batches,
-    pass the full graph's ``distances``, which are looked up through ``n_id``. Without them the input
-    must be a whole graph, or a `Batch` of whole graphs.
+    pass the full graph's ``distances``, which are looked up through ``n_id``. Without them the
+    input must be a whole graph, or a `Batch` of whole graphs.
 
     Pairs join the seed nodes of a batch that has them. Their distances are positive and finite, so
     an input with no such pair gets none. They come from torch's generator, which

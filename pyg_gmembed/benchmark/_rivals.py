@@ -1,0 +1,87 @@
+"""Estimates that need no training."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._landmarks import choose_landmarks, suited_strategy
+from pyg_gmembed.distances._pairs import PairSampler
+from pyg_gmembed.embedding._contents import Contents, compact_table
+from pyg_gmembed.embedding._evaluation import scored_pairs
+from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
+
+Batches = list[tuple[Tensor, Tensor]]
+
+
+def validation_and_test(
+    contents: Contents, distances: Distances, held_out: bool
+) -> tuple[Batches, Batches]:
+    """The reserved pairs are halved: one half chooses settings, and the other is reported.
+
+    A graph that is too small to reserve any uses all its pairs for both.
+    """
+    is_split = contents.reserve >= 0
+    halves: tuple[Batches, Batches] = ([], [])
+    for ends, true in scored_pairs(contents, distances, is_split, None):
+        for parity, half in enumerate(halves):
+            kept = (torch.arange(len(true)) % 2 == parity) | (not is_split)
+            half.append((ends[:, kept], true[kept]))
+    return halves[0], halves[1] if held_out else list(
+        scored_pairs(contents, distances, False, None)
+    )
+
+
+def score(estimate: Any, batches: Batches, alpha: float = 1.0) -> dict[str, float]:
+    metrics = {
+        "mean_distortion": MeanDistortion(),
+        "worst_case_distortion": WorstCaseDistortion(alpha),
+    }
+    for ends, true in batches:
+        guess = estimate(ends)
+        for metric in metrics.values():
+            metric.update(guess, true)
+    return {name: float(metric.compute()) for name, metric in metrics.items()}
+
+
+def best_constant(
+    contents: Contents, distances: Distances, test: Batches, seed: int
+) -> dict[str, Any]:
+    """The median of training distances, weighted by 1/d, minimises the mean of abs(c / d − 1)."""
+    start = time.perf_counter()
+    dist = (
+        PairSampler(distances, seed, reserve=contents.reserve)
+        .gathered(0, 1 << 18, 0)
+        .dist.sort()
+        .values
+    )
+    mass = (1 / dist.double()).cumsum(0)
+    constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
+    cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}
+    return score(lambda ends: constant.expand(ends.size(1)), test) | cost
+
+
+def landmark_bounds(
+    contents: Contents, distances: Distances, validation: Batches, test: Batches, budget: int
+) -> dict[str, Any]:
+    """The better bound and strategy, from as many landmarks as ``budget`` bytes hold."""
+    count, trials = max(1, budget // contents.require_table().element_size()), []
+    for strategy in {
+        "farthest",
+        "degree" if distances.edges() is not None else suited_strategy(distances),
+    }:
+        start = time.perf_counter()
+        table = compact_table(choose_landmarks(distances, count, strategy).table, distances)
+        cost = {"seconds": time.perf_counter() - start, "bytes_per_node": table[0].nbytes}
+        for side, name in enumerate(("lower", "upper")):
+
+            def bound(ends: Tensor, side: int = side, table: Tensor = table) -> Tensor:
+                return replace(contents, table=table).bounds(ends)[side]
+
+            choice = f"{name} bound, {count} {strategy} landmarks"
+            trials.append((score(bound, validation)["mean_distortion"], choice, bound, cost))
+    _, choice, best, cost = min(trials, key=lambda trial: trial[:2])
+    return score(best, test) | cost | {"choice": choice}

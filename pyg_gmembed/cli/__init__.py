@@ -1,0 +1,44 @@
+"""The ``gmembed`` command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from pyg_gmembed.cli._parser import build_parser
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command. Its status is 1 for bad input, 2 for bad usage and 130 if it is stopped."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            warnings.filterwarnings("ignore", message=".*torch.jit.script")
+            from pyg_gmembed.cli import _commands  # after parsing, as it loads torch
+
+            getattr(_commands, arguments.command)(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        print("gmembed: stopped", file=sys.stderr)
+        return 130
+    except (ValueError, LookupError, OSError, MemoryError, FloatingPointError) as error:
+        print(f"gmembed: error: {_explain(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"gmembed: warning: {message}", file=sys.stderr)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error.args[0] if isinstance(error, KeyError) else error) or "Out of memory."

@@ -1,0 +1,195 @@
+"""One function for each subcommand. Results go to stdout, and all else to stderr."""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pyg_gmembed import benchmark, embedding
+from pyg_gmembed import plot as pictures
+from pyg_gmembed._atomic import check_writable, replacing
+from pyg_gmembed._export import aligned, to_json, write_csv
+from pyg_gmembed.benchmark._names import named_graph, named_space
+from pyg_gmembed.cli import _reports
+from pyg_gmembed.cli._parser import PLOTS, READING
+from pyg_gmembed.distances._drawing import shortest_path
+from pyg_gmembed.embedding._team import Team
+from pyg_gmembed.io._read import read_either, read_pairs
+from pyg_gmembed.mixture import GaussianMixture
+
+_TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps")
+_MAX_DENSITIES = 32
+
+
+def _picked(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _read(arguments: Namespace) -> Any:
+    return read_either(arguments.graph, **_picked(arguments, READING))
+
+
+def _check_output(output: str, *others: str | None) -> None:
+    check_writable(output)
+    if any(other and Path(other).resolve() == Path(output).resolve() for other in others):
+        raise ValueError(f"The output {output} would overwrite a file that this command uses.")
+
+
+def fit(arguments: Namespace) -> None:
+    output = arguments.output or Path(arguments.graph).name.split(".")[0] + ".gmembed"
+    if arguments.output is None and Path(output).exists():
+        raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
+    _check_output(output, arguments.graph, arguments.checkpoint)
+    space, is_leader = named_space(arguments.space, arguments.floats), Team().rank == 0
+    if not is_leader:
+        warnings.simplefilter("ignore")
+    graph = _read(arguments)
+    settings = _picked(arguments, (*_TRAINING, "landmarks", "checkpoint", "seed", "device"))
+    result = embedding.fit(graph, space, **settings, progress=not arguments.quiet)
+    if not is_leader:
+        return
+    result.save(output, bounds=not arguments.no_bounds)
+    if not arguments.quiet:
+        print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
+    report = result.evaluate(graph)
+    if report["pairs"] != "held out":
+        warnings.warn("The graph is too small to keep pairs out of training.", stacklevel=1)
+    print(to_json(report) if arguments.json else _reports.evaluation(report))
+
+
+def evaluate(arguments: Namespace) -> None:
+    saved = embedding.load(arguments.embedding)
+    report = saved.evaluate(_read(arguments), "all" if arguments.all_pairs else "held out")
+    print(to_json(report) if arguments.json else _reports.evaluation(report))
+
+
+def query(arguments: Namespace) -> None:
+    saved = embedding.load(arguments.embedding)
+    names = arguments.names + (
+        read_pairs(arguments.pairs, saved._indices) if arguments.pairs else []
+    )
+    nodes = saved.index(names)
+    if not names or (len(names) % 2 and not arguments.nearest):
+        raise ValueError(
+            "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
+        )
+    if arguments.nearest:
+        found = saved.nearest(nodes, min(arguments.nearest, saved.num_nodes))[1]
+        u, v = nodes[:, None].expand_as(found)[found >= 0], found[found >= 0]
+    else:
+        u, v = nodes.view(-1, 2).T
+
+    numbers = {"distance": saved.distance(u, v, arguments.clamp)}
+    if saved._contents.table is not None:
+        numbers["lower"], numbers["upper"] = saved.bounds(u, v)
+    columns = {
+        key: [saved.names[k] for k in side.tolist()] for key, side in (("source", u), ("target", v))
+    }
+    columns |= {key: _decimals(values.numpy()) for key, values in numbers.items()}
+    rows = list(zip(*columns.values(), strict=True))
+    if arguments.json:
+        print(to_json([dict(zip(columns, row, strict=True)) for row in rows]))
+    elif arguments.csv:
+        write_csv(sys.stdout, [list(columns), *rows])
+    else:
+        print(aligned([list(columns), *rows]))
+
+
+def _decimals(values: np.ndarray) -> Any:
+    """Python floats with the shortest digits that give the same number back."""
+    return values.astype(str).astype(np.float64).tolist()
+
+
+def export(arguments: Namespace) -> None:
+    saved, output = embedding.load(arguments.embedding), arguments.output
+    points, arrays = saved.points, {}
+    if isinstance(points, GaussianMixture):
+        spread = {"std": points.std} if points.scale is None else {"scale": points.scale}
+        arrays = {"weight": points.weight, "mean": points.mean, **spread}
+    arrays = {name: tensor.numpy() for name, tensor in (arrays or {"x": points}).items()}
+    flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
+    header = [
+        "name",
+        "component",
+        *(f"{name}_{k + 1}" for name, a in flat.items() for k in range(a.shape[1])),
+    ]
+    lines = zip(
+        saved.names, saved.component.tolist(), np.concatenate(list(flat.values()), 1), strict=True
+    )
+    rows = chain([header], ([name, part, *_decimals(numbers)] for name, part, numbers in lines))
+    if output is None:
+        write_csv(sys.stdout, rows)
+        return
+
+    _check_output(output, arguments.embedding)
+    if (suffix := Path(output).suffix.lower()) not in (".csv", ".npz"):
+        raise ValueError(f"The output must end in .csv or .npz, unlike {output}.")
+    with replacing(output) as draft:
+        if suffix == ".csv":
+            with draft.open("w", encoding="utf-8-sig", newline="") as text:
+                write_csv(text, rows)
+            return
+        decoder = {
+            key: getattr(saved.decoder, key).detach().numpy() for key in ("alpha", "scale", "unit")
+        }
+        arrays |= {f"decoder_{key}": value for key, value in decoder.items()}
+        with draft.open("wb") as file:
+            np.savez(file, name=np.array(saved.names), component=saved.component.numpy(), **arrays)
+
+
+def plot(arguments: Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    _check_output(arguments.output, arguments.embedding, arguments.graph)
+    if Path(arguments.output).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"The output must end in .png, .svg or .pdf, unlike {arguments.output}.")
+    saved = embedding.load(arguments.embedding)
+    graph = saved._distances(_read(arguments))
+    has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
+    kinds: Sequence[str] = arguments.kind or [
+        kind for kind in PLOTS if has_densities or kind != "densities"
+    ]
+    across = min(3, len(kinds))
+    down = -(-len(kinds) // across)
+    figure = Figure(figsize=(4.8 * across, 3.9 * down), layout="constrained")
+    for k, kind in enumerate(kinds):
+        ax = figure.add_subplot(down, across, k + 1)
+        if kind == "densities":
+            path = shortest_path(graph, arguments.path and saved.index(arguments.path).tolist())
+            path = [
+                path[k]
+                for k in torch.linspace(0, len(path) - 1, min(len(path), _MAX_DENSITIES)).long()
+            ]
+            pictures.densities(saved.points[path], [saved.names[node] for node in path], ax=ax)
+            ax.set(ylabel="node", title="Densities along a path, narrowed")
+        elif kind == "training-curve":
+            pictures.training_curve(saved, ax=ax)
+        else:
+            getattr(pictures, kind.replace("-", "_"))(saved, graph, ax=ax)
+    with replacing(arguments.output) as draft:
+        figure.savefig(draft, dpi=110)
+
+
+def info(arguments: Namespace) -> None:
+    found = benchmark.describe(_read(arguments), num_landmarks=arguments.num_landmarks)
+    print(to_json(found) if arguments.json else _reports.facts(found))
+
+
+def bench(arguments: Namespace) -> None:
+    reading = _picked(arguments, READING)
+    results = benchmark.compare(
+        {name: named_graph(name, arguments.local, **reading) for name in arguments.graphs},
+        arguments.spaces,
+        seeds=range(arguments.seeds),
+        pairs="all" if arguments.all_pairs else "held out",
+        search=not arguments.no_search,
+        progress=True,
+        **_picked(arguments, (*_TRAINING, "floats", "output")),
+    )
+    print(to_json(results.summary()) if arguments.json else results)

@@ -1,0 +1,57 @@
+"""Geometry for pictures: where to draw the nodes, and a path to follow."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
+
+_PIVOTS = 32
+
+
+def layout(distances: Distances) -> np.ndarray:
+    """``[N, 2]``: each component by classical scaling on a few pivots, in rows from the largest."""
+    table = choose_landmarks(distances, _PIVOTS, "farthest").table.numpy()
+    groups, xy = Groups.of(distances.components().numpy()), np.zeros((distances.num_nodes, 2))
+    x = y = height = 0.0
+    for c in (-groups.sizes).argsort(kind="stable"):
+        nodes = groups.members[groups.starts[c] : groups.starts[c + 1]]
+        squares = table[nodes, : max(2, len(nodes))].astype(np.float64) ** 2
+        squares -= squares.mean(0)
+        squares -= squares.mean(1, keepdims=True)
+        power, axes = np.linalg.eigh(squares.T @ squares)
+        own = squares @ axes[:, :-3:-1] / power[:-3:-1].clip(min=1e-300) ** 0.25
+        own *= len(nodes) ** 0.5 / (np.ptp(own, axis=0).max() or 1)
+        if x > 1.2 * len(xy) ** 0.5:
+            x, y, height = 0.0, y - height, 0.0
+        xy[nodes] = own - (own[:, 0].min() - x, own[:, 1].max() - y)
+        x, height = x + np.ptp(own[:, 0]) + 1, max(height, np.ptp(own[:, 1]) + 1)
+    return xy
+
+
+def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> list[int]:
+    """The nodes of one shortest path, by default a long one. Without edges, those nearly on it."""
+
+    def farthest(node: int) -> int:
+        return int(distances.between(torch.tensor([node]))[0].nan_to_num(posinf=-1).argmax())
+
+    if ends is None:
+        component = distances.components()
+        start = farthest(int((component == component.bincount().argmax()).byte().argmax()))
+        ends = start, farthest(start)
+    first, last = distances.between(torch.tensor(ends)).double()
+    limit = first[ends[1]] * (1.02 if distances.edges() is None else 1 + 1e-9)
+    if not limit.isfinite():
+        raise ValueError("No path joins those two nodes.")
+    ahead = (first + last <= limit).nonzero().view(-1)
+    ahead, path = ahead[first[ahead].argsort(stable=True)], [ends[0]]
+    while path[-1] != ends[1]:
+        ahead = ahead[ahead != path[-1]]
+        hop = distances.between(torch.tensor(path[-1:]), ahead[:256])[0]
+        fits = first[path[-1]] + hop + last[ahead[:256]] <= limit
+        skipped = int(fits.byte().argmax()) if fits.any() else len(fits)
+        ahead = ahead[skipped:]
+        path += ahead[:1].tolist() if fits.any() else [] if len(ahead) else [ends[1]]
+    return path

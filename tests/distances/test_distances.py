@@ -1,0 +1,131 @@
+import math
+
+import networkx as nx
+import pytest
+import torch
+from helpers import all_pairs, cycle, graph, path, random_graph, true_distances
+
+from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances, SphereDistances
+from pyg_gmembed.distances._drawing import shortest_path
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("lengths", [False, True])
+@pytest.mark.parametrize(("n", "m"), [(1, 0), (40, 25), (150, 170), (300, 2000), (1100, 2000)])
+def test_searches_equal_scipy(n, m, lengths, directed):
+    data = random_graph(n, n, m, lengths)
+    true, distances = true_distances(data, directed), GraphDistances(data, directed=directed)
+    for threads, count in ((1, 1), (2, 5), (1, 64), (3, 200)):
+        torch.set_num_threads(threads)
+        sources, targets = torch.randint(n, (count,)), torch.randint(n, (7,))
+        assert torch.equal(distances.between(sources).double(), true[sources])
+        assert torch.equal(distances.between(sources, targets).double(), true[sources][:, targets])
+    pairs = torch.randint(n, (2, 500))
+    for index in (pairs, torch.cat([pairs, pairs * torch.tensor([[0], [1]])], 1), pairs[:, :0]):
+        assert torch.equal(distances.paired(index), true[index[0], index[1]])
+
+
+@pytest.mark.parametrize("n", [126, 127, 128, 129, 130, 256])
+def test_depths_at_the_limit_of_the_bit_search(n):
+    for data in (
+        cycle(n),
+        path(n),
+        graph([(0, 1), (0, 2), *((k, k + 2) for k in range(1, n - 2))]),
+    ):
+        assert torch.equal(
+            GraphDistances(data).between(torch.arange(n)).double(), true_distances(data)
+        )
+
+
+def test_the_shortest_repeat_counts():
+    triangle = [(0, 1), (1, 2), (0, 2)]
+    assert GraphDistances(graph(triangle, lengths=[1, 1, 5])).between([0], [2]) == 2
+    repeated = graph([*triangle, (1, 0), (0, 1), (2, 2), (2, 0)], lengths=[1, 1, 5, 3, 1, 0.1, 7])
+    assert GraphDistances(repeated).between([0]).tolist() == [[0, 1, 2]]
+    assert GraphDistances(repeated).num_edges == 3
+    assert GraphDistances(repeated, length_attr=None).between([0], [2]) == 1
+
+
+@pytest.mark.parametrize("bad", [-1.0, math.nan, math.inf])
+def test_a_bad_length_names_its_edge(bad):
+    with pytest.raises(ValueError, match="Edge 1, from node 1 to node 2"):
+        GraphDistances(graph([(0, 1), (1, 2)], lengths=[0, bad]))
+
+
+def test_other_bad_input_names_its_cause():
+    with pytest.raises(ValueError, match="1 lengths for 2 edges"):
+        GraphDistances(graph([(0, 1), (1, 2)], lengths=[1]))
+    with pytest.raises(ValueError, match="Edge 1, from node 1 to node 7"):
+        GraphDistances(graph([(0, 1), (1, 7)], num_nodes=3))
+    with pytest.raises(ValueError, match="no attribute 'metres'"):
+        GraphDistances(path(3), "metres")
+    with pytest.raises(IndexError, match="node 3"):
+        GraphDistances(path(3)).between([3])
+
+
+def test_edge_weight_is_not_a_length():
+    data = path(3)
+    data.edge_weight = torch.tensor([5.0, 5.0])
+    assert [
+        GraphDistances(data, *attr).between([0], [2]).item() for attr in ([], ["edge_weight"])
+    ] == [2, 10]
+
+
+def test_components_and_edges_equal_networkx():
+    data = random_graph(0, 50, 40)
+    expected = nx.Graph((u, v) for u, v in data.edge_index.T.tolist() if u != v)
+    expected.add_nodes_from(range(50))
+    parts = sorted(map(sorted, nx.connected_components(expected)))
+    for distances in (GraphDistances(data), MatrixDistances(true_distances(data))):
+        assert [
+            (distances.components() == c).nonzero().view(-1).tolist() for c in range(len(parts))
+        ] == parts
+    assert sorted(map(tuple, GraphDistances(data).edges().T.tolist())) == sorted(
+        expected.to_directed().edges
+    )
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[0, 1]], "square"),
+        ([[0, 1], [2, 0]], "other way"),
+        ([[1, 1], [1, 0]], "must be 0"),
+        ([[0, -1], [-1, 0]], "not a distance"),
+        ([[0, 1, math.inf], [1, 0, 1], [math.inf, 1, 0]], "contradicts"),
+    ],
+)
+def test_a_matrix_that_is_no_metric_is_refused(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        MatrixDistances(matrix)
+
+
+def test_sphere_angles_stay_exact_near_and_opposite():
+    angle = torch.tensor([0, 1e-9, 1, math.pi - 1e-9], dtype=torch.float64)
+    sphere = SphereDistances(3 * torch.stack([angle.cos(), angle.sin()], 1))
+    torch.testing.assert_close(sphere.between([0])[0], angle, rtol=1e-12, atol=0)
+    assert sphere.from_points([[0.0, 1.0]], [0]).item() == pytest.approx(math.pi / 2)
+
+
+def test_a_subclass_needs_only_between():
+    class Line(Distances):
+        num_nodes = 6
+
+        def between(self, sources, targets=None):
+            return (
+                (sources[:, None] - (torch.arange(6) if targets is None else targets)).abs().float()
+            )
+
+    assert torch.equal(Line().paired(all_pairs(6)).view(6, 6), true_distances(path(6)))
+    assert Line().components().tolist() == [0] * 6
+
+
+@pytest.mark.parametrize("lengths", [False, True])
+def test_a_drawn_path_is_a_shortest_one(lengths):
+    data = random_graph(1, 400, 900, lengths)
+    nodes, true = shortest_path(GraphDistances(data)), true_distances(data)
+    edges = set(map(frozenset, data.edge_index.T.tolist()))
+    assert len(nodes) > 5 and all({*nodes[k : k + 2]} in edges for k in range(len(nodes) - 1))
+    assert float(true[nodes[:-1], nodes[1:]].sum()) == pytest.approx(
+        float(true[nodes[0], nodes[-1]])
+    )

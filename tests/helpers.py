@@ -1,0 +1,76 @@
+"""Small graphs and mixtures, and oracles that share no code with the package."""
+
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+import torch
+from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
+from torch_geometric.data import Data
+
+from pyg_gmembed import GaussianMixture
+
+
+def graph(edges, num_nodes=None, lengths=None):
+    index = torch.tensor(list(edges), dtype=torch.long).view(-1, 2).T
+    data = Data(
+        edge_index=index, num_nodes=int(index.max()) + 1 if num_nodes is None else num_nodes
+    )
+    if lengths is not None:
+        data.edge_length = torch.as_tensor(lengths, dtype=torch.float64)
+    return data
+
+
+def path(n):
+    return graph([(k, k + 1) for k in range(n - 1)], n)
+
+
+def cycle(n):
+    return graph([(k, (k + 1) % n) for k in range(n)])
+
+
+def grid(rows, columns, both_ways=False):
+    lattice = nx.convert_node_labels_to_integers(nx.grid_2d_graph(rows, columns))
+    return graph((lattice.to_directed() if both_ways else lattice).edges)
+
+
+def random_graph(seed, n=60, m=90, lengths=False):
+    """It may have loops, repeats and several components."""
+    rng = np.random.default_rng(seed)
+    return graph(rng.integers(n, size=(m, 2)).tolist(), n, rng.random(m) * 3 if lengths else None)
+
+
+def true_distances(data, directed=False):
+    dense = np.full((data.num_nodes, data.num_nodes), np.inf)
+    lengths = data.edge_length.numpy() if "edge_length" in data else 1
+    np.minimum.at(dense, tuple(data.edge_index.numpy()), lengths)
+    return torch.from_numpy(shortest_path(csgraph_from_dense(dense, np.inf), "D", directed))
+
+
+def all_pairs(n):
+    return torch.cartesian_prod(torch.arange(n), torch.arange(n)).T
+
+
+def mixtures(seed, shape, k, dim=None, full=False, dtype=torch.float64):
+    rng = np.random.default_rng(seed)
+    event = (*shape, k) if dim is None else (*shape, k, dim)
+    weight, mean = rng.dirichlet(np.ones(k), shape), rng.normal(size=event)
+    if full:
+        return GaussianMixture(weight, mean, scale=rng.normal(size=(*event, dim))).to(dtype)
+    return GaussianMixture(weight, mean, rng.uniform(0.1, 2, event)).to(dtype)
+
+
+def pot_mw2_squared(p, q):
+    import ot
+
+    (m1, c1, w1), (m2, c2, w2) = p.to_pot(), q.to_pot()
+    return float(ot.gmm.gmm_ot_loss(m1, m2, c1, c2, w1, w2))
+
+
+def run_python(code, **options):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,0 +1,47 @@
+import pytest
+import torch
+from helpers import cycle, graph, grid, true_distances
+
+from pyg_gmembed.loader import DistancePairLoader
+from pyg_gmembed.transforms import AddLandmarkDistances
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        cycle(5),
+        graph([(0, 1), (1, 2), (3, 4), (4, 5)]),
+        graph([(0, 1), (1, 2)], lengths=[0, 2]),
+        grid(9, 9),
+    ],
+    ids=["five-cycle", "two paths", "zero length", "grid"],
+)
+def test_batches_have_exact_rows_and_positive_finite_distances(data):
+    data, true = AddLandmarkDistances(5)(data), true_distances(data).float()
+    batches = list(DistancePairLoader(data, 64, num_batches=3, near=0.3))
+    assert [len(batch.pair_dist) for batch in batches] == [64] * 3
+    for batch in batches:
+        assert torch.equal(batch.landmark_dist, data.landmark_dist[batch.n_id])
+        assert torch.equal(batch.pair_dist, true[tuple(batch.n_id[batch.pair_index])])
+        assert ((batch.pair_dist > 0) & batch.pair_dist.isfinite()).all()
+        assert "edge_index" not in batch and "edge_length" not in batch
+
+
+def test_threads_and_forked_workers_change_nothing_and_epochs_differ():
+    runs = []
+    for threads, workers in ((2, 0), (1, 0), (2, 2)):
+        torch.set_num_threads(threads)
+        loader = DistancePairLoader(
+            grid(30, 30), 100, num_batches=2, near=0.2, seed=4, num_workers=workers
+        )
+        runs.append(
+            [str(batch.n_id[batch.pair_index].tolist()) for _ in range(2) for batch in loader]
+        )
+    assert runs[0] == runs[1] == runs[2] and len(set(runs[0])) == 4
+
+
+def test_a_graph_without_pairs_is_refused():
+    with pytest.raises(ValueError, match="No two nodes"):
+        DistancePairLoader(graph([], 4))
+    with pytest.raises(ValueError, match="Every distance is 0"):
+        DistancePairLoader(graph([(0, 1)], lengths=[0]))

@@ -1,0 +1,86 @@
+import math
+
+import pytest
+import torch
+from helpers import all_pairs
+
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, check_space
+
+SPACES = [
+    *(Mixture(5, order=order) for order in (1, 1.5, 2, 8)),
+    Mixture(1),
+    Mixture(5, order=8, weights="uniform"),
+    Mixture(2, dim=3),
+    Mixture(2, dim=3, covariance="full"),
+    *(Normed(4, p) for p in (1, 2, 3, math.inf)),
+    Hyperbolic(2),
+    Hyperbolic(15),
+]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=repr)
+def test_our_spaces_keep_the_contract(space):
+    check_space(space)
+    z = space.project(6 * torch.randn(40, space.num_floats))  # far enough for components to cross
+    if (bound := space.lower_bound(z)) is not None:
+        assert (
+            torch.cdist(bound, bound).flatten() <= space.distance(z, all_pairs(40)) + 1e-2
+        ).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "broken", "fault"),
+    [
+        ("distance", lambda self, z, i: (z[i[0]] - z[i[1]]).square().sum(-1), "triangle"),
+        ("distance", lambda self, z, i: (z[i[0]] - z[i[1]]).relu().sum(-1), "symmetric"),
+        (
+            "distance",
+            lambda self, z, i: (z[i[0]] - z[i[1]]).square().sum(-1).sqrt(),
+            "gradient is not finite",
+        ),
+        (
+            "distance",
+            lambda self, z, i: (z[i[0]] - z[i[1]].detach()).norm(dim=-1),
+            "finite differences",
+        ),
+        ("project", lambda self, raw: raw / raw.std(), "other points"),
+        ("lower_bound", lambda self, z: 2 * z, "exceeds"),
+        ("config", lambda self: {}, "rebuild"),
+    ],
+)
+def test_check_space_names_each_fault(method, broken, fault):
+    with pytest.raises(ValueError, match=fault):
+        check_space(type("Broken", (Normed,), {method: broken})(3))
+
+
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_normed_equals_torch(p):
+    z = torch.randn(9, 4)
+    torch.testing.assert_close(
+        Normed(4, p).distance(z, all_pairs(9)), torch.cdist(z, z, p).flatten()
+    )
+
+
+def test_hyperbolic_equals_geoopt():
+    geoopt = pytest.importorskip("geoopt")
+    z, pairs = torch.randn(20, 5).double(), all_pairs(20)
+    ball = geoopt.PoincareBall(torch.tensor(1.0).double())
+    inside = ball.expmap0(z / 2)
+    expected = ball.dist(inside[pairs[0]], inside[pairs[1]])
+    torch.testing.assert_close(Hyperbolic(5).distance(z, pairs), expected, rtol=1e-6, atol=1e-6)
+
+
+def test_hyperbolic_points_far_from_the_origin():
+    z = torch.tensor([[120.0, 160.0], [120.6, 160.8]]).double()
+    z = torch.cat([z[:1], -z[:1], torch.zeros(1, 2)])
+    assert Hyperbolic(2).distance(
+        z, torch.tensor([[0, 0, 0], [0, 1, 2]])
+    ).tolist() == pytest.approx([0, 400, 200])
+
+
+def test_the_plane_is_fisher_rao():
+    space, z, (i, j) = Hyperbolic(2), torch.randn(8, 2).double(), all_pairs(8)
+    gaussians = space.to_gaussians(z)
+    mean, std = gaussians.mean[:, 0], gaussians.std[:, 0]
+    cosh = 1 + ((mean[i] - mean[j]) ** 2 / 2 + (std[i] - std[j]) ** 2) / (2 * std[i] * std[j])
+    torch.testing.assert_close(cosh.acosh(), space.distance(z, all_pairs(8)))
