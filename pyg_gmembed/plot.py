@@ -129,7 +129,14 @@ def node_errors(
     order = np.flatnonzero(count)[error[count > 0].argsort()]
     size, top = np.clip(8000 / len(order), 1.5, 60), np.quantile(error[order], 0.99)
     dots = ax.scatter(
-        *xy[order].T, size, error[order], cmap="plasma", vmax=top, linewidths=0, zorder=2
+        xy[order, 0],
+        xy[order, 1],
+        size,
+        error[order],
+        cmap="plasma",
+        vmax=top,
+        linewidths=0,
+        zorder=2,
     )
     ax.figure.colorbar(dots, ax=ax, label="mean relative error", extend="max")
     ax.set(aspect="equal", title="Error by node")

@@ -31,3 +31,15 @@ def town():
 @pytest.fixture(scope="session")
 def fitted(town):
     return gm.fit(town, num_landmarks=8, steps=400)
+
+
+@pytest.fixture(scope="session")
+def file(tmp_path_factory):
+    """Writes text or bytes to a file, and gives its path."""
+    path = tmp_path_factory.mktemp("input") / "graph"
+
+    def write(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

@@ -74,3 +74,11 @@ def run_python(code, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def edges_of(named):
+    """Each edge of a named graph once, with its length."""
+    data, names = named
+    lengths = data.edge_length.tolist() if "edge_length" in data else [1] * data.num_edges
+    ends = (tuple(sorted(names[k] for k in edge)) for edge in data.edge_index.T.tolist())
+    return dict(zip(ends, lengths, strict=True))

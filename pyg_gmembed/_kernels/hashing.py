@@ -52,4 +52,4 @@ def hash_graph(offsets: Array, heads: Array, length_bits: Array, label: Array) -
         for arc in range(offsets[v], offsets[v + 1]):
             bits = length_bits[arc] if len(length_bits) else 0
             total += _hash_pair(label[v], label[heads[arc]], bits)
-    return total  # type: ignore[return-value]
+    return total

@@ -9,7 +9,7 @@ from pyg_gmembed._kernels.jit import Array, kernel, step
 @step
 def _below(counter: int, limit: int) -> int:
     """A uniform draw from ``range(limit)``, which depends only on the counter."""
-    return np.int64(((scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+    return np.int64(((scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
 
 
 @kernel

@@ -125,7 +125,8 @@ class _Store:
     """Finished rows, each in a file that is named by a hash of all that it depends on."""
 
     def __init__(self, output: str | PathLike[str] | None) -> None:
-        self._folder, self._rows = output and Path(output) / "rows", {}  # type: ignore[var-annotated]
+        self._folder = None if output is None else Path(output) / "rows"
+        self._rows: dict[str, dict[str, Any]] = {}
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
 
@@ -139,7 +140,7 @@ class _Store:
             if path:
                 with replacing(path) as draft:
                     draft.write_text(json.dumps(self._rows[name]))
-        return self._rows[name]  # type: ignore[no-any-return]
+        return self._rows[name]
 
 
 class _Trials:

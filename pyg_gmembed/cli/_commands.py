@@ -108,11 +108,12 @@ def _decimals(values: np.ndarray) -> Any:
 
 def export(arguments: Namespace) -> None:
     saved, output = embedding.load(arguments.embedding), arguments.output
-    points, arrays = saved.points, {}
+    points = saved.points
+    tensors = {"x": points}
     if isinstance(points, GaussianMixture):
         spread = {"std": points.std} if points.scale is None else {"scale": points.scale}
-        arrays = {"weight": points.weight, "mean": points.mean, **spread}
-    arrays = {name: tensor.numpy() for name, tensor in (arrays or {"x": points}).items()}
+        tensors = {"weight": points.weight, "mean": points.mean, **spread}
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
     header = [
         "name",

@@ -38,4 +38,4 @@ class EuclideanEncoder(nn.Module):
 
     def forward(self, landmark_dist: Tensor) -> GaussianMixture:
         """A mixture for each row of ``landmark_dist`` ``[..., L]``."""
-        return self.lift(self.network(landmark_dist.double()))  # type: ignore[no-any-return]
+        return self.lift(self.network(landmark_dist.double()))

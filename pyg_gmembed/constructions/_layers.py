@@ -13,7 +13,7 @@ def linear(weight: Any, bias: Any = 0.0) -> nn.Linear:
     with torch.no_grad():
         layer.weight.copy_(weight)
         layer.bias.copy_(torch.as_tensor(bias, dtype=torch.float64))
-    return layer.requires_grad_(False)  # type: ignore[no-any-return]
+    return layer.requires_grad_(False)
 
 
 def check_radius(radius: float) -> None:

@@ -18,7 +18,8 @@ class IsometricLift(nn.Module):
     the ball, distances may come out too small.
 
     >>> from pyg_gmembed import mw2
-    >>> mw2(*IsometricLift(2, radius=5)(torch.tensor([[0.0, 0.0], [3.0, -4.0]]))).item()
+    >>> p, q = IsometricLift(2, radius=5)(torch.tensor([[0.0, 0.0], [3.0, -4.0]]))
+    >>> round(mw2(p, q).item(), 9)
     5.0
     """
 

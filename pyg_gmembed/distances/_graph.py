@@ -15,7 +15,7 @@ from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 _MIN_BIT_SOURCES = 6
-_MAX_WALK = 12
+_WALK_ENDS, _MAX_WALK = 0.4, 12  # the chance that a walk ends at each step, and its limit
 
 
 class GraphDistances(Distances):
@@ -161,7 +161,7 @@ class GraphDistances(Distances):
         self, sources: np.ndarray, count: int, work: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ends of short random walks, at their true distances."""
-        steps = rng.geometric(KNOB["walk"], (len(sources), count)).clip(max=_MAX_WALK)
+        steps = rng.geometric(_WALK_ENDS, (len(sources), count)).clip(max=_MAX_WALK)
         starts = self._place[sources]
         ends = graph.random_walks(*self._rows[:2], starts, steps, rng)
         budget = max(1, work // (4 * len(sources)))
@@ -184,6 +184,3 @@ class _Shared:
 
     def __getitem__(self, k: int) -> np.ndarray:
         return self._tensors[k].numpy().view(self._dtypes[k])
-
-
-KNOB = {"walk": 0.4}

@@ -51,7 +51,7 @@ def compact(ends: Tensor) -> tuple[Tensor, Tensor]:
 
 def is_fresh(nodes: np.ndarray, reserve: int) -> np.ndarray:
     """Which nodes of a large graph are kept as sources for evaluation."""
-    return hashing.reserved(nodes, nodes, reserve)  # type: ignore[no-any-return]
+    return hashing.reserved(nodes, nodes, reserve)
 
 
 class PairSampler:
@@ -93,6 +93,14 @@ class PairSampler:
         most_sources = max(64, BLOCK_ENTRIES // int(self._sizes.max()))
         block = self._get_block(4 * step * size * self.world // BLOCK_ENTRIES, most_sources)
         return self._draw(self.rng(_SCATTERED, step), block, size, near, side=0)
+
+    def near_distance(self) -> float:
+        """The typical distance between the ends of a near pair, alike on every rank."""
+        rng = np.random.default_rng([self._seed, 0, _NEAR, 1])
+        sources = rng.choice(self._joined, 128)
+        targets, dist = self.distances._near(sources, 8, _SEARCH_TIME // 20, rng)
+        kept = self.allows(sources.repeat(8), targets.ravel()) & (dist > 0).ravel()
+        return float(np.median(dist.ravel()[kept])) if kept.any() else np.inf
 
     def rng(self, stream: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.rank, stream, number])
@@ -161,4 +169,4 @@ class PairSampler:
     def allows(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Which pairs training may see."""
         reserved = hashing.reserved(first, second, self.reserve)
-        return self.usable[first] & self.usable[second] & ~reserved  # type: ignore[no-any-return]
+        return self.usable[first] & self.usable[second] & ~reserved

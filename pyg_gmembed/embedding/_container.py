@@ -49,7 +49,7 @@ def read(path: str | PathLike[str], kind: str, version: int) -> tuple[Any, dict[
                 raise ValueError(
                     f"{path} is not a pyg_gmembed {kind}, but another safetensors file."
                 )
-            if (found := metadata.get("version")) not in map(str, range(1, version + 1)):
+            if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:
                 raise ValueError(
                     f"{path} has format version {found}, and this release reads up to {version}. "
                     "Upgrade pyg_gmembed."

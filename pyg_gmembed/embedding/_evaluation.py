@@ -185,7 +185,7 @@ def edge_scores(
     error.update(contents.estimate(sample), distances.paired(sample).float())
     return {
         "edge_distortion": float(error.compute()),
-        "map": index and _map(index, edges, distances.num_nodes),
+        "map": None if index is None else _map(index, edges, distances.num_nodes),
     }
 
 
@@ -194,7 +194,7 @@ def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
     anchors = np.flatnonzero(np.bincount(tails))
     if num_nodes > MAX_SIDE:
         anchors = np.sort(np.random.default_rng(0).permutation(anchors)[:_SAMPLED_RANKINGS])
-        edges = edges[:, np.isin(tails, anchors, kind="table")]
+        edges = edges[:, torch.from_numpy(np.isin(tails, anchors, kind="table"))]
     edges = edges[:, edges[0].argsort(stable=True)]
     degrees = edges[0].unique_consecutive(return_counts=True)[1].tolist()
     radius = torch.stack([gaps.max() for gaps in index.gaps(edges).split(degrees)])

@@ -63,9 +63,10 @@ def load_contents(
             _load_model(header, tensors, space, encoder, trial=True)
         with torch.random.fork_rng(devices=[]):
             model = _load_model(header, tensors, space, encoder, trial=False)
+        fields = {name: header[name] for name in _SETTINGS}
+        fields |= {name: tensors[name] for name in _ARRAYS if name != "component"}
         return Contents(
-            **{name: tensors[name] for name in _ARRAYS if name != "component"},
-            **{name: header[name] for name in _SETTINGS},
+            **fields,
             component=tensors["component"].long(),
             encoder=model[0],
             decoder=model[1],

@@ -27,7 +27,7 @@ from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.embedding._new_nodes import place
-from pyg_gmembed.embedding._recipe import KNOB, MAX_REFINED_NODES, choose_recipe
+from pyg_gmembed.embedding._recipe import MAX_REFINED_NODES, choose_recipe
 from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.embedding._training import Training, encode_rows
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkEncoder
@@ -199,13 +199,10 @@ def _new_encoder(
     landmarks: Any,
     scale: float,
 ) -> LandmarkEncoder:
-    counts = {
-        count,
-        given and given.num_landmarks,
-        None if isinstance(landmarks, str) else len(landmarks),
-    }
-    if len(counts := counts - {None}) > 1:
-        raise ValueError(f"The arguments disagree on the number of landmarks: {sorted(counts)}.")  # type: ignore[type-var]
+    listed = None if isinstance(landmarks, str) else len(landmarks)
+    trained = None if given is None else given.num_landmarks
+    if len(counts := {n for n in (count, listed, trained) if n is not None}) > 1:
+        raise ValueError(f"The arguments disagree on the number of landmarks: {sorted(counts)}.")
     if given is not None:
         if space is not None and repr(space) != repr(given.space):
             raise ValueError(f"The encoder makes points of {given.space}, not of {space}.")
@@ -213,9 +210,7 @@ def _new_encoder(
     if not isinstance(space, Space | None):
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
     space = Mixture(5) if space is None else copy.deepcopy(space)
-    encoder = LandmarkEncoder(
-        counts.pop() if counts else NUM_LANDMARKS, space, KNOB["H"], KNOB["NL"]
-    )
+    encoder = LandmarkEncoder(counts.pop() if counts else NUM_LANDMARKS, space)
     for parameter in list(encoder.network.children())[-1].parameters():
         parameter.detach().mul_(scale)
     return encoder
@@ -275,7 +270,8 @@ def _train(training: Training, bar: tqdm, checkpoint: Any, identity: dict[str, A
     while training.step < recipe.steps:
         training.advance()
         if training.step % 20 == 1:
-            bar.set_description("encoder" if training.raw is None else "refining", refresh=False)
+            stage = "encoder" if training.step <= recipe.encoder_steps else "refining"
+            bar.set_description(stage, refresh=False)
             bar.set_postfix(loss=f"{training.losses[training.step - 1]:.4f}", refresh=False)
         bar.update()
         if checkpoint is not None and training.step % _CHECKPOINT_STEPS == 0:

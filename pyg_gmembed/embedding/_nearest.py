@@ -38,7 +38,7 @@ class PointIndex:
 
     @torch.no_grad()
     def gaps(self, ends: Tensor) -> Tensor:
-        """Distances in the space itself, but infinite from a node to itself or across components."""
+        """Distances in the space, but infinite from a node to itself or across components."""
         contents = self._contents
         gap = contents.decoder.space.distance(contents.points, ends)
         apart = contents.component[ends[0]] != contents.component[ends[1]]

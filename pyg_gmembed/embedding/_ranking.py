@@ -14,7 +14,8 @@ from pyg_gmembed.distances._pairs import Pairs, PairSampler
 _SLOTS = 16
 _NEIGHBOURS, _INTRUDERS = 2, 4  # compared, each with each, for every anchor of a batch
 _STREAM = 100
-KNOB = {"tau": 0.1, "slots": 16, "anchors": 24}
+_PAIRS_PER_ANCHOR = 24
+_SOFTNESS = 0.1  # the difference in log distance over which an order turns from right to wrong
 
 
 class Ranking:
@@ -26,18 +27,18 @@ class Ranking:
         self._degree = np.bincount(tails, minlength=count)
         self._first, self._anchors = self._degree.cumsum() - self._degree, np.unique(tails)
         self._reach = sampler.distances._reach().astype(np.float32)
-        self.intruder = torch.zeros(count, KNOB["slots"], dtype=torch.int32)
-        self.closeness = torch.full((count, KNOB["slots"]), torch.inf)
+        self.intruder = torch.arange(count, dtype=torch.int32)[:, None].repeat(1, _SLOTS)
+        self.closeness = torch.full((count, _SLOTS), torch.inf)  # infinite while a slot is empty
 
     def draw(self, step: int, batch_size: int) -> Tensor:
         """``[2, P]`` pairs from some anchors to their neighbours and intruders."""
         rng = self._sampler.rng(_STREAM, step)
-        size = batch_size // KNOB["anchors"] + 1 if len(self._anchors) else 0
+        size = batch_size // _PAIRS_PER_ANCHOR + 1 if len(self._anchors) else 0
         anchor = self._anchors[rng.integers(max(len(self._anchors), 1), size=(size, 1))]
         arc = self._first[anchor] + (rng.random((size, _NEIGHBOURS)) * self._degree[anchor]).astype(
             int
         )
-        self._drawn = anchor, rng.integers(KNOB["slots"], size=(size, _INTRUDERS))
+        self._drawn = anchor, rng.integers(_SLOTS, size=(size, _INTRUDERS))
         others = np.concatenate([self._heads[arc], self.intruder.numpy()[self._drawn]], 1)
         return torch.from_numpy(np.stack([anchor.repeat(others.shape[1]), others.ravel()]))
 
@@ -51,6 +52,6 @@ class Ranking:
         seen = (batch.ends.numpy(), batch.dist.numpy(), batch_estimate.detach().cpu().numpy())
         keep_closest(*seen, self._reach, self.intruder.numpy(), closeness)
 
-        log = rows.clamp(min=1e-30).log() / KNOB["tau"]
+        log = rows.clamp(min=1e-30).log() / _SOFTNESS
         wrong = (log[:, :_NEIGHBOURS, None] - log[:, None, _NEIGHBOURS:]).sigmoid()
         return (wrong * torch.from_numpy(filled).to(wrong)[:, None]).sum() / max(wrong.numel(), 1)

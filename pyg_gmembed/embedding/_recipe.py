@@ -4,21 +4,9 @@ from dataclasses import dataclass
 
 MAX_REFINED_NODES = 100_000
 DEFAULT_NEAR = 0.02
-KNOB = {
-"floor": 0, "rfloor": 0,
-    "elr": 5e-3,
-    "rlr": 0.02,
-    "rank": 2.5,
-    "dlr": 3e-3,
-    "eb": 4096,
-    "rb": 16384,
-    "share": 0.2,
-    "b2": 0.99,
-    "H": 128,
-    "NL": 2,
-    "shape": 1,
-    "b1": 0.9,
-}
+
+_ENCODER_BATCH, _REFINE_BATCH = 4096, 16_384
+_FULL_VISITS = 8000  # a node that meets fewer pairs cannot average out the noise of full steps
 
 
 @dataclass(frozen=True)
@@ -32,8 +20,7 @@ class Recipe:
     refine_steps: int
     refine_batch: int
     refine_near: float
-    refine_rate: float  # for the points, as a share of the decoder's scale
-    decoder_rate: float
+    refine_rate: float  # a factor on the points' strides, and on the decoder's rate
     ranking_weight: float
 
     @property
@@ -45,27 +32,33 @@ class Recipe:
         done, total = step, self.encoder_steps
         if step >= total:
             done, total = step - total, self.refine_steps
-        return min(1.0, (done + 1) / (0.03 * total)) * (1 - done / total) ** KNOB["shape"]
+        return min(1.0, (done + 1) / (0.03 * total)) * (1 - done / total)
 
 
 def choose_recipe(
-    num_nodes: int, refine: bool, near: float | None, steps: int | None, rate_scale: float
+    num_nodes: int, refine: bool, near: float | None, steps: int | None, lr_scale: float
 ) -> Recipe:
-    pairs = num_nodes * (num_nodes - 1) // 2
     if steps is None:
-        steps = min(max(1000, int(90 * num_nodes**0.5)), 6000)
-    encoder_steps = max(1, round(KNOB["share"] * steps)) if refine else steps
+        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000)
+    # What an encoder learns from a pair serves every node, so large graphs lean on it more.
+    share = _clip(num_nodes, 5000, 20_000) / 25_000
+    encoder_steps = max(1, round(share * steps)) if refine else steps
+    refine_batch = max(_clip(16 * num_nodes, 256, _REFINE_BATCH), num_nodes)
+    visits = 2 * refine_batch * (steps - encoder_steps) / num_nodes
     refine_near = DEFAULT_NEAR if near is None else near
     return Recipe(
         encoder_steps=encoder_steps,
-        encoder_batch=min(KNOB["eb"], max(256, 2 * pairs)),
+        encoder_batch=_clip(num_nodes * (num_nodes - 1), 256, _ENCODER_BATCH),
         # An encoder cannot resolve near pairs, and their large errors would swamp the rest.
         encoder_near=0.0 if refine or near is None else near,
-        encoder_rate=KNOB["elr"] * rate_scale,
+        encoder_rate=5e-3 * lr_scale,
         refine_steps=steps - encoder_steps,
-        refine_batch=max(min(KNOB["rb"], max(256, 16 * num_nodes)), num_nodes),
+        refine_batch=refine_batch,
         refine_near=refine_near,
-        refine_rate=KNOB["rlr"] * rate_scale,
-        decoder_rate=KNOB["dlr"] * rate_scale,
-        ranking_weight=KNOB["rank"] * refine_near,
+        refine_rate=min(1.0, visits / _FULL_VISITS) * lr_scale,
+        ranking_weight=2.5 * refine_near,
     )
+
+
+def _clip(value: int, low: int, high: int) -> int:
+    return min(max(value, low), high)

@@ -1,18 +1,21 @@
 """The training loop, and its state as plain tensors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from pyg_gmembed.distances._pairs import Pairs, PairSampler, compact
 from pyg_gmembed.embedding._ranking import Ranking
-from pyg_gmembed.embedding._recipe import KNOB, Recipe
+from pyg_gmembed.embedding._recipe import Recipe
 from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
 _CHUNK = 1 << 14
+_LONGEST_STRIDE, _NEAR_SHARE = 0.04, 0.4  # of a typical distance, and of that between close nodes
+_DECODER_RATE = 3e-3
+_DAMPED_BELOW = 0.025  # of a typical distance
 
 
 @torch.no_grad()
@@ -22,6 +25,27 @@ def encode_rows(encoder: LandmarkEncoder, table: Tensor) -> Tensor:
     for rows, part in zip(table.split(_CHUNK), out.split(_CHUNK), strict=True):
         part.copy_(encoder.raw(rows.to(encoder.centre.device)))
     return out
+
+
+@torch.no_grad()
+def strides(decoder: DistanceDecoder, raw: Tensor, near_distance: float, rate: float) -> Tensor:
+    """For each column of ``raw``, the size of a step that does not tear close nodes apart.
+
+    Columns differ widely: MW2 grows as the square root of a change in a weight. So each one's step
+    shrinks until it moves a point by only a share of the distance between close nodes.
+    """
+    space, count, scale = decoder.space, raw.size(1), rate * decoder.scale
+    allowed = _NEAR_SHARE * scale * (near_distance / decoder.unit) ** decoder.alpha
+    stride, sample = (_LONGEST_STRIDE * scale).repeat(count), raw[:: len(raw) // 64 + 1]
+    for column in range(count):
+        pairs = torch.arange(2 * len(sample), device=raw.device).view(2, -1)
+        for _ in range(40):
+            moved = torch.cat([sample, sample])
+            moved[len(sample) :, column] += stride[column]
+            if not space.distance(space.project(moved), pairs).mean() > allowed:
+                break
+            stride[column] *= 0.7
+    return stride
 
 
 class Training:
@@ -41,18 +65,24 @@ class Training:
         self._criterion, self._table, self._sampler = criterion, table, sampler
         self._model, self._device = nn.ModuleList([encoder, decoder]), encoder.centre.device
         self.step, self.losses = 0, torch.zeros(recipe.steps)
-        self.raw: Tensor | None = None  # each node's own numbers, once refinement has begun
+        self._free: Tensor | None = None  # each node's own numbers, in units of `_stride`
         self._ranking: Ranking | None = None
         self._optimize([(list(self._model.parameters()), recipe.encoder_rate)])
 
+    @property
+    def raw(self) -> Tensor | None:
+        """Each node's own numbers, once refinement has begun."""
+        return None if self._free is None else self._free * self._stride
+
     def advance(self) -> None:
         """Take one step."""
-        if self.step == self.recipe.encoder_steps and self.raw is None:
-            self._begin_refining(float(self.decoder.scale.detach()))
+        if self.step == self.recipe.encoder_steps and self._free is None:
+            self._begin_refining()
         for group in self._optimizer.param_groups:
             group["lr"] = group["full_rate"] * self.recipe.schedule(self.step)
         self._optimizer.zero_grad()
-        error, loss = self._encoder_loss() if self.raw is None else self._refinement_loss(self.raw)
+        raw = self.raw
+        error, loss = self._encoder_loss() if raw is None else self._refinement_loss(raw)
         loss.backward()
         parameters = [p for group in self._optimizer.param_groups for p in group["params"]]
         gradients = [p.grad for p in parameters if p.grad is not None]
@@ -72,6 +102,11 @@ class Training:
     def _error(self, estimate: Tensor, batch: Pairs) -> Tensor:
         return self._criterion(estimate, batch.dist.to(self._device))
 
+    def _damped(self, estimate: Tensor, dist: Tensor) -> Tensor:
+        """The same values, whose gradients stop growing as 1/d for very close pairs."""
+        share = (dist.to(self._device) / (_DAMPED_BELOW * self.decoder.unit)).clamp(max=1)
+        return estimate.detach().lerp(estimate, share)
+
     def _encoder_loss(self) -> tuple[Tensor, Tensor]:
         size = self._share(self.recipe.encoder_batch)
         batch = self._sampler.gathered(self.step, size, self.recipe.encoder_near)
@@ -89,13 +124,7 @@ class Training:
             ends = torch.cat([ends, self._ranking.draw(step, size)], 1)
         self._estimate = self.decoder(self.decoder.space.project(raw), ends.to(self._device))
         estimate, ranked = self._estimate.split([count, len(self._estimate) - count])
-        def damp(e, d, f):
-            w = (d / (f * self.decoder.unit)).clamp(max=1)
-            return e.detach() + w * (e - e.detach())
-        if KNOB["floor"]:
-            estimate = damp(estimate, batch.dist, KNOB["floor"])
-        if KNOB["rfloor"]:
-            ranked = damp(ranked, ranked.detach(), KNOB["rfloor"])
+        estimate, ranked = self._damped(estimate, batch.dist), self._damped(ranked, ranked.detach())
         error = self._error(estimate, batch)
         if not self._ranking:
             return error, error
@@ -103,18 +132,19 @@ class Training:
             ranked, batch, estimate
         )
 
-    def _begin_refining(self, scale: float) -> None:
-        self._scale = scale
-        self.raw = encode_rows(self.encoder, self._table).to(self._device).requires_grad_()
-        points = ([self.raw], self.recipe.refine_rate * scale)
-        self._optimize([points, (list(self.decoder.parameters()), self.recipe.decoder_rate)])
+    def _begin_refining(self) -> None:
+        raw, rate = encode_rows(self.encoder, self._table).to(self._device), self.recipe.refine_rate
+        self._stride = strides(self.decoder, raw, self._sampler.near_distance(), rate)
+        self._free = (raw / self._stride).requires_grad_()
+        decoding = (list(self.decoder.parameters()), _DECODER_RATE * rate)
+        self._optimize([([self._free], 1.0), decoding])
         if self.recipe.ranking_weight and (edges := self._sampler.distances.edges()) is not None:
             self._ranking = Ranking(self._sampler, edges)
 
-    def _optimize(self, groups: list[tuple[list[Tensor], float]]) -> None:
+    def _optimize(self, groups: list[tuple[Sequence[Tensor], float]]) -> None:
         self._optimizer = torch.optim.Adam(
             [{"params": parameters, "full_rate": rate} for parameters, rate in groups],
-            betas=(KNOB["b1"], KNOB["b2"]),
+            betas=(0.9, 0.99),
             eps=1e-12,  # one node's gradient is tiny, as the loss is a mean over all
             fused=self._device.type in ("cpu", "cuda"),
         )
@@ -133,8 +163,8 @@ class Training:
         state |= {f"model.{name}": value for name, value in self._model.state_dict().items()}
         for k, moments in self._optimizer.state_dict()["state"].items():
             state |= {f"adam.{k}.{name}": value for name, value in moments.items()}
-        if self.raw is not None:
-            state |= {"raw": self.raw, "scale": torch.tensor(self._scale, dtype=torch.float64)}
+        if self._free is not None:
+            state |= {"free": self._free, "stride": self._stride}
         if self._ranking:
             for name in ("intruder", "closeness"):
                 state[name] = torch.stack(self.team.gather(getattr(self._ranking, name)))
@@ -146,10 +176,11 @@ class Training:
         self._model.load_state_dict(
             {name: state[f"model.{name}"] for name in self._model.state_dict()}
         )
-        if "raw" in state:
-            self._begin_refining(float(state["scale"]))
-        if self.raw is not None:
-            self.raw.detach().copy_(state["raw"])
+        if "free" in state:
+            self._begin_refining()
+        if self._free is not None:
+            self._free.detach().copy_(state["free"])
+            self._stride.copy_(state["stride"])
         if self._ranking:
             for name in ("intruder", "closeness"):
                 getattr(self._ranking, name).copy_(state[name][self.team.rank])

@@ -73,11 +73,11 @@ class AddMixtureEmbedding(BaseTransform):
     @torch.no_grad()
     def _encode(encoder: nn.Module, data: Data) -> GaussianMixture:
         if not isinstance(encoder, LandmarkEncoder | LandmarkSetEncoder):
-            return encoder(data)  # type: ignore[no-any-return]
+            return encoder(data)
         if "landmark_dist" not in data:
             raise ValueError("The encoder reads 'landmark_dist': apply AddLandmarkDistances first.")
         many = isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch)
-        return encoder(data.landmark_dist, *[data.batch] * many)  # type: ignore[no-any-return]
+        return encoder(data.landmark_dist, *[data.batch] * many)
 
     def _vectors(self, points: GaussianMixture) -> torch.Tensor:
         if not isinstance(points, GaussianMixture):

@@ -50,7 +50,7 @@ def _is_metis(source: Source) -> bool:
     top = re.match(
         rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}\b.*)? *\n", source.data
     )
-    if top is None:
+    if top is None or re.match(rb"% *(sym|asym|bip)\b", source.data):  # KONECT says what it is
         return False
     nodes, edges = int(top[1]), int(top[2])
     if not nodes <= source.data.count(b"\n", top.end()) <= nodes + 2:

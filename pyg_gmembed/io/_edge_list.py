@@ -162,7 +162,7 @@ def _checked_chunks(
     for chunk in rows.chunks(columns, line_start, first.line):
         opening = rows.text[chunk.offsets]
         if options.comments is None and (marked := (opening == 35) | (opening == 37)).any():
-            for r in np.flatnonzero(marked):
+            for r in np.flatnonzero(marked).tolist():
                 fields = rows.strings(chunk.spans[r, :1]) * max(1, int(chunk.widths[r]))
                 if not is_comment(Row(0, 0, fields), width):
                     source.fail(

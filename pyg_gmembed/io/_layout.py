@@ -69,7 +69,9 @@ def find_layout(source: Source, options: Options) -> Layout:
     if not rows:
         source.fail("there are no edges")
 
-    wanted = [c.lower() for c in (options.source, options.target, options.length) if _is_label(c)]
+    wanted = [
+        str(c).lower() for c in (options.source, options.target, options.length) if _is_label(c)
+    ]
     for k, row in enumerate(rows[:_MAX_TITLE] if options.header is not False else []):
         labels = [field.lower() for field in row.fields]
         if _starts_with_numbers(row):

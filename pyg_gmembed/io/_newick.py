@@ -28,13 +28,10 @@ def read_newick(source: Source, options: Options) -> Records:
             above = node if mark == "(" else parent[node]
             has_children.add(above)
             node, in_length = len(parent), False
-            for values, first in (
-                (parent, above),
-                (label, ""),
-                (length, np.nan),
-                (offset, token.end()),
-            ):
-                values.append(first)  # type: ignore[attr-defined]
+            parent.append(above)
+            label.append("")
+            length.append(np.nan)
+            offset.append(token.end())
         elif mark == ")" and node:
             node, in_length = parent[node], False
         elif mark == ":" and np.isnan(length[node]):

@@ -129,9 +129,8 @@ def read_pajek(source: Source, options: Options) -> Records:
         source.note("labels repeat, so nodes are named by their numbers")
         names = _counted_names(len(names))
     if any(one_way):
-        edges += [
-            (v, u, *rest) for (u, v, *rest), arc in zip(edges, one_way, strict=True) if not arc
-        ]  # type: ignore[misc]
+        two_way = [edge for edge, arc in zip(edges, one_way, strict=True) if not arc]
+        edges += [(v, u, value, line) for u, v, value, line in two_way]
     tails, heads, values, lines = np.array(edges).reshape(-1, 4).T
     return Records(names, tails, heads, third_column(source, options, values, lines), any(one_way))
 

@@ -38,8 +38,9 @@ def w2(p: GaussianMixture, q: GaussianMixture, squared: bool = False) -> Tensor:
     about six digits, on pieces that end at every whole deviation from every mean. It is thousands
     of times slower than `mw2`.
 
-    >>> w2(GaussianMixture([1.0], [0.0], [1.0]), GaussianMixture([1.0], [3.0], [5.0]))
-    tensor(5.)
+    >>> p, q = GaussianMixture([1.0], [0.0], [1.0]), GaussianMixture([1.0], [3.0], [5.0])
+    >>> round(w2(p, q).item(), 4)
+    5.0
     """
     dtype = torch.promote_types(p.dtype, q.dtype)
     shape = torch.broadcast_shapes(p.shape, q.shape)

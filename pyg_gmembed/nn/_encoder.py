@@ -66,7 +66,7 @@ class LandmarkEncoder(nn.Module):
         """The ``[N, space.num_floats]`` numbers that the space turns into points."""
         self._check_width(landmark_dist)
         x = landmark_dist.to(self.centre.dtype)
-        return self.network((x - self.centre).masked_fill(x < 0, 0) / self.spread)  # type: ignore[no-any-return]
+        return self.network((x - self.centre).masked_fill(x < 0, 0) / self.spread)
 
     def forward(self, landmark_dist: Tensor) -> Points:
         """A point for each row of ``landmark_dist``."""

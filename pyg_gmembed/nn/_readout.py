@@ -27,4 +27,4 @@ class MixtureReadout(nn.Module):
         if p.dim != self.dim:
             raise ValueError(f"The readout takes mixtures of {self.dim} dimensions, not {p.dim}.")
         hidden = self.hidden(p._atoms(full=False)).relu()
-        return self.output((p._shares.unsqueeze(-1) * hidden).sum(-2))  # type: ignore[no-any-return]
+        return self.output((p._shares.unsqueeze(-1) * hidden).sum(-2))

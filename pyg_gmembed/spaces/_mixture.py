@@ -10,6 +10,11 @@ from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.mixture._transport import check_order, solve
 from pyg_gmembed.spaces._space import Space, check_sizes
 
+# Zeros give components that lie in a row, well clear of std 0, so that they start out matched like
+# with like and every float moves the distance. Higher orders need more room. Saved files hold raw
+# numbers, so these three are part of the format.
+_SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.3
+
 
 class Mixture(Space):
     """Mixtures of ``num_components`` Gaussians in R^dim, under `pyg_gmembed.mw2`.
@@ -50,19 +55,20 @@ class Mixture(Space):
         mean, spread, logit = raw.split(self._sizes, -1)
         count, dim = self.num_components, self.dim
         if self.weights == "learned":  # softmax is several times faster on the first axis
-            weight = (logit * KNOB["logit"]).movedim(-1, 0).softmax(0).movedim(0, -1)
+            weight = (logit * _LOGIT_SCALE).movedim(-1, 0).softmax(0).movedim(0, -1)
         else:
             weight = raw.new_full((*raw.shape[:-1], count), 1 / count)
-        home = KNOB["gap"] * (torch.arange(count, device=raw.device) - (count - 1) / 2)
+        home = _SPACING * self.order * (torch.arange(count, device=raw.device) - (count - 1) / 2)
+        rest = _RESTING_STD * self.order
         if dim == 1:
-            return GaussianMixture(weight, mean + home, (spread + KNOB["std"]).abs())
+            return GaussianMixture(weight, mean + home, (spread + rest).abs())
         mean = mean.unflatten(-1, (count, dim)) + home.unsqueeze(-1) / dim**0.5
         spread = spread.unflatten(-1, (count, -1))
         if self.covariance == "diagonal":
-            return GaussianMixture(weight, mean, (spread + KNOB["std"]).abs())
+            return GaussianMixture(weight, mean, (spread + rest).abs())
         scale = spread.new_zeros(*spread.shape[:-1], dim, dim)
         row, column = torch.tril_indices(dim, dim, device=raw.device)
-        scale[..., row, column] = spread + KNOB["std"] * (row == column)
+        scale[..., row, column] = spread + rest * (row == column)
         return GaussianMixture(weight, mean, scale=scale)
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
@@ -92,6 +98,3 @@ class Mixture(Space):
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
         return {name: getattr(self, name) for name in names}
-
-
-KNOB = {"logit": 0.3, "gap": 1.5, "std": 3.0}

@@ -52,7 +52,7 @@ def test_a_cut_short_search_gives_no_wrong_distance():
 def test_ranks_share_the_searches():
     distances = GraphDistances(grid(8, 8))
     sources = [
-        set(PairSampler(distances, 0, rank=r, world=2).scattered(0, 3000, 0.1).ends[0].tolist())
+        set(PairSampler(distances, 0, rank=r, world=2).scattered(0, 3000, 0).ends[0].tolist())
         for r in range(2)
     ]
     assert not sources[0] & sources[1] and len(sources[0] | sources[1]) == 64
@@ -62,4 +62,5 @@ def test_the_reserving_hash_is_symmetric_even_and_fixed():
     u, v = np.random.default_rng(0).integers(10**6, size=(2, 200_000))
     assert (reserved(u, v, 3) == reserved(v, u, 3)).all()
     assert reserved(u, v, 3).mean() == pytest.approx(1 / 64, rel=0.05)
-    assert np.flatnonzero(reserved(np.zeros(300, int), np.arange(300), 0)).tolist() == "FIXED"
+    first = reserved(np.zeros(300, int), np.arange(300), 0)  # saved files rely on these
+    assert np.flatnonzero(first).tolist() == [90, 93, 229, 231, 240, 254]

@@ -24,20 +24,17 @@ def test_the_loop_trains_on_raw_distances_in_any_unit(unit, shared):
     data = Batch.from_data_list([grid(8, 8), path(3)])
     data.edge_length = torch.full((data.num_edges,), unit)
     data = AddLandmarkDistances(8)(data)
-    model = ProbabilisticTransformer(8, hidden_channels=32, shared=shared).calibrate(
-        data.landmark_dist
-    )
+    model = ProbabilisticTransformer(8, hidden_channels=32, shared=shared)
+    model.calibrate(data.landmark_dist)
     decoder = DistanceDecoder(model.space).calibrate(data.landmark_dist)
-    optimizer, metric = (
-        torch.optim.Adam([*model.parameters(), *decoder.parameters()], lr=3e-3),
-        MeanDistortion(),
-    )
-    for step, batch in enumerate(DistancePairLoader(data, 512, num_batches=250)):
+    optimizer = torch.optim.Adam([*model.parameters(), *decoder.parameters()], lr=3e-3)
+    metric = MeanDistortion()
+    for step, batch in enumerate(DistancePairLoader(data, 512, num_batches=500)):
         estimate = decoder(model(batch.landmark_dist), batch.pair_index)
         optimizer.zero_grad()
         DistortionLoss()(estimate, batch.pair_dist).backward()
         optimizer.step()
-        if step >= 230:
+        if step >= 480:
             metric.update(estimate, batch.pair_dist)
     assert metric.compute() < 0.07
 

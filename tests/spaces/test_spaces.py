@@ -71,11 +71,9 @@ def test_hyperbolic_equals_geoopt():
 
 
 def test_hyperbolic_points_far_from_the_origin():
-    z = torch.tensor([[120.0, 160.0], [120.6, 160.8]]).double()
-    z = torch.cat([z[:1], -z[:1], torch.zeros(1, 2)])
-    assert Hyperbolic(2).distance(
-        z, torch.tensor([[0, 0, 0], [0, 1, 2]])
-    ).tolist() == pytest.approx([0, 400, 200])
+    z = torch.tensor([[120.0, 160.0], [-120.0, -160.0], [0.0, 0.0]]).double()
+    distance = Hyperbolic(2).distance(z, torch.tensor([[0, 0, 0], [0, 1, 2]]))
+    assert distance.tolist() == pytest.approx([0, 400, 200])
 
 
 def test_the_plane_is_fisher_rao():

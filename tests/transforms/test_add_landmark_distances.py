@@ -99,7 +99,7 @@ def test_other_forms_of_edges():
     expected = table(data, landmarks=[1], directed=True)
     for other in (
         T.ToSparseTensor(layout=torch.sparse_csr)(data),
-        Data(edge_index=EdgeIndex(data.edge_index), num_nodes=4),
+        Data(edge_index=EdgeIndex(data.edge_index.contiguous()), num_nodes=4),
     ):
         assert torch.equal(table(other, landmarks=[1], directed=True), expected)
     with pytest.raises(TypeError, match="to_homogeneous"):

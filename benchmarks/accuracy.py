@@ -1,0 +1,85 @@
+"""The error of `fit` over all pairs of the literature's graphs, unclamped."""
+
+import math
+import statistics
+import tempfile
+
+import torch
+from common import arguments, heading, real_graph, row, side_by_side, spread, timed
+
+import pyg_gmembed as gm
+from pyg_gmembed.spaces import Mixture, Normed
+
+TEN_FLOATS = Mixture(5, order=8, weights="uniform")
+
+# Shevkunov and Prokhorenkova (2021): the best error and the Euclidean one. Gu et al. (2019): mAP.
+RECORDS = {"csphd": 0.0300, "power": 0.0231, "facebook": 0.0318, "wla6": 0.0272, "usca312": 0.00318}
+EUCLIDEAN = {"csphd": 0.0475, "power": 0.0408, "facebook": 0.0487}
+MAP = {"csphd": 0.969, "power": 0.886, "facebook": 0.782}
+
+
+def score(folder, name, seed, settings):
+    data, settings = real_graph(folder, name), dict(settings)
+    unseen = None
+    if share := settings.pop("unseen", 0):
+        order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
+        unseen = order < share * data.num_nodes
+        settings["train_nodes"] = ~unseen
+    seconds, embedding = timed(lambda: gm.fit(data, **settings, seed=seed, progress=False))
+    ranking = settings.get("near") != 0 and unseen is None
+    with tempfile.TemporaryDirectory() as scratch:  # without bounds, scoring takes half as long
+        embedding.save(f"{scratch}/embedding", bounds=False)
+        embedding = gm.load(f"{scratch}/embedding")
+    return embedding.evaluate(data, "all", nodes=unseen, ranking=ranking) | {"seconds": seconds}
+
+
+def table(args, names, columns, published=None):
+    """For each graph and each column of settings: the error, the mAP where it counts, and time."""
+    heading("Graph", *["Published"] * bool(published), *columns)
+    seeds = range(args.seeds)
+    tasks = [(args.data, name, s, c) for name in names for c in columns.values() for s in seeds]
+    reports = side_by_side(score, tasks, args.threads)
+    for name in names:
+        cells = []
+        for _ in columns:
+            runs = [next(reports) for _ in seeds]
+            cell = spread((run["mean_distortion"] for run in runs), 4)
+            if runs[0]["map"] is not None:
+                cell += f", mAP {statistics.fmean(run['map'] for run in runs):.3f}"
+            cells.append(f"{cell}, {statistics.fmean(run['seconds'] for run in runs):.0f} s")
+        row(name, *[published[name]] if published else [], *cells)
+
+
+def defaults(args):
+    names = ["phylo_tree", "csphd", "diseasome", "power", "facebook", "grqc"]
+    table(args, names, {"Mixture(5)": {}, "Euclidean, 15": {"space": Normed(15)}})
+
+
+def records(args):
+    mixture = {"space": TEN_FLOATS, "near": 0}
+    table(args, RECORDS, {"α = 1": {**mixture, "alpha": 1.0}, "α learned": mixture}, RECORDS)
+
+
+def baselines(args):
+    spaces = {"Euclidean, 10": Normed(10), "ℓ∞, 10": Normed(10, math.inf)}
+    columns = {label: {"space": s, "near": 0, "alpha": 1.0} for label, s in spaces.items()}
+    table(args, EUCLIDEAN, columns, EUCLIDEAN)
+
+
+def neighbours(args):
+    table(args, MAP, {"near = 0.2": {"space": TEN_FLOATS, "near": 0.2}}, MAP)
+
+
+def new_nodes(args):
+    columns = {"Refined": {"unseen": 0.1}, "Encoder alone": {"unseen": 0.1, "refine": False}}
+    table(args, ["csphd", "power"], columns)
+
+
+if __name__ == "__main__":
+    sections = {
+        f.__name__.replace("_", "-"): f
+        for f in (defaults, records, baselines, neighbours, new_nodes)
+    }
+    args = arguments(__doc__, sections, seeds=3)
+    for name in args.only:
+        sections[name](args)

@@ -1,0 +1,97 @@
+"""Default fits of large graphs, each in a process of its own: error, time, memory and queries."""
+
+import resource
+
+import numpy as np
+import torch
+from common import arguments, best_time, heading, real_graph, row, side_by_side, timed
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+from torch_geometric.data import Data
+
+import pyg_gmembed as gm
+from pyg_gmembed.distances import GraphDistances
+
+
+def peak_memory():
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+
+
+def real(folder, name, threads):
+    torch.set_num_threads(threads)
+    data = real_graph(folder, name)
+    seconds, embedding = timed(lambda: gm.fit(data))
+    report = embedding.evaluate(data, ranking=False)
+    low, high = report["confidence_interval"]
+    cells = [name, f"{data.num_nodes:,}", f"{report['mean_distortion']:.4f} ({low:.4f}–{high:.4f})"]
+    cells += [f"{report[f'{k}_distortion']:.4f}" for k in ("clamped", "lower_bound", "upper_bound")]
+    cells += [f"{report['edge_distortion']:.2f}", report["bytes_per_node"]]
+    cells += [f"{seconds:.0f} s", peak_memory()]
+
+    pairs, distances = torch.randint(data.num_nodes, (2, 10**6)), GraphDistances(data)
+    estimates = 10**6 / best_time(lambda: embedding.distance(*pairs), 2)
+    searches = 200 / timed(lambda: distances.paired(pairs[:, :200]))[0]
+    cells += [f"{estimates:,.0f}", f"{searches:,.0f}"]
+    extra = {"FLA": against_scipy, "NY": nearest, "road-california": edges}.get(name)
+    return cells, extra and f"{name}: {extra(data, embedding, seconds)}"
+
+
+def against_scipy(data, embedding, seconds):
+    shape, sources = (data.num_nodes,) * 2, torch.randint(data.num_nodes, (30, 10)).numpy()
+    matrix = csr_array((np.ones(data.num_edges), data.edge_index.int().numpy()), shape)
+    peer = sum(timed(lambda s=s: dijkstra(matrix, indices=s, unweighted=True))[0] for s in sources)
+    return f"300 SciPy searches take {peer:.0f} s, and the fit {seconds / peer:.2f} times that."
+
+
+def nearest(data, embedding, seconds):
+    nodes, everyone = torch.randint(data.num_nodes, (100,)), torch.arange(data.num_nodes)
+
+    def scan(node):
+        estimates = embedding.distance(node, everyone).index_fill_(0, node, torch.inf)
+        return estimates.topk(10, largest=False).values
+
+    building = timed(lambda: embedding.nearest(0))[0]
+    own = best_time(lambda: embedding.nearest(nodes), 3)
+    peer, expected = timed(lambda: torch.stack([scan(node) for node in nodes]))
+    torch.testing.assert_close(embedding.nearest(nodes)[0], expected)
+    return f"nearest is {peer / own:.0f} times a full scan, after {building:.1f} s for its index."
+
+
+def edges(data, embedding, seconds):
+    true = GraphDistances(data).paired(data.edge_index)
+    with torch.no_grad():
+        before = embedding.decoder(embedding.encoder(embedding.landmark_dist), data.edge_index)
+    errors = [(e / true - 1).abs() for e in (before, embedding.distance(*data.edge_index))]
+    mean, median = ("{:.2f} to {:.2f}".format(*map(f, errors)) for f in (torch.mean, torch.median))
+    return f"refinement takes the error on edges from {mean}, and its median from {median}."
+
+
+def generated(count, threads):
+    """A square grid that has lost a fifth of its edges, much like a map of streets."""
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    nodes = torch.arange(round(count**0.5) ** 2).view(round(count**0.5), -1)
+    ends = torch.cat([torch.stack([n[:-1], n[1:]]).flatten(1) for n in (nodes, nodes.T)], 1)
+    data = Data(edge_index=ends[:, torch.rand(ends.size(1)) < 0.8], num_nodes=nodes.numel())
+    del ends
+    seconds, embedding = timed(lambda: gm.fit(data, refine=False))
+    error = embedding.evaluate(data, ranking=False)["mean_distortion"]
+    return f"{data.num_nodes:,}", f"{error:.4f}", f"{seconds:.0f} s", peak_memory()
+
+
+if __name__ == "__main__":
+    graphs = ["road-california", "NY", "FLA", "wordnet", "github-social"]
+    args = arguments(__doc__, ["real", "scaling"], graphs=graphs, sizes=[10**5, 10**6, 10**7])
+    if "real" in args.only:
+        columns = "Graph, Nodes, Estimate, Clamped, Lower bound, Upper bound, Edges, Bytes, Fit"
+        heading(*columns.split(", "), "Peak", "Estimates a second", "Searches a second")
+        notes = []
+        for name in args.graphs:
+            ((cells, note),) = side_by_side(real, [(args.data, name, args.threads)], 1)
+            row(*cells)
+            notes.append(note)
+        print("", *filter(None, notes), sep="\n")
+    if "scaling" in args.only:
+        heading("Nodes", "Held-out error", "Fit", "Peak")
+        for count in args.sizes:
+            row(*next(side_by_side(generated, [(count, args.threads)], 1)))

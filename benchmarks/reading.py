@@ -1,0 +1,41 @@
+"""Reading an edge list against pandas.read_csv, and the memory that it takes."""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import arguments, best_time, heading, row, side_by_side
+
+from pyg_gmembed import read_graph
+
+
+def write(path, edges, prefix):
+    ends = pd.DataFrame(np.random.default_rng(0).integers(edges // 10, size=(edges, 2)))
+    (prefix + ends.astype(str) if prefix else ends).to_csv(path, index=False, header=["from", "to"])
+
+
+def measure(path):
+    own = best_time(lambda: read_graph(path), 3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return own, best_time(lambda: pd.read_csv(path), 3), peak
+
+
+if __name__ == "__main__":
+    edges = arguments(__doc__, data=False, edges=10**7).edges
+    heading("Edges", "Names", "read_graph", "read_csv", "Ratio", "Peak memory")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "edges.csv"
+        for count, prefix in [(edges // 2, ""), (edges, ""), (edges, "user")]:
+            list(side_by_side(write, [(path, count, prefix)], 1))
+            ((own, peer, peak),) = side_by_side(measure, [(path,)], 1)
+            kind = "words" if prefix else "numbers"
+            row(
+                f"{count:,}",
+                kind,
+                f"{own:.2f} s",
+                f"{peer:.2f} s",
+                f"{own / peer:.2f}",
+                f"{peak:.2f} GB",
+            )

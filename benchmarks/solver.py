@@ -1,0 +1,86 @@
+"""Exact MW2, forward and backward, against a loop over POT and against GeomLoss's Sinkhorn."""
+
+import ot
+import torch
+from common import arguments, best_time, heading, row
+from geomloss import SamplesLoss
+
+from pyg_gmembed import GaussianMixture, mw2
+
+
+def problem(pairs, components, dim=None, device="cpu"):
+    """Weights, means and spreads for both sides of some random pairs."""
+    shape = (2, pairs, components, *([dim] if dim else []))
+    spread = torch.randn(*shape, dim) if dim else torch.rand(shape) + 0.1
+    parts = torch.randn(shape[:3]).softmax(-1), torch.randn(shape), spread
+    return [[part[side].to(device).requires_grad_() for part in parts] for side in range(2)]
+
+
+def ours(sides):
+    p, q = (
+        GaussianMixture(w, m, scale=s) if s.dim() == 4 else GaussianMixture(w, m, s)
+        for w, m, s in sides
+    )
+    return mw2(p, q, squared=True)
+
+
+def pot(sides):
+    def one(k):
+        (a, x, s), (b, y, t) = ([part[k].double() for part in side] for side in sides)
+        x, y = x.view(len(a), -1), y.view(len(b), -1)
+        s, t = (f.view(*x.shape, -1) for f in (s, t))
+        return ot.gmm.gmm_ot_loss(x, y, s @ s.mT, t @ t.mT, a / a.sum(), b / b.sum())
+
+    return torch.stack([one(k) for k in range(len(sides[0][0]))])
+
+
+def sinkhorn(sides):
+    (a, x, s), (b, y, t) = sides
+    loss = SamplesLoss("sinkhorn", backend="tensorized")  # its cost is half the squared distance
+    return 2 * loss(a, torch.stack([x, s], -1), b, torch.stack([y, t], -1))
+
+
+def rate(solver, pairs, *shape, repeats=7):
+    sides = problem(pairs, *shape)
+    leaves = [part for side in sides for part in side]
+
+    def work():
+        gradients = torch.autograd.grad(solver(sides).sum(), leaves)
+        return gradients[0].sum().item()  # waits for a GPU
+
+    return pairs / best_time(work, repeats)
+
+
+if __name__ == "__main__":
+    threads = arguments(__doc__, data=False).threads
+    torch.manual_seed(0)
+    heading("Mixtures", "Our pairs a second", "Peer", "Its pairs a second", "Ratio", "Its error")
+    for label, shape, pairs, peers in [
+        ("K = 5", (5,), 32_768, {pot: 100, sinkhorn: 4096}),
+        ("K = 16", (16,), 16_384, {pot: 100}),
+        ("K = 32", (32,), 2048, {pot: 100}),
+        ("K = 64", (64,), 100, {pot: 100}),
+        ("K = 5, D = 3, full", (5, 3), 8192, {pot: 100}),
+    ]:
+        own = rate(ours, pairs, *shape, repeats=30)
+        for peer, count in peers.items():
+            sides = problem(100, *shape)
+            gap = (peer(sides) / ours(sides) - 1).abs().mean().item()
+            theirs = rate(peer, count, *shape)
+            row(
+                label,
+                f"{own:,.0f}",
+                peer.__name__,
+                f"{theirs:,.0f}",
+                f"{own / theirs:,.1f}",
+                f"{gap:.0e}",
+            )
+
+    rates = {1: 0.0, threads: 0.0}
+    for count in [*rates] * 5:
+        torch.set_num_threads(count)
+        rates[count] = max(rates[count], rate(ours, 32_768, 5))
+    print(f"\nAt K = 5, {threads} threads give {rates[threads] / rates[1]:.2f} times one.")
+    if torch.cuda.is_available():
+        on_gpu = rate(ours, 1 << 22, 5, None, "cuda")
+        print(f"{torch.cuda.get_device_name()}: {on_gpu:,.0f} pairs a second.")

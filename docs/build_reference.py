@@ -1,0 +1,17 @@
+"""Build the API reference from the docstrings: python docs/build_reference.py [FOLDER]."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import pdoc
+
+import pyg_gmembed
+
+if __name__ == "__main__":
+    public = [name for name in dir(pyg_gmembed) if name not in pyg_gmembed.__all__]
+    modules = [getattr(pyg_gmembed, name).__name__ for name in public]
+    warnings.filterwarnings("error", module="pdoc")
+    pdoc.render.configure(docformat="google")
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "site")
+    pdoc.pdoc("pyg_gmembed", *modules, output_directory=folder)

@@ -1,0 +1,139 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from helpers import run_python
+
+import pyg_gmembed as gm
+from pyg_gmembed.benchmark._names import SPACES
+from pyg_gmembed.cli import _parser, main
+from pyg_gmembed.io._read import _READERS
+
+NAMES = ["Zürich", "=1+1", "$\\x$", "007", "a, b"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Five stops on a line, 2 apart, an island, and their embedding."""
+    folder = tmp_path_factory.mktemp("stops")
+    with (folder / "stops.csv").open("w", newline="", encoding="utf-8") as file:
+        rows = [(NAMES[k], NAMES[k + 1], 2) for k in range(4)]
+        csv.writer(file).writerows([("from", "to", "length"), *rows, ("far", "away", 1)])
+    arguments = ["fit", folder / "stops.csv", "-o", folder / "stops.gmembed", "--steps=300", "-q"]
+    assert main(list(map(str, arguments))) == 0
+    return folder
+
+
+@pytest.fixture
+def run(folder, capsys, monkeypatch):
+    def run(*arguments, status=0):
+        assert main(arguments) == status
+        return capsys.readouterr()
+
+    monkeypatch.chdir(folder)
+    return run
+
+
+def test_help_loads_no_heavy_package():
+    code = """
+import contextlib, sys
+from pyg_gmembed.cli import main
+with contextlib.suppress(SystemExit):
+    main(["fit", "--help"])
+assert not {"torch", "numpy", "numba"} & set(sys.modules)
+"""
+    assert "--length" in run_python(code)
+
+
+def test_the_choices_are_the_librarys():
+    assert (tuple(SPACES), tuple(_READERS)) == (_parser.SPACES, _parser.FORMATS)
+
+
+def test_fit_takes_a_matrix_and_parts_results_from_progress(run, folder):
+    (folder / "m.csv").write_text(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n")
+    out, err = run("fit", "m.csv", "--steps=200", "--json", "--space=euclidean", "--floats=2")
+    assert json.loads(out)["mean_distortion"] < 0.02
+    assert "200/200" in err and "too small to keep pairs out" in err
+    assert gm.load("m.gmembed").points.shape == (3, 2)
+    assert "exists already" in run("fit", "m.csv", status=1).err
+
+
+def test_queries(run, folder):
+    near, far = json.loads(
+        run("query", "stops.gmembed", "Zürich", "007", "007", "far", "--json").out
+    )
+    assert [near[key] for key in ("distance", "lower", "upper")] == pytest.approx([6] * 3, 0.03)
+    assert far["distance"] is None
+    (folder / "pairs.csv").write_text('one,other\n007,"a, b"\n=1+1,007\n')
+    rows = list(
+        csv.reader(run("query", "stops.gmembed", "--pairs=pairs.csv", "--csv").out.splitlines())
+    )
+    assert [row[:2] for row in rows[1:]] == [["007", "a, b"], ["'=1+1", "007"]]
+    nearest = json.loads(run("query", "stops.gmembed", "Zürich", "--nearest=9", "--json").out)
+    assert [row["target"] for row in nearest] == NAMES[1:]
+
+
+def test_evaluate_and_info(run):
+    out = run("evaluate", "stops.gmembed", "stops.csv").out
+    assert "all 11 pairs" in out and "upper bound alone" in out
+    facts = json.loads(run("info", "stops.csv", "--json").out)
+    assert (facts["components"], facts["diameter"], facts["aspect_ratio"]) == (2, 8, 8)
+    assert "Spectral radius" in run("info", "stops.csv").out
+
+
+def test_exports_hold_the_points_and_keep_names_as_text(run, folder):
+    points = gm.load("stops.gmembed").points
+    run("export", "stops.gmembed", "-o", "points.csv")
+    rows = list(csv.DictReader((folder / "points.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["name"] for row in rows[:4]] == ["Zürich", "'=1+1", "$\\x$", "007"]
+    assert np.float32([row["mean_2"] for row in rows]).tolist() == points.mean[:, 1].tolist()
+    run("export", "stops.gmembed", "-o", "points.npz")
+    with np.load("points.npz") as arrays:
+        assert arrays["name"][:5].tolist() == NAMES
+        assert arrays["std"].tolist() == points.std.tolist()
+
+
+def test_plots_keep_names_as_text(run, folder):
+    run("plot", "stops.gmembed", "stops.csv", "-o", "all.svg", "--path", "Zürich", "007")
+    picture = (folder / "all.svg").read_text("utf-8")
+    assert "$\\x$" in picture and "Error by node" in picture
+
+
+def test_bench(run, folder):
+    options = ["--spaces", "l1", "--seeds=2", "--steps=20", "--no-search", "-o", "bench"]
+    out = run("bench", "wheel:6", "stops.csv", *options).out
+    assert len(out.splitlines()) == 1 + 2 * 3 and "±" in out
+    assert len(json.loads((folder / "bench/results.json").read_text())["rows"]) == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit nowhere.csv", "nowhere.csv: No such file"),
+        ("fit stops.csv -o stops.csv", "would overwrite"),
+        ("fit stops.csv -o nowhere/e", "does not exist"),
+        ("fit stops.csv -o e --length km", "headings are from, to, length"),
+        ("fit stops.csv -o e --floats 2", "too few"),
+        ("fit stops.gmembed -o e", "not a text file"),
+        ("query stops.gmembed zurich 007", "Did you mean 'Zürich'"),
+        ("query stops.gmembed 007", "two nodes"),
+        ("query stops.csv a b", "not a pyg_gmembed embedding"),
+        ("evaluate stops.gmembed stops.csv --hops", "not the embedding's graph"),
+        ("export stops.gmembed -o points.xlsx", ".csv or .npz"),
+        ("plot stops.gmembed stops.csv -o p.png --path far 007", "path"),
+        ("bench sextet:9", "odd prime"),
+        ("bench tree", "tree:2,6"),
+        ("info .", "directory"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_1(run, arguments, message):
+    out, err = run(*arguments.split(), status=1)
+    assert out == "" and message in err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("arguments", ["", "fit", "fit g --near 2", "fit g --alpha x"])
+def test_bad_usage_gets_status_2(arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(arguments.split())
+    assert stop.value.code == 2

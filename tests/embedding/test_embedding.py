@@ -1,0 +1,161 @@
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from helpers import all_pairs, graph, grid, path, random_graph, true_distances
+
+import pyg_gmembed as gm
+from pyg_gmembed._kernels.hashing import reserved
+from pyg_gmembed.distances import _pairs
+from pyg_gmembed.embedding import _evaluation
+from pyg_gmembed.io import Graph
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+
+pytestmark = pytest.mark.filterwarnings("ignore:Direction is ignored")
+
+
+@pytest.mark.parametrize("lengths", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_bounds_hold_against_float64_and_clamping_keeps_to_them(seed, lengths):
+    data = random_graph(seed, 90, 110, lengths)
+    embedding, (u, v) = gm.fit(data, num_landmarks=5, steps=2), all_pairs(90)
+    (lower, upper), true = embedding.bounds(u, v), true_distances(data)[u, v]
+    assert ((lower.double() <= true) & (true <= upper.double())).all()
+    from_landmark = torch.isin(u, embedding.landmarks) & true.isfinite()
+    torch.testing.assert_close(
+        upper[from_landmark].double(), true[from_landmark], rtol=1e-5, atol=0
+    )
+    expected = embedding.distance(u, v).clamp(lower, upper)
+    assert torch.equal(embedding.distance(u, v, clamp=True), expected)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        Mixture(5),
+        Mixture(3, order=1),
+        Mixture(4, order=8, weights="uniform"),
+        Mixture(2, dim=2, covariance="full"),
+        Normed(4, math.inf),
+        Normed(4, 1),
+        Hyperbolic(3),
+    ],
+)
+def test_nearest_equals_a_full_scan_and_stays_in_its_component(space):
+    embedding, nodes = gm.fit(random_graph(0, 150, 140), space, steps=30), torch.arange(150)
+    table = embedding.distance(nodes[:, None], nodes).fill_diagonal_(math.inf)
+    estimate, index = embedding.nearest(nodes, k=6)
+    torch.testing.assert_close(estimate, table.sort().values[:, :6])
+    assert torch.equal(index < 0, estimate.isinf()) and (index < 0).any()
+
+
+def test_names_give_indices_or_suggestions(fitted):
+    assert fitted.index(["n7", "n0"]).tolist() == [7, 0]
+    with pytest.raises(KeyError, match="Did you mean 'n17'"):
+        fitted.index("N17")
+    with pytest.raises(TypeError, match="not names"):
+        fitted.distance("n7", "n0")
+    with pytest.raises(IndexError, match="node -1"):
+        fitted.distance(-1, 0)
+
+
+def test_the_report_equals_the_naive_formulas(fitted, town):
+    nodes, true = torch.arange(180), true_distances(town.data)
+    table = fitted.distance(nodes[:, None], nodes).double()
+    u, v = torch.triu_indices(180, 180, 1)
+    ratio, report = (table / true)[u, v], fitted.evaluate(town, "all")
+    lower, upper = fitted.bounds(u, v)
+    precisions = []
+    for row, hops in zip(table.clone().fill_diagonal_(math.inf), true, strict=True):
+        balls = row <= row[hops == 1][:, None]
+        precisions.append(((balls & (hops == 1)).sum(1) / balls.sum(1)).mean())
+    expected = {
+        "num_pairs": len(u),
+        "mean_distortion": (ratio - 1).abs().mean(),
+        "max_relative_error": (ratio - 1).abs().max(),
+        "worst_case_distortion": (ratio.max() / ratio.min()) ** report["alpha"],
+        "edge_distortion": (table[true == 1] - 1).abs().mean(),
+        "lower_bound_distortion": (lower / true[u, v] - 1).abs().mean(),
+        "upper_bound_distortion": (upper / true[u, v] - 1).abs().mean(),
+        "map": np.mean(precisions),
+        "point_bytes_per_node": 60,
+        "bytes_per_node": 60 + 4 + 8,
+    }
+    assert {k: report[k] for k in expected} == pytest.approx(
+        {k: float(value) for k, value in expected.items()}, rel=1e-4
+    )
+    assert report["best"] == "lower_bound"  # a grid's corners give its distances exactly
+    assert report["by_distance"][0]["pairs"] == town.data.num_edges
+
+
+def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
+    u, v = ends = torch.triu_indices(180, 180, 1)
+    kept = torch.from_numpy(reserved(*ends.numpy(), 0)) & ~torch.isin(ends, fitted.landmarks).any(0)
+    errors = (fitted.distance(u, v) / true_distances(town.data)[u, v] - 1).abs()
+    report = fitted.evaluate(town)
+    assert (report["pairs"], report["num_pairs"]) == ("held out", kept.sum())
+    assert report["mean_distortion"] == pytest.approx(float(errors[kept].mean()), rel=1e-4)
+    low, high = report["confidence_interval"]
+    assert low < report["mean_distortion"] < high < 2 * low
+
+
+def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
+    for module in (_pairs, _evaluation):
+        monkeypatch.setattr(module, "MAX_SIDE", 500)
+    data = grid(40, 40)
+    embedding = gm.fit(data, num_landmarks=8, steps=20)
+    distances = embedding._distances(data)
+    batches = _evaluation.scored_pairs(embedding._contents, distances, True, None)
+    sources = torch.cat([ends[0] for ends, _ in batches]).unique()
+    searched = _pairs.PairSampler(distances, 0, reserve=0)._sources
+    assert len(sources) > 10
+    assert not np.isin(sources, [*searched, *embedding.landmarks[0]]).any()
+
+
+def test_another_graph_is_noticed_but_another_order_is_not_one(fitted, town):
+    edges = town.data.edge_index.T.tolist()
+    for other, fault in [
+        (path(5), "5 nodes"),
+        (Graph(graph([*edges, (0, 179)]), town.names), "edges or lengths"),
+        (Graph(town.data, [f"m{k}" for k in range(180)]), "other names"),
+    ]:
+        with pytest.raises(ValueError, match=fault):
+            fitted.evaluate(other)
+    shuffled = nx.Graph([(f"n{v}", f"n{u}") for u, v in reversed(edges)])
+    assert fitted.evaluate(shuffled) == fitted.evaluate(town)
+
+
+def test_a_new_leaf_changes_no_old_row(fitted, town):
+    edges = [*town.data.edge_index.T.tolist(), (37, 180)]
+    grown = fitted.extend(Graph(graph(edges), [*town.names, "leaf"]))
+    assert grown.num_moved == 0
+    assert torch.equal(grown.landmark_dist[:180], fitted.landmark_dist)
+    assert torch.equal(grown.landmark_dist[grown.index("leaf")], fitted.landmark_dist[37] + 1)
+    assert torch.equal(grown.points.mean[:180], fitted.points.mean)
+    assert float(grown.distance(180, 179)) == pytest.approx(17, rel=0.2)
+
+
+def test_a_shortcut_is_reported_and_the_bounds_hold_again(fitted, town):
+    data = graph([*town.data.edge_index.T.tolist(), (0, 100), (180, 181)])
+    true, (u, v) = true_distances(data), all_pairs(182)
+    moved = (true[:180, fitted.landmarks[0]] != fitted.landmark_dist).any(1).sum()
+    with pytest.warns(UserWarning, match=f"{moved} of 180"):
+        grown = fitted.extend(Graph(data, [*town.names, "x", "y"]))
+    lower, upper = grown.bounds(u, v)
+    assert grown.num_moved == moved
+    assert ((lower <= true[u, v]) & (true[u, v] <= upper)).all()
+    with pytest.raises(ValueError, match="lacks 1 of the old nodes, such as 'n0'"):
+        fitted.extend(Graph(town.data, ["renamed", *town.names[1:]]))
+
+
+def test_new_nodes_land_in_the_refined_frame(town):
+    unseen = torch.arange(180) % 10 == 3
+    embedding = gm.fit(town, num_landmarks=8, train_nodes=~unseen, steps=400)
+    seen_error, unseen_error = (
+        embedding.evaluate(town, "all", nodes=mask)["mean_distortion"] for mask in (~unseen, unseen)
+    )
+    assert unseen_error < seen_error + 0.015
+    again = embedding.encode(embedding.landmark_dist)
+    assert gm.mw2(again, embedding.points).max() < 0.01

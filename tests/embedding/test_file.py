@@ -1,0 +1,140 @@
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import all_pairs, path
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import pyg_gmembed as gm
+from pyg_gmembed.embedding import _container
+from pyg_gmembed.io import Graph
+from pyg_gmembed.spaces import Space
+
+RELEASED = Path(__file__).parent / "released"
+
+
+class Stretched(Space):
+    def __init__(self, dim):
+        super().__init__(dim)
+        self.stretch = torch.nn.Parameter(torch.ones(dim))
+
+    def distance(self, z, pair_index):
+        return ((z[pair_index[0]] - z[pair_index[1]]) * self.stretch).abs().sum(-1)
+
+    def config(self):
+        return {"dim": self.num_floats}
+
+
+@pytest.fixture
+def saved(fitted, tmp_path):
+    fitted.save(tmp_path / "town.gmembed")
+    return tmp_path / "town.gmembed"
+
+
+def test_a_loaded_embedding_is_the_same(fitted, town, saved):
+    loaded = gm.load(saved)
+    assert loaded.names == fitted.names and torch.equal(loaded.losses, fitted.losses)
+    assert loaded.evaluate(town) == fitted.evaluate(town)
+
+
+def test_without_bounds_it_estimates_and_says_what_is_missing(fitted, town, saved):
+    fitted.save(saved, bounds=False)
+    loaded = gm.load(saved)
+    assert loaded.distance(0, 99) == fitted.distance(0, 99)
+    assert loaded.evaluate(town)["clamped_distortion"] is None
+    with pytest.raises(ValueError, match="bounds=True"):
+        loaded.bounds(0, 99)
+
+
+def test_names_stay_as_typed(tmp_path):
+    names = ["007", "", "Zürich 東京", "a\nb\0", "=1+1"]
+    gm.fit(Graph(path(5), names), steps=1).save(tmp_path / "e")
+    assert gm.load(tmp_path / "e").names == names
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*.gmembed")), ids=lambda file: file.stem)
+def test_files_of_every_release_open_whole(file):
+    """Never regenerate these files. A new format version adds its own."""
+    expected, embedding = json.loads(file.with_suffix(".json").read_text()), gm.load(file)
+    assert embedding.names == expected["names"]
+    u, v = all_pairs(embedding.num_nodes)
+    found = {
+        "distance": embedding.distance(u, v),
+        "upper": embedding.bounds(u, v)[1],
+        "encoded": embedding.decoder(
+            embedding.encoder(embedding.landmark_dist), torch.stack([u, v])
+        ).detach(),
+    }
+    for name, values in found.items():
+        torch.testing.assert_close(values, torch.tensor(expected[name]), rtol=1e-3, atol=1e-4)
+    graph = gm.read_graph(RELEASED / "graph.csv")
+    assert embedding.evaluate(graph)["mean_distortion"] == pytest.approx(expected["error"], 1e-3)
+
+
+def test_there_is_a_released_file_of_this_version(saved):
+    with safe_open(saved, "pt") as file:
+        assert list(RELEASED.glob(f"v{file.metadata()['version']}-*.gmembed"))
+
+
+def test_a_space_of_ones_own_is_saved_with_its_parameters(tmp_path):
+    embedding = gm.fit(path(8), Stretched(3), steps=50)
+    embedding.save(tmp_path / "e")
+    with pytest.raises(ValueError, match=r"load\(path, space=Stretched\)"):
+        gm.load(tmp_path / "e")
+    with pytest.raises(ValueError, match="not in Stretched"):
+        gm.load(tmp_path / "e", space=Stretched(4))
+    for space in (Stretched, Stretched(3)):
+        assert gm.load(tmp_path / "e", space=space).distance(0, 5) == embedding.distance(0, 5)
+
+
+def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    whole, tensors = saved.read_bytes(), {k: v.clone() for k, v in load_file(saved).items()}
+    header = _container.read(saved, "embedding", 1)[0]
+    damage = [
+        (lambda: saved.write_bytes(whole[:-10]), "cut off"),
+        (lambda: saved.write_bytes(b""), "cut off"),
+        (lambda: saved.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1])), "checksum"),
+        (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
+        (lambda: save_file(tensors, saved), "another safetensors file"),
+        (lambda: _container.write(saved, "embedding", 2, header, tensors), "version 2.*Upgrade"),
+        (lambda: _container.write(saved, "embedding", 1, header, {}), "whole embedding"),
+    ]
+    for spoil, message in damage:
+        spoil()
+        with pytest.raises(ValueError, match=message):
+            gm.load(saved)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_failed_save_leaves_the_old_file_alone(fitted, saved, monkeypatch):
+    def disk_full(tensors, draft, metadata):
+        draft.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(_container, "save_file", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        fitted.save(saved)
+    assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
+
+
+def test_a_killed_save_leaves_the_old_file_whole(saved):
+    code = """
+import os, sys
+from pyg_gmembed._atomic import replacing
+with replacing(sys.argv[1]) as draft:
+    draft.write_bytes(b"half")
+    os._exit(9)
+"""
+    before = saved.read_bytes()
+    assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
+    assert saved.read_bytes() == before

@@ -1,0 +1,185 @@
+import math
+import warnings
+
+import networkx as nx
+import pytest
+import torch
+from helpers import all_pairs, cycle, graph, grid, path, true_distances
+
+import pyg_gmembed as gm
+from pyg_gmembed import _memory
+from pyg_gmembed._kernels.hashing import reserved
+from pyg_gmembed.datasets import SphereGraph
+from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances, _pairs
+from pyg_gmembed.distances._landmarks import suited_strategy
+from pyg_gmembed.embedding._training import Training
+from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, ProbabilisticTransformer
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+
+
+def error(embedding, data):
+    u, v = all_pairs(data.num_nodes)
+    true = true_distances(data)[u, v]
+    return float((embedding.distance(u, v) / true - 1)[(true > 0) & true.isfinite()].abs().mean())
+
+
+@pytest.mark.parametrize("space", [Mixture(5), Normed(15), Normed(2, math.inf), Hyperbolic(2)])
+def test_a_path_is_embedded_almost_exactly(space):
+    assert error(gm.fit(path(10), space, steps=500), path(10)) < 0.01
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e6])
+def test_two_nodes_in_any_unit(unit):
+    embedding = gm.fit(graph([(0, 1)], lengths=[unit]), steps=200)
+    assert float(embedding.distance(0, 1)) == pytest.approx(unit, rel=0.01)
+    assert embedding.distance(1, 1) == 0
+
+
+def test_components_are_infinitely_far_apart():
+    data = graph([(0, 1), (1, 2), (3, 4), (4, 5)], num_nodes=7)
+    embedding = gm.fit(data, steps=300)
+    assert embedding.losses.isfinite().all()
+    assert error(embedding, data) < 0.02
+    assert embedding.distance([0, 2, 6], [3, 6, 5]).isinf().all()
+    report = embedding.evaluate(data)
+    assert (report["pairs"], report["num_pairs"]) == ("all", 6)
+
+
+def test_refinement_parts_nodes_with_the_same_landmark_distances():
+    star = graph([(0, k) for k in range(1, 7)])
+    pure = gm.fit(star, landmarks=[0, 1], refine=False, steps=50)
+    assert pure.distance(3, 4) == 0
+    assert error(gm.fit(star, landmarks=[0, 1], steps=500), star) < 0.08
+
+
+def test_a_seed_fixes_the_result_and_no_global_state_changes():
+    state = torch.get_rng_state()
+    a, b, c = (gm.fit(cycle(12), steps=30, seed=seed).points.mean for seed in (1, 1, 2))
+    assert torch.equal(a, b) and not torch.equal(a, c)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_training_meets_no_reserved_pair_and_no_excluded_node(monkeypatch, large):
+    if large:
+        monkeypatch.setattr(_pairs, "MAX_SIDE", 50)
+    seen, refine = [], Training._refinement_loss
+    gathered, forward = _pairs.PairSampler.gathered, DistanceDecoder.forward
+
+    def spy_on_batch(*arguments):
+        batch = gathered(*arguments)
+        seen.append(batch.ends)
+        return batch
+
+    def spy_on_refinement(self, raw):
+        with monkeypatch.context() as patch:
+            spy = lambda own, z, ends: seen.append(ends) or forward(own, z, ends)  # noqa: E731
+            patch.setattr(DistanceDecoder, "forward", spy)
+            return refine(self, raw)
+
+    monkeypatch.setattr(_pairs.PairSampler, "gathered", spy_on_batch)
+    monkeypatch.setattr(Training, "_refinement_loss", spy_on_refinement)
+    embedding = gm.fit(grid(14, 14), train_nodes=range(180), near=0.3, steps=30, seed=5)
+    ends = torch.cat(seen, 1)
+    assert len(seen) == 30
+    assert ends.max() == 179 and embedding.landmarks.max() < 180
+    assert not reserved(*ends[:, ends[0] != ends[1]].numpy(), 5).any()
+
+
+def test_near_buys_better_neighbours():
+    tree = nx.random_labeled_tree(200, seed=0)
+    low, high = (
+        gm.fit(tree, Mixture(2), near=near, steps=300).evaluate(tree, "all") for near in (0, 0.3)
+    )
+    assert high["map"] > low["map"] + 0.05
+    assert high["mean_distortion"] > low["mean_distortion"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "squared", "alpha": 1.0},
+        {"loss": "absolute", "alpha": 0.9},
+        {"loss": DistortionLoss(smoothing=0.1)},
+        {"encoder": ProbabilisticTransformer(4, 3, 16, shared=False)},
+        {"space": Mixture(2, dim=2, covariance="full")},
+        {"space": Mixture(2, dim=3)},
+        {"space": Mixture(5, order=8, weights="uniform")},
+    ],
+)
+def test_other_settings_train_and_are_saved_whole(options, tmp_path):
+    embedding = gm.fit(path(12), steps=250, **options)
+    assert error(embedding, path(12)) < 0.08
+    embedding.save(tmp_path / "e")
+    again, (u, v) = gm.load(tmp_path / "e"), all_pairs(12)
+    assert torch.equal(again.distance(u, v), embedding.distance(u, v))
+    rows = embedding.landmark_dist + 1
+    assert torch.equal(again.encode(rows).mean, embedding.encode(rows).mean)
+
+
+def test_any_metric_space_is_embedded_and_takes_new_points():
+    points = SphereGraph(230, num_neighbors=0)[0].pos
+    sphere = SphereDistances(points[:200])
+    embedding = gm.fit(sphere, num_landmarks=13, steps=300)
+    new = embedding.encode(sphere.from_points(points[200:], embedding.landmarks[0]))
+    pairs = torch.cartesian_prod(torch.arange(200, 230), torch.arange(200)).T
+    estimate = embedding.decoder(torch.cat([embedding.points, new]), pairs)
+    assert (estimate / sphere.from_points(points[200:]).flatten() - 1).abs().mean() < 0.07
+    matrix = MatrixDistances([[0, 3, 4], [3, 0, 5], [4, 5, 0]], ["a", "b", "c"])
+    triangle = gm.fit(matrix, steps=200)
+    assert float(triangle.distance(*triangle.index(["b", "c"]))) == pytest.approx(5, rel=0.02)
+
+
+def test_the_strategy_follows_the_graph():
+    hubs = graph(nx.barabasi_albert_graph(500, 2, seed=0).edges)
+    assert suited_strategy(GraphDistances(hubs)) == "degree"
+    assert suited_strategy(GraphDistances(grid(20, 20))) == "farthest"
+
+
+def test_direction_is_warned_about_only_where_it_is_declared_or_mixed():
+    for directed in (nx.DiGraph([(0, 1), (1, 2)]), graph([(0, 1), (1, 0), (1, 2)])):
+        with pytest.warns(UserWarning, match="Direction is ignored"):
+            gm.fit(directed, steps=1)
+    with warnings.catch_warnings(action="error"):
+        gm.fit(path(3), steps=1)
+        gm.fit(grid(2, 2, both_ways=True), steps=1)
+
+
+def test_a_loss_that_is_not_finite_stops_with_its_cause():
+    class Broken(Normed):
+        def distance(self, z, pair_index):
+            return super().distance(z, pair_index) * math.nan
+
+    with pytest.raises(FloatingPointError, match="step 1: the space Broken"):
+        gm.fit(path(5), Broken(2))
+    with pytest.raises(FloatingPointError, match="the loss is not finite"):
+        gm.fit(path(5), loss=lambda estimate, true: (estimate / (true - 1)).mean())
+
+
+def test_a_job_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
+    monkeypatch.setattr(_memory, "available_memory", lambda: 10**8)
+    with pytest.raises(MemoryError, match=r"200,000 nodes needs about \d\.\d GB"):
+        gm.fit(path(200_000))
+
+
+@pytest.mark.parametrize(
+    ("given", "options", "kind", "message"),
+    [
+        ("power.edges", {}, TypeError, "read_graph"),
+        (graph([], 3), {}, ValueError, "No two nodes"),
+        (graph([], 0), {}, ValueError, "no nodes"),
+        (graph([(0, 1)], lengths=[0]), {}, ValueError, "Every distance is 0"),
+        (path(4), {"near": 2}, ValueError, "'near'"),
+        (path(4), {"steps": 0}, ValueError, "'steps'"),
+        (path(4), {"refine": "yes"}, ValueError, "'refine'"),
+        (path(4), {"space": "mixture"}, TypeError, "Mixture"),
+        (path(4), {"loss": "squared"}, ValueError, "fixed exponent"),
+        (path(4), {"landmarks": [9]}, IndexError, "node 9"),
+        (path(4), {"landmarks": [1], "num_landmarks": 2}, ValueError, "disagree"),
+        (path(4), {"length_attr": "km"}, ValueError, "km"),
+        (path(4), {"device": "abacus"}, ValueError, "abacus"),
+    ],
+)
+def test_bad_arguments_name_their_cause(given, options, kind, message):
+    with pytest.raises(kind, match=message):
+        gm.fit(given, **options)

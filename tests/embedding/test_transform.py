@@ -1,0 +1,34 @@
+import pytest
+import torch
+from helpers import cycle, path
+from torch_geometric.data import Batch, Data
+from torch_geometric.transforms import Compose
+
+import pyg_gmembed as gm
+from pyg_gmembed.mixture import quantile_features
+from pyg_gmembed.nn import LandmarkSetEncoder
+from pyg_gmembed.spaces import Mixture
+from pyg_gmembed.transforms import AddLandmarkDistances
+
+
+def test_a_fitted_embedding_serves_its_graph_and_sampled_batches(fitted, town):
+    transform, expected = gm.AddMixtureEmbedding(fitted), quantile_features(fitted.points)
+    assert torch.equal(transform(town.data).mixture_pe, expected)
+    assert "mixture_pe" not in town.data
+    batch = Data(n_id=torch.tensor([5, 2]), x=torch.ones(2, 1))
+    assert torch.equal(gm.AddMixtureEmbedding(fitted, None)(batch).x[:, 1:], expected[[5, 2]])
+    with pytest.raises(ValueError, match="one encoder"):
+        transform(path(4))
+
+
+def test_one_encoder_serves_many_graphs_and_its_weights_show_in_the_repr():
+    encoder = LandmarkSetEncoder(Mixture(3))
+    transform = Compose([AddLandmarkDistances(4), gm.AddMixtureEmbedding(encoder)])
+    graphs = [path(5), path(9)]
+    alone = torch.cat([transform(data).mixture_pe for data in graphs])
+    torch.testing.assert_close(transform(Batch.from_data_list(graphs)).mixture_pe, alone)
+    assert repr(gm.AddMixtureEmbedding(encoder)) in repr(transform)
+    encoder.reset_parameters()
+    assert repr(gm.AddMixtureEmbedding(encoder)) not in repr(transform)
+    with pytest.raises(ValueError, match="AddLandmarkDistances"):
+        gm.AddMixtureEmbedding(encoder)(cycle(4))

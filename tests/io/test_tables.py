@@ -1,0 +1,186 @@
+"""Edge lists and matrices, as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+
+import pytest
+from helpers import edges_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyg_gmembed import read_graph, read_matrix
+from pyg_gmembed.io import ReadError, ReadWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyg_gmembed.io.ReadWarning")
+
+CLEAN = "source,target,length\nZürich,007,1.5\n007,7,2\n7,NA,0.25\n"
+ROADS = {("007", "Zürich"): 1.5, ("007", "7"): 2, ("7", "NA"): 0.25}
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+SAVED = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "bare cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "  "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Swiss roads, second edition\n\n" + CLEAN,
+    "padded title": "Swiss roads,,\n,,\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "comments": "# it's 5\" long\n" + CLEAN + "# the end\n",
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
+    "capitals": CLEAN.replace("source,target,length", "FROM,To,Distance (km)"),
+    "extra": 'id,Cost,note,target,source\n1,1.5,"a,\nb",007,Zürich\n2,2,,7,007\n3,.25,c,NA,7',
+    "networkx": "Zürich 007 {'length': 1.5}\n007 7 {'length': 2}\n7 NA {'length': 0.25}\n",
+    "gz": gzip.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "zip": zipped({"roads.csv": CLEAN, "README": "Roads", "__MACOSX/._roads.csv": "x"}),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_way_of_saving_gives_the_same_graph(form, file):
+    assert edges_of(read_graph(file(SAVED[form]))) == ROADS
+
+
+names = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1, max_size=12)
+names = names.filter(lambda name: name == name.strip()) | st.sampled_from(['a"b', "a,b;c", "1e3"])
+
+
+@given(
+    st.lists(st.tuples(names, names, st.floats(0, 1e30)), min_size=1, max_size=30),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_the_csv_module_writes_comes_back(file, rows, delimiter, quoting):
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=quoting)
+    writer.writerows([("source", "target", "length"), *rows])
+    expected = {}
+    for u, v, length in sorted(rows, key=lambda row: -row[2]):
+        if u != v:
+            expected[min(u, v), max(u, v)] = length
+    graph = read_graph(file(text.getvalue()), delimiter=delimiter, comments="", header=True)
+    assert edges_of(graph) == expected
+    assert set(graph.names) == {name for row in rows for name in row[:2]}
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 10**13)] * 2), min_size=4, max_size=60))
+def test_whole_numbers_of_any_size_are_just_names(file, pairs):
+    graph = read_graph(file("".join(f"{u} {v}\n" for u, v in pairs)), format="edges", header=False)
+    assert graph.names == [str(k) for k in sorted({k for pair in pairs for k in pair})]
+    assert set(edges_of(graph)) == {tuple(sorted(map(str, p))) for p in pairs if p[0] != p[1]}
+
+
+def test_a_long_list_crosses_chunks(file):
+    graph = read_graph(
+        file("".join(f"node-number-{k} node-number-{k + 1}\n" for k in range(70_000)))
+    )
+    assert graph.names == [f"node-number-{k}" for k in range(70_001)]
+    assert graph.data.edge_index.diff(dim=0).abs().tolist() == [[1] * 140_000]
+
+
+def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
+    calls = file("caller,callee,minutes\na,b,3\nb,c,4\n")
+    with pytest.warns(ReadWarning) as caught:
+        data = read_graph(calls).data
+    assert any("--length minutes" in str(warning.message) for warning in caught)
+    assert "edge_length" not in data and data.edge_weight.tolist() == [3, 3, 4, 4]
+    assert edges_of(read_graph(calls, length="minutes")) == {("a", "b"): 3, ("b", "c"): 4}
+    assert "edge_length" not in read_graph(file(CLEAN), hops=True).data
+    numbered = file("0 5 6 0.5\n1 6 7 1.5\n")
+    picked = read_graph(numbered, source=2, target=3, length=4)
+    assert edges_of(picked) == {("5", "6"): 0.5, ("6", "7"): 1.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("1 2\n2 2\n", "1 self-loops"),
+        ("from,to,cost\na,b,2\na,b,1\n", "keeping the shortest"),
+        ("1 2\n2 1\n2 3\n3 4\n", "direction is ignored"),
+        ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
+        (CLEAN.encode("cp1252"), "Windows-1252"),
+        ("Roads\n" + CLEAN, "taken as a title"),
+    ],
+)
+def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
+    with pytest.warns(ReadWarning, match=notice):
+        read_graph(file(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("source,target\n", "no edges"),
+        ("1 2\n2 3\n4\n5 6\n", "line 3: an edge needs two names"),
+        ("source,target\na,b\nc,d,e\n", "line 3: there are 3 fields"),
+        ('source,target\na,b\n"c,d\n', "line 3: a quote"),
+        ("source,target,length\na,b,1\nb,c,-2\n", "line 3: .*'b' to 'c' has length -2"),
+        ("source,target,length\na,b,1\nb,c,far\n", "line 3: .*no number"),
+        ('source,target,length\na,b,"1,234"\n', "line 2: .*--decimal"),
+        ("source,target,length,cost\na,b,1,2\n", "--length"),
+        ("0 5 6 0.5\n1 6 7 1.5\n", "--source and --target"),
+        ("a b\n#tag c\nc d\n", "line 2: .*--comments"),
+        ("source,target\na,b\nsource,target\nb,c\n", "--header or --no-header"),
+        ("4 4\n2 3\n1 3\n1 2 4\n3\n", "METIS"),
+        ("  3\nAlpha 0.0 1.0 2.0\nBeta 1.0 0.0 1.0\nGamma 2.0 1.0 0.0\n", "PHYLIP"),
+        ('{"nodes": []}', "JSON"),
+        (bytes(range(256)), "not a text file"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut off"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "2 data files"),
+        (gzip.compress(b"0" * 10**7) * 1000, "expands"),
+        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"1 2")))), "nested"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
+)
+def test_what_is_wrong_or_ambiguous_is_refused_with_its_cause(file, text, message):
+    with pytest.raises(ReadError, match=message):
+        read_graph(file(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,b,c\na,0,1.5,2\nb,1.5,0,3\nc,2,3,0\n",
+        "city;a;b;c\r\nc;2;3;0\r\na;0;1,5;2\r\nb;1,5;0;3\r\n",
+        "Distances\n\ta\tb\tc\na\t\nb\t1.5\nc\t2\t3\n",
+        "a b c\na 0 1.5 2\nb 1.5 0 3\nc 2 3 0\n",
+    ],
+)
+def test_matrices(file, text):
+    found = read_matrix(file(text))
+    assert found.names == ["a", "b", "c"]
+    assert found.matrix.tolist() == [[0, 1.5, 2], [1.5, 0, 3], [2, 3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b\na,0,2\nb,3,0\n", "'a' to 'b'.*other way"),
+        (",a,b\na,0,2\nx,2,0\n", "line 3: the label 'x'"),
+        (",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\n", "adjacency"),
+    ],
+)
+def test_bad_matrices(file, text, message):
+    with pytest.raises(ReadError, match=message):
+        read_matrix(file(text))

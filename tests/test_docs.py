@@ -1,0 +1,40 @@
+import re
+import shutil
+from functools import partial
+from pathlib import Path
+
+import pytest
+from pages import run_page
+
+from pyg_gmembed import loader
+from pyg_gmembed.embedding import _fit
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
+def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
+    def short(num_nodes, refine, near, steps, lr_scale, choose=_fit.choose_recipe):
+        return choose(num_nodes, refine, near, min(steps or 20, 20), lr_scale)
+
+    monkeypatch.setattr(_fit, "choose_recipe", short)
+    few_batches = partial(loader.DistancePairLoader, num_batches=5)
+    monkeypatch.setattr(loader, "DistancePairLoader", few_batches)
+    shutil.copytree(
+        ROOT / "datasets", tmp_path / "datasets", ignore=shutil.ignore_patterns("cache")
+    )
+    monkeypatch.chdir(tmp_path)
+    assert run_page(page)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                slugs = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+                assert anchor in slugs, f"{page.name}: {file}#{anchor}"
