@@ -56,8 +56,11 @@ def defaults(args):
 
 
 def records(args):
-    mixture = {"space": TEN_FLOATS, "near": 0}
-    table(args, RECORDS, {"α = 1": {**mixture, "alpha": 1.0}, "α learned": mixture}, RECORDS)
+    table(args, RECORDS, {"α = 1": {"space": TEN_FLOATS, "near": 0, "alpha": 1.0}}, RECORDS)
+
+
+def learned(args):
+    table(args, RECORDS, {"α learned": {"space": TEN_FLOATS, "near": 0}})
 
 
 def baselines(args):
@@ -76,10 +79,8 @@ def new_nodes(args):
 
 
 if __name__ == "__main__":
-    sections = {
-        f.__name__.replace("_", "-"): f
-        for f in (defaults, records, baselines, neighbours, new_nodes)
-    }
+    tables = (defaults, records, learned, baselines, neighbours, new_nodes)
+    sections = {f.__name__.replace("_", "-"): f for f in tables}
     args = arguments(__doc__, sections, seeds=3)
     for name in args.only:
         sections[name](args)

@@ -25,13 +25,23 @@ def ours(sides):
 
 
 def pot(sides):
+    """Without the gradient, POT runs on NumPy, which is its fastest way."""
+
     def one(k):
         (a, x, s), (b, y, t) = ([part[k].double() for part in side] for side in sides)
         x, y = x.view(len(a), -1), y.view(len(b), -1)
         s, t = (f.view(*x.shape, -1) for f in (s, t))
-        return ot.gmm.gmm_ot_loss(x, y, s @ s.mT, t @ t.mT, a / a.sum(), b / b.sum())
+        arrays = x, y, s @ s.mT, t @ t.mT, a / a.sum(), b / b.sum()
+        if torch.is_grad_enabled():
+            return ot.gmm.gmm_ot_loss(*arrays)
+        return torch.tensor(ot.gmm.gmm_ot_loss(*(array.numpy() for array in arrays)))
 
     return torch.stack([one(k) for k in range(len(sides[0][0]))])
+
+
+@torch.no_grad()
+def pot_forward_only(sides):
+    return pot(sides)
 
 
 def sinkhorn(sides):
@@ -45,8 +55,10 @@ def rate(solver, pairs, *shape, repeats=7):
     leaves = [part for side in sides for part in side]
 
     def work():
-        gradients = torch.autograd.grad(solver(sides).sum(), leaves)
-        return gradients[0].sum().item()  # waits for a GPU
+        total = solver(sides).sum()
+        if total.requires_grad:
+            total = torch.autograd.grad(total, leaves)[0].sum()
+        return total.item()  # waits for a GPU
 
     return pairs / best_time(work, repeats)
 
@@ -54,13 +66,14 @@ def rate(solver, pairs, *shape, repeats=7):
 if __name__ == "__main__":
     threads = arguments(__doc__, data=False).threads
     torch.manual_seed(0)
+    both = {pot: 50, pot_forward_only: 100}
     heading("Mixtures", "Our pairs a second", "Peer", "Its pairs a second", "Ratio", "Its error")
     for label, shape, pairs, peers in [
-        ("K = 5", (5,), 32_768, {pot: 100, sinkhorn: 4096}),
-        ("K = 16", (16,), 16_384, {pot: 100}),
-        ("K = 32", (32,), 2048, {pot: 100}),
-        ("K = 64", (64,), 100, {pot: 100}),
-        ("K = 5, D = 3, full", (5, 3), 8192, {pot: 100}),
+        ("K = 5", (5,), 32_768, {**both, sinkhorn: 4096}),
+        ("K = 16", (16,), 16_384, both),
+        ("K = 32", (32,), 2048, both),
+        ("K = 64", (64,), 100, both),
+        ("K = 5, D = 3, full", (5, 3), 8192, both),
     ]:
         own = rate(ours, pairs, *shape, repeats=30)
         for peer, count in peers.items():

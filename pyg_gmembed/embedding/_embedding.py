@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any
+from unicodedata import normalize
 
 import torch
 from torch import Tensor
@@ -96,10 +97,7 @@ class Embedding:
         """The indices of named nodes. An unknown name is a `KeyError` with suggestions."""
         if isinstance(names, str) or not isinstance(names, Iterable):
             return self.index([names])[0]
-        try:
-            return torch.tensor([self._indices[str(name)] for name in names], dtype=torch.long)
-        except KeyError as error:
-            raise KeyError(self._unknown(error.args[0])) from None
+        return torch.tensor([self._find(str(name)) for name in names], dtype=torch.long)
 
     def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
         """Estimated distances in the graph's units, and infinity across components.
@@ -222,6 +220,14 @@ class Embedding:
             shapes = f"{list(first.shape)} and {list(second.shape)}"
             raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
         return ends.reshape(2, ends[0].numel()), ends.shape[1:]
+
+    def _find(self, name: str) -> int:
+        if name in self._indices:
+            return self._indices[name]
+        for form in (normalize("NFC", name), normalize("NFD", name)):  # two ways to type an accent
+            if form in self._indices:
+                return self._indices[form]
+        raise KeyError(self._unknown(name))
 
     def _unknown(self, name: str) -> str:
         key, names = name.casefold().strip(), self.names

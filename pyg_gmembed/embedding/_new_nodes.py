@@ -11,7 +11,7 @@ from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint
 from pyg_gmembed.embedding._training import encode_rows
 
 _BLOCK = 1 << 24
-KNOB = {"k": 4, "pow": 2}
+_SIMILAR = 4
 
 
 def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
@@ -25,19 +25,23 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
         stored = (contents.refined & (contents.component == c)).nonzero().view(-1)
         if len(stored) == 0:
             continue
-        table = contents.require_table()[stored].double()
+        table, count = contents.require_table()[stored].double(), min(_SIMILAR, len(stored))
         for part in (component == c).nonzero().view(-1).split(max(1, _BLOCK // len(stored))):
-            gap, like = torch.cdist(rows[part].double(), table).topk(
-                min(KNOB["k"], len(stored)), largest=False
-            )
-            share = (
-                -KNOB["pow"] * (gap + 1e-3 * gap.amax(1, keepdim=True)).clamp(min=1e-150).log()
-            ).softmax(1)
-            moves = contents.raw[stored[like]] - encode_rows(
-                contents.encoder, table[like.view(-1)]
-            ).view(*like.shape, -1)
-            raw[part] += (share.float().unsqueeze(-1) * moves).sum(1)
+            gap, like = torch.cdist(rows[part].double(), table).topk(count, largest=False)
+            before = encode_rows(contents.encoder, table[like.view(-1)]).view(*like.shape, -1)
+            raw[part] += _blend(contents.raw[stored[like]] - before, gap)
     return raw
+
+
+def _blend(moves: Tensor, gap: Tensor) -> Tensor:
+    """The mean of ``[M, S, F]`` moves, weighted by 1 / gap², at their mean length.
+
+    Siblings move apart, and a plain mean would leave a new one between them, too close to all.
+    """
+    gap = (gap + 1e-3 * gap.amax(1, keepdim=True)).clamp(min=1e-150)
+    share = (-2 * gap.log()).softmax(1).float().unsqueeze(-1)
+    direction = torch.nn.functional.normalize((share * moves).sum(1), dim=-1)
+    return direction * (share * moves.norm(dim=-1, keepdim=True)).sum(1)
 
 
 def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:

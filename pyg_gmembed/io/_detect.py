@@ -3,7 +3,7 @@
 import re
 
 from pyg_gmembed.io._layout import find_layout
-from pyg_gmembed.io._matrix import looks_like_matrix
+from pyg_gmembed.io._matrix import lacks_row_labels, looks_like_matrix
 from pyg_gmembed.io._source import Options, Source
 
 _COMMENTS = r"\s*(?:[#%].*\n\s*)*+"
@@ -42,7 +42,15 @@ def detect_format(source: Source, options: Options) -> str:
             f"this looks like {foreign[0] if foreign else 'METIS'}, which is not read; convert it "
             "to an edge list, or use --format edges if it is one"
         )
-    return "matrix" if looks_like_matrix(find_layout(source, options)) else "edges"
+    layout = find_layout(source, options)
+    if looks_like_matrix(layout):
+        return "matrix"
+    if lacks_row_labels(layout):
+        source.fail(
+            "this looks like a distance matrix, which needs labels along the top and down the "
+            "side; use --format edges if it is an edge list"
+        )
+    return "edges"
 
 
 def _is_metis(source: Source) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyg_gmembed._kernels.text import UNCLOSED
-from pyg_gmembed.io._graph import Column, Records, is_length_label
+from pyg_gmembed.io._graph import LENGTH_WORDS, Column, Records, is_length_label
 from pyg_gmembed.io._layout import MAX_COLUMNS, Layout, end_columns, find_layout, is_comment
 from pyg_gmembed.io._networkx import attribute_columns
 from pyg_gmembed.io._rows import Chunk, Names, Numbers, Row, Rows, is_number
@@ -101,9 +101,11 @@ def _find_ends(
         fields = [_field(row, k) for row in layout.body]
         fractions = [f for f in fields if re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", f)]
         others = [_field(row, sum(filled[:2]) - k) for row in layout.body]
-        if len(fractions) > len(fields) / 2 and not any(re.search("[.,]", f) for f in others):
+        is_headed = layout.header and _field(first, k).lower() in LENGTH_WORDS
+        is_mostly = len(fractions) > len(fields) / 2
+        if is_headed or (is_mostly and not any(re.search("[.,]", f) for f in others)):
             source.fail(
-                f"column {k + 1} holds measurements such as {fractions[0]}, not node names; if "
+                f"column {k + 1} holds measurements such as {(fractions or fields)[0]}, not node names; if "
                 f"this file lists edges, {_PICK}",
                 first.line,
             )

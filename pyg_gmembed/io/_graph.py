@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +46,11 @@ class Records:
 def is_length_label(label: str) -> bool:
     """Whether a heading such as 'Length', 'edge_length' or 'Distance (km)' names lengths."""
     return any(word in LENGTH_WORDS for word in re.findall("[a-z]+", label.lower()))
+
+
+def folded(text: str) -> str:
+    """Text without the differences of letter case and of Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def third_column(
@@ -94,7 +100,19 @@ def build(source: Source, records: Records, options: Options) -> Graph:
             source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
     if loops:
         source.note(f"{loops} self-loops are left out")
+    _note_look_alikes(source, records.names)
     return Graph(data, records.names)
+
+
+def _note_look_alikes(source: Source, names: list[str]) -> None:
+    joined = "\0".join(names)
+    if (plain := folded(joined)) == joined:
+        return
+    first: dict[str, str] = {}
+    for name, key in zip(names, plain.split("\0"), strict=False):
+        if first.setdefault(key, name) != name:
+            source.note(f"names such as {first[key]!a} and {name!a} look alike, and stay two nodes")
+            return
 
 
 def _choose_columns(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pyg_gmembed.distances import MatrixDistances
+from pyg_gmembed.io._graph import folded
 from pyg_gmembed.io._layout import Layout, find_layout
 from pyg_gmembed.io._rows import Numbers, Row, Rows, is_number
 from pyg_gmembed.io._source import Options, Source
@@ -17,7 +18,8 @@ def _top_rows(layout: Layout) -> list[Row]:
 def looks_like_matrix(layout: Layout) -> bool:
     """Whether the first column repeats the top row, with zeros where the two meet."""
     top, *rest = _top_rows(layout)
-    side = [row.fields[0] for row in rest[: len(top.fields) - 1] if row.fields]
+    top = top._replace(fields=list(map(folded, top.fields)))
+    side = [folded(row.fields[0]) for row in rest[: len(top.fields) - 1] if row.fields]
     if len(side) < 2 or not all(
         is_number(f) or f in ("", "-") or f.isalpha() for r in rest for f in r.fields[1:3]
     ):
@@ -27,6 +29,17 @@ def looks_like_matrix(layout: Layout) -> bool:
     diagonal = ["".join(row.fields[k + 1 : k + 2]) for k, row in enumerate(rest[: len(side)])]
     repeats = side in (top.fields[1 : len(side) + 1], top.fields[: len(side)])
     return repeats and len(rest) <= len(top.fields) and not "".join(diagonal).strip("0.,-eE+")
+
+
+def lacks_row_labels(layout: Layout) -> bool:
+    """Whether the rows are a bare square of numbers, symmetric, with zeros on its diagonal."""
+    cells = [[field for field in row.fields if field] for row in _top_rows(layout)]
+    size = len(cells[-1])
+    cells = cells[1:] if len(cells) == size + 1 else cells
+    if size < 3 or len(cells) != size or any(len(row) != size for row in cells):
+        return False
+    is_symmetric = cells == [list(column) for column in zip(*cells, strict=True)]
+    return is_symmetric and not "".join(cells[k][k] for k in range(size)).strip("0.,eE+")
 
 
 def read_labelled_matrix(source: Source, options: Options) -> MatrixDistances:
@@ -52,6 +65,8 @@ def read_labelled_matrix(source: Source, options: Options) -> MatrixDistances:
         source.fail(
             f"there are {len(labels) - 1} labels along the top, but {len(side)} rows", top.line
         )
+    if set(names) != set(side) and len(spelling := {folded(s): s for s in side}) == len(side):
+        names = [spelling.get(folded(name), name) for name in names]
     row_of = {name: r for r, name in enumerate(side)}
     if len(row_of) < len(side) or set(names) != set(side):
         r = next(r for r, name in enumerate(side) if name not in names or row_of[name] != r)

@@ -70,7 +70,7 @@ def test_queries(run, folder):
         csv.reader(run("query", "stops.gmembed", "--pairs=pairs.csv", "--csv").out.splitlines())
     )
     assert [row[:2] for row in rows[1:]] == [["007", "a, b"], ["'=1+1", "007"]]
-    nearest = json.loads(run("query", "stops.gmembed", "Zürich", "--nearest=9", "--json").out)
+    nearest = json.loads(run("query", "stops.gmembed", "Zu\u0308rich", "--nearest=9", "--json").out)
     assert [row["target"] for row in nearest] == NAMES[1:]
 
 

@@ -115,6 +115,8 @@ def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
     ("text", "notice"),
     [
         ("1 2\n2 2\n", "1 self-loops"),
+        ("from,to\nBern,Basel\nBERN,Thun\n", "'Bern' and 'BERN' look alike"),
+        ("from,to\nZürich,Basel\nZu\u0308rich,Thun\n", "look alike"),
         ("from,to,cost\na,b,2\na,b,1\n", "keeping the shortest"),
         ("1 2\n2 1\n2 3\n3 4\n", "direction is ignored"),
         ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
@@ -145,6 +147,9 @@ def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
         ("4 4\n2 3\n1 3\n1 2 4\n3\n", "METIS"),
         ("  3\nAlpha 0.0 1.0 2.0\nBeta 1.0 0.0 1.0\nGamma 2.0 1.0 0.0\n", "PHYLIP"),
         ('{"nodes": []}', "JSON"),
+        ("a,b,c\n0,1,2\n1,0,3\n2,3,0\n", "labels along the top and down"),
+        ("0 1 2\n1 0 3\n2 3 0\n", "labels along the top and down"),
+        ("town,length\na,1\nb,2\n", "column 2 holds measurements"),
         (bytes(range(256)), "not a text file"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "2 data files"),
@@ -164,12 +169,13 @@ def test_what_is_wrong_or_ambiguous_is_refused_with_its_cause(file, text, messag
         ",a,b,c\na,0,1.5,2\nb,1.5,0,3\nc,2,3,0\n",
         "city;a;b;c\r\nc;2;3;0\r\na;0;1,5;2\r\nb;1,5;0;3\r\n",
         "Distances\n\ta\tb\tc\na\t\nb\t1.5\nc\t2\t3\n",
+        ",A,B,C\na,0,1.5,2\nb,1.5,0,3\nc,2,3,0\n",
         "a b c\na 0 1.5 2\nb 1.5 0 3\nc 2 3 0\n",
     ],
 )
 def test_matrices(file, text):
     found = read_matrix(file(text))
-    assert found.names == ["a", "b", "c"]
+    assert found.names == read_graph(file(text)).names == ["a", "b", "c"]
     assert found.matrix.tolist() == [[0, 1.5, 2], [1.5, 0, 3], [2, 3, 0]]
 
 
