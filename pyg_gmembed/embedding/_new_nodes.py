@@ -14,11 +14,13 @@ _BLOCK = 1 << 24
 _SIMILAR = 4
 
 
+@torch.no_grad()
 def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     """Raw numbers for landmark rows, in the frame that refinement left.
 
     Refinement moves the points away from the encoder's. A new node moves as did the refined nodes
-    of its component whose rows are most like its own.
+    of its component whose rows are most like its own: as one of them, which suits trees, or as
+    their blend, which suits meshes. Its distances to the landmarks decide.
     """
     raw = encode_rows(contents.encoder, rows)
     for c in component.unique() if contents.refined.any() else ():
@@ -26,22 +28,38 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
         if len(stored) == 0:
             continue
         table, count = contents.require_table()[stored].double(), min(_SIMILAR, len(stored))
-        for part in (component == c).nonzero().view(-1).split(max(1, _BLOCK // len(stored))):
+        size = max(1, _BLOCK // max(len(stored), 4096))
+        for part in (component == c).nonzero().view(-1).split(size):
             gap, like = torch.cdist(rows[part].double(), table).topk(count, largest=False)
             before = encode_rows(contents.encoder, table[like.view(-1)]).view(*like.shape, -1)
-            raw[part] += _blend(contents.raw[stored[like]] - before, gap)
+            moves = contents.raw[stored[like]] - before
+            options = raw[part, None] + torch.cat([moves, _blend(moves, gap)], 1)
+            error = _landmark_errors(contents, options, rows[part], contents.landmarks[c])
+            error[:, :-1].masked_fill_(gap > 2 * gap[:, :1], torch.inf)
+            raw[part] = options[torch.arange(len(part)), error.argmin(1)]
     return raw
 
 
 def _blend(moves: Tensor, gap: Tensor) -> Tensor:
-    """The mean of ``[M, S, F]`` moves, weighted by 1 / gap², at their mean length.
-
-    Siblings move apart, and a plain mean would leave a new one between them, too close to all.
-    """
+    """The mean of ``[M, S, F]`` moves, weighted by 1 / gap², and stretched to their mean length."""
     gap = (gap + 1e-3 * gap.amax(1, keepdim=True)).clamp(min=1e-150)
-    share = (-2 * gap.log()).softmax(1).float().unsqueeze(-1)
-    direction = torch.nn.functional.normalize((share * moves).sum(1), dim=-1)
-    return direction * (share * moves.norm(dim=-1, keepdim=True)).sum(1)
+    share = (-2 * gap.log()).softmax(1).float().unsqueeze(1)
+    return torch.nn.functional.normalize(share @ moves, dim=-1) * (
+        share @ moves.norm(dim=-1)[..., None]
+    )
+
+
+def _landmark_errors(
+    contents: Contents, options: Tensor, rows: Tensor, landmarks: Tensor
+) -> Tensor:
+    """``[M, S]``: how far each of a node's options misses its distances to the landmarks."""
+    raw = torch.cat([contents.raw[landmarks], options.flatten(0, 1)])
+    pairs = torch.cartesian_prod(
+        torch.arange(len(landmarks), len(raw)), torch.arange(len(landmarks))
+    )
+    estimate = contents.decoder(contents.decoder.space.project(raw), pairs.T)
+    error = (estimate.view(*options.shape[:2], -1) / rows[:, None] - 1).abs()
+    return error.where((rows[:, None] > 0) & (landmarks >= 0), 0).sum(-1)
 
 
 def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:

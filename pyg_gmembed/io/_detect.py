@@ -43,14 +43,12 @@ def detect_format(source: Source, options: Options) -> str:
             "to an edge list, or use --format edges if it is one"
         )
     layout = find_layout(source, options)
-    if looks_like_matrix(layout):
-        return "matrix"
     if lacks_row_labels(layout):
         source.fail(
             "this looks like a distance matrix, which needs labels along the top and down the "
             "side; use --format edges if it is an edge list"
         )
-    return "edges"
+    return "matrix" if looks_like_matrix(layout) else "edges"
 
 
 def _is_metis(source: Source) -> bool:

@@ -103,9 +103,10 @@ def _find_ends(
         others = [_field(row, sum(filled[:2]) - k) for row in layout.body]
         is_headed = layout.header and _field(first, k).lower() in LENGTH_WORDS
         is_mostly = len(fractions) > len(fields) / 2
+        example = (fractions or fields)[0]
         if is_headed or (is_mostly and not any(re.search("[.,]", f) for f in others)):
             source.fail(
-                f"column {k + 1} holds measurements such as {(fractions or fields)[0]}, not node names; if "
+                f"column {k + 1} holds measurements such as {example}, not node names; if "
                 f"this file lists edges, {_PICK}",
                 first.line,
             )

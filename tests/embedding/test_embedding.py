@@ -156,6 +156,7 @@ def test_new_nodes_land_in_the_refined_frame(town):
     seen_error, unseen_error = (
         embedding.evaluate(town, "all", nodes=mask)["mean_distortion"] for mask in (~unseen, unseen)
     )
-    assert unseen_error < seen_error + 0.015
+    assert unseen_error < 1.7 * seen_error
     again = embedding.encode(embedding.landmark_dist)
     assert gm.mw2(again, embedding.points).max() < 0.01
+    assert gm.mw2(embedding.encoder(embedding.landmark_dist), embedding.points).mean() > 0.05
