@@ -2,12 +2,12 @@
 
 import math
 import statistics
-import tempfile
 
 import torch
 from common import arguments, heading, real_graph, row, side_by_side, spread, timed
 
 import pyg_gmembed as gm
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.spaces import Mixture, Normed
 
 TEN_FLOATS = Mixture(5, order=8, weights="uniform")
@@ -18,19 +18,29 @@ EUCLIDEAN = {"csphd": 0.0475, "power": 0.0408, "facebook": 0.0487}
 MAP = {"csphd": 0.969, "power": 0.886, "facebook": 0.782}
 
 
+def all_pairs_error(embedding, data, nodes):
+    """Over each pair with an end among ``nodes``, once."""
+    distances, everyone = GraphDistances(data), torch.arange(data.num_nodes)
+    chosen, total, count = torch.isin(everyone, nodes), 0.0, 0
+    for sources in nodes.split(256):
+        i, j = ((everyone > sources[:, None]) | ~chosen).nonzero().T
+        ratio = embedding.distance(sources[i], j) / distances.between(sources)[i, j]
+        total, count = total + float((ratio - 1).abs().sum()), count + len(ratio)
+    return total / count
+
+
 def score(folder, name, seed, settings):
     data, settings = real_graph(folder, name), dict(settings)
-    unseen = None
+    nodes = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
     if share := settings.pop("unseen", 0):
-        order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
-        unseen = order < share * data.num_nodes
-        settings["train_nodes"] = ~unseen
+        nodes, settings["train_nodes"] = nodes.tensor_split([round(share * len(nodes))])
     seconds, embedding = timed(lambda: gm.fit(data, **settings, seed=seed, progress=False))
-    ranking = settings.get("near") != 0 and unseen is None
-    with tempfile.TemporaryDirectory() as scratch:  # without bounds, scoring takes half as long
-        embedding.save(f"{scratch}/embedding", bounds=False)
-        embedding = gm.load(f"{scratch}/embedding")
-    return embedding.evaluate(data, "all", nodes=unseen, ranking=ranking) | {"seconds": seconds}
+    ranks = settings.get("near") != 0 and not share
+    return {
+        "mean_distortion": all_pairs_error(embedding, data, nodes),
+        "map": embedding.evaluate(data)["map"] if ranks else None,
+        "seconds": seconds,
+    }
 
 
 def table(args, names, columns, published=None):

@@ -16,7 +16,7 @@ def load(name, root):
     if name == "Cora":
         return Planetoid(f"{root}/Planetoid", "Cora")[0]
     data = KarateClub()[0] if name == "Karate" else Airports(f"{root}/Airports", "usa")[0]
-    data.x = None  # it only numbers the nodes
+    data.num_nodes, data.x = data.num_nodes, None  # x only numbers the nodes
     return RandomNodeSplit(num_val=0.2, num_test=0.2)(data)
 
 

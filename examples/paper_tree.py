@@ -36,7 +36,7 @@ for ax, (name, space) in zip(axes[1:], spaces.items(), strict=True):
         parts = (error[mask & (true > 0)] for mask in (seen[:, None] & seen, ~seen[:, None]))
         scores.append([f(part) for part in parts for f in (torch.mean, torch.max)])
     print(f"| {name} |", *(f"{score:.3f} |" for score in torch.tensor(scores).mean(0)), flush=True)
-    figure.colorbar(ax.imshow(error, vmin=0, vmax=0.15), ax=ax)
+    figure.colorbar(ax.imshow(error.numpy(), vmin=0, vmax=0.15), ax=ax)
     ax.set(title=f"Error of each pair, {name}", xlabel="node")
     if isinstance(space, Mixture):
         path = [63, 31, 15, 7, 3, 1, 0, 2, 6, 14, 30, 62, 126]

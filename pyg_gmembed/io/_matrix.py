@@ -26,9 +26,14 @@ def looks_like_matrix(layout: Layout) -> bool:
         return False
     if top.fields[0] == "" and set(side) <= set(top.fields) and len(set(side)) == len(side):
         return len(rest) < len(top.fields)
-    diagonal = ["".join(row.fields[k + 1 : k + 2]) for k, row in enumerate(rest[: len(side)])]
-    repeats = side in (top.fields[1 : len(side) + 1], top.fields[: len(side)])
-    return repeats and len(rest) <= len(top.fields) and not "".join(diagonal).strip("0.,-eE+")
+    has_corner = len(top.fields) == len(rest[0].fields) or top.fields[0] not in side
+    labels = top.fields[1:] if has_corner else top.fields
+    if not set(side) <= set(labels) or len(set(side)) < len(side) or len(rest) > len(top.fields):
+        return False
+    cells = (
+        row.fields[1 + labels.index(name) :][:1] for name, row in zip(side, rest, strict=False)
+    )
+    return not "".join(map("".join, cells)).strip("0.,-eE+")
 
 
 def lacks_row_labels(layout: Layout) -> bool:

@@ -13,7 +13,7 @@ from pyg_gmembed.spaces._space import Space, check_sizes
 # Zeros give components that lie in a row, well clear of std 0, so that they start out matched like
 # with like and every float moves the distance. Higher orders need more room. Saved files hold raw
 # numbers, so these three are part of the format.
-_SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.3
+_SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.8
 
 
 class Mixture(Space):

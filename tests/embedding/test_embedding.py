@@ -153,10 +153,15 @@ def test_a_shortcut_is_reported_and_the_bounds_hold_again(fitted, town):
 def test_new_nodes_land_in_the_refined_frame(town):
     unseen = torch.arange(180) % 10 == 3
     embedding = gm.fit(town, num_landmarks=8, train_nodes=~unseen, steps=400)
-    seen_error, unseen_error = (
-        embedding.evaluate(town, "all", nodes=mask)["mean_distortion"] for mask in (~unseen, unseen)
+    pairs = torch.cartesian_prod(unseen.nonzero()[:, 0], (~unseen).nonzero()[:, 0]).T
+    unmoved = torch.cat([embedding.encoder(embedding.landmark_dist), embedding.points])
+    estimates = (
+        embedding.distance(*pairs),
+        embedding.decoder(unmoved, pairs + torch.tensor([[0], [180]])),
     )
-    assert unseen_error < 1.7 * seen_error
+    placed, left_behind = (
+        (e / true_distances(town.data)[*pairs] - 1).abs().mean() for e in estimates
+    )
+    assert placed < 0.07 and placed < 0.9 * left_behind
     again = embedding.encode(embedding.landmark_dist)
     assert gm.mw2(again, embedding.points).max() < 0.01
-    assert gm.mw2(embedding.encoder(embedding.landmark_dist), embedding.points).mean() > 0.05
