@@ -2,6 +2,7 @@
 
 import resource
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ def write(path, edges, prefix):
 
 
 def measure(path):
-    own = best_time(lambda: read_graph(path), 3)
+    warnings.simplefilter("ignore")  # random edges have a few loops and repeats
+    own = best_time(lambda: read_graph(path), 2)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return own, best_time(lambda: pd.read_csv(path), 3), peak
+    return own, best_time(lambda: pd.read_csv(path), 2), peak
 
 
 if __name__ == "__main__":

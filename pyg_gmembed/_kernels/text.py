@@ -119,6 +119,18 @@ def _key(text: Array, start: int, stop: int) -> np.uint64:
 
 
 @step
+def _whole_number(text: Array, start: int, stop: int, limit: int) -> int:
+    """The value of a name that is a number below ``limit`` in its usual spelling, or −1."""
+    if not 0 < stop - start < 10 or (stop - start > 1 and _at(text, start) == _ZERO):
+        return -1
+    value, is_plain = 0, True
+    for at in range(start, stop):
+        digit = np.int64(_at(text, at)) - _ZERO
+        value, is_plain = 10 * value + digit, is_plain & (digit >= 0) & (digit <= 9)
+    return value if is_plain and value < limit else -1
+
+
+@step
 def _same(text: Array, a: Array, b: Array) -> bool:
     if a[1] - a[0] != b[1] - b[0]:
         return False
@@ -130,31 +142,40 @@ def _same(text: Array, a: Array, b: Array) -> bool:
 
 @kernel
 def number_names(
-    text: Array, spans: Array, table: Array, known: Array, count: int, out: Array
+    text: Array, spans: Array, direct: Array, table: Array, known: Array, count: int, out: Array
 ) -> int:
     """Give each of ``spans`` ``[R, 2]`` the number of its name, and return how many there now are.
 
-    ``table`` ``[2^k, 2]`` is an open hash table of keys and numbers, and ``known`` the names'
-    spans. Both must have room.
+    Small whole numbers look theirs up in ``direct``, which adds 1. For other names, ``table``
+    ``[2^k, 2]`` is an open hash table of keys and numbers. ``known`` gets the names' spans. The
+    last two must have room.
     """
     mask = np.uint64(len(table) - 1)
-    keys = np.empty(len(spans), np.uint64)
+    values, keys = np.empty(len(spans), np.int64), np.empty(len(spans), np.uint64)
     for r in range(len(spans)):
-        keys[r] = _key(text, spans[r, 0], spans[r, 1])
+        values[r] = _whole_number(text, spans[r, 0], spans[r, 1], len(direct))
+        if values[r] < 0:
+            keys[r] = _key(text, spans[r, 0], spans[r, 1])
     for r in range(len(spans)):  # touches the slots in a loop whose cache misses overlap
-        out[r] = table[scramble(keys[r]) & mask, 1]
+        out[r] = direct[values[r]] if values[r] >= 0 else table[scramble(keys[r]) & mask, 1]
     for r in range(len(spans)):
-        slot = scramble(keys[r]) & mask
-        while table[slot, 0] and not (
-            table[slot, 0] == keys[r]
-            and (keys[r] >> np.uint64(63) == 0 or _same(text, spans[r], known[table[slot, 1]]))
-        ):
-            slot = (slot + np.uint64(1)) & mask
-        if not table[slot, 0]:
-            table[slot, 0], table[slot, 1] = keys[r], count
+        if values[r] >= 0:
+            if not direct[values[r]]:
+                direct[values[r]] = count + 1
+            out[r] = direct[values[r]] - 1
+        else:
+            slot = scramble(keys[r]) & mask
+            while table[slot, 0] and not (
+                table[slot, 0] == keys[r]
+                and (keys[r] >> np.uint64(63) == 0 or _same(text, spans[r], known[table[slot, 1]]))
+            ):
+                slot = (slot + np.uint64(1)) & mask
+            if not table[slot, 0]:
+                table[slot, 0], table[slot, 1] = keys[r], count
+            out[r] = table[slot, 1]
+        if out[r] == count:
             known[count, 0], known[count, 1] = spans[r, 0], spans[r, 1]
             count += 1
-        out[r] = table[slot, 1]
     return count
 
 

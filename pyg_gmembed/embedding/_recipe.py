@@ -39,7 +39,7 @@ def choose_recipe(
     num_nodes: int, refine: bool, near: float | None, steps: int | None, lr_scale: float
 ) -> Recipe:
     if steps is None:
-        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000)
+        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000 if refine else 4000)
     # What an encoder learns from a pair serves every node, so large graphs lean on it more.
     share = _clip(num_nodes, 5000, 20_000) / 25_000
     encoder_steps = max(1, round(share * steps)) if refine else steps

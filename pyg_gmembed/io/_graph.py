@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import compress
 from pyg_gmembed.io._source import Options, Source
 
@@ -68,36 +69,29 @@ def third_column(
 
 def build(source: Source, records: Records, options: Options) -> Graph:
     tails, heads = (np.ascontiguousarray(a, np.int32) for a in (records.tails, records.heads))
-    count = len(records.names)
+    count, both_ways = len(records.names), not records.directed
 
-    def simple(
-        values: np.ndarray, both_ways: bool = not records.directed
-    ) -> tuple[np.ndarray, ...]:
-        return compress(tails, heads, values, count, both_ways)
+    def least(values: np.ndarray) -> np.ndarray:
+        """For each distinct arc, the least value among its repeats."""
+        return compress(tails, heads, values, count, both_ways)[2]
 
     length, weight = _choose_columns(source, records, options)
-    first = np.empty(0) if weight is None else np.arange(len(tails), dtype=np.float64)
-    offsets, ends, kept = simple(first if length is None else length)
-    index = np.empty((2, len(ends)), np.int64)
-    index[0], index[1] = np.arange(count, dtype=np.int32).repeat(np.diff(offsets).astype(int)), ends
+    index, arcs = distinct_arcs(tails, heads, both_ways)
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if length is not None:
-        data.edge_length = torch.from_numpy(kept)
+        data.edge_length = torch.from_numpy(least(length))
     if weight is not None:
-        record = (kept if length is None else simple(first)[2]).astype(np.int64)
-        data.edge_weight = torch.from_numpy(weight[record]).float()
+        first = least(np.arange(len(tails), dtype=np.float64)).astype(np.int64)
+        data.edge_weight = torch.from_numpy(weight[first]).float()
     if records.directed:
         data.directed = True
 
-    loops = int((tails == heads).sum())
-    edges = len(ends) // (1 if records.directed else 2)
-    if len(tails) - loops > edges:
-        arcs = edges if records.directed else len(simple(np.empty(0), both_ways=False)[1])
-        if repeats := len(tails) - loops - arcs:
-            rule = ", keeping the shortest" if length is not None else ", keeping the first"
-            source.note(f"{repeats} repeated edges are merged{rule}")
-        if edges < arcs < 2 * edges:
-            source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
+    loops, edges = int((tails == heads).sum()), index.shape[1] // (1 + both_ways)
+    if repeats := len(tails) - loops - arcs:
+        rule = ", keeping the shortest" if length is not None else ", keeping the first"
+        source.note(f"{repeats} repeated edges are merged{rule}")
+    if edges < arcs < 2 * edges:
+        source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
     if loops:
         source.note(f"{loops} self-loops are left out")
     _note_look_alikes(source, records.names)

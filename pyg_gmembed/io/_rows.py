@@ -68,7 +68,7 @@ class Names:
     """Numbers names in the order in which they come."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._count = rows, 0
+        self._rows, self._count, self._direct = rows, 0, np.zeros(0, np.int32)
         self._table, self._known = np.zeros((1, 2), np.uint64), np.empty((0, 2), np.int64)
 
     def number(self, spans: np.ndarray) -> np.ndarray:
@@ -76,11 +76,12 @@ class Names:
             known, self._count = self._known[: self._count], 0
             size = 1 << (2 * needed).bit_length()
             self._table = np.zeros((size, 2), np.uint64)
+            self._direct = np.zeros(len(self._rows.text) // 4, np.int32)
             self._known = np.empty((size * 2 // 3, 2), np.int64)
             self.number(known)
         out, spans = np.empty(len(spans), np.int32), np.ascontiguousarray(spans)
         self._count = kernels.number_names(
-            self._rows.text, spans, self._table, self._known, self._count, out
+            self._rows.text, spans, self._direct, self._table, self._known, self._count, out
         )
         return out
 
