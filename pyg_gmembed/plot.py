@@ -52,8 +52,10 @@ def densities(
     weight, mean, std = points.detach().to("cpu").reshape(-1)._scalars("densities")
     least = 0.012 * float(mean.max() - mean.min() + std.max()) or 1.0
     std = std - std.min() + least if narrow else std.clamp(min=least / 4)
-    x = torch.linspace(float((mean - 3 * std).min()), float((mean + 3 * std).max()), 600)
-    heights = GaussianMixture(weight, mean, std)[:, None].log_prob(x).exp().numpy()
+    drawn = GaussianMixture(weight, mean, std)
+    low, high = drawn.icdf(0.005).min(), drawn.icdf(0.995).max()
+    x = torch.linspace(float(low - least), float(high + least), 600)
+    heights = drawn[:, None].log_prob(x).exp().numpy()
     heights *= max(1.5, len(heights) / 8) / np.median(heights.max(1))
 
     ax, count = _axes(ax), len(heights)
@@ -94,9 +96,7 @@ def error_by_distance(embedding: Embedding, graph: Any, *, ax: Axes | None = Non
         np.array([row[key] for row in rows]) for key in ("from", "below", "mean_distortion")
     )
     ax.bar(starts, errors, 0.95 * ends - starts, align="edge")
-    ax.axhline(
-        report["mean_distortion"], color="crimson", linewidth=0.8, label=f"{report['pairs']} pairs"
-    )
+    ax.axhline(report["mean_distortion"], color="crimson", linewidth=0.8, label="at any distance")
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="true distance", ylabel="mean relative error", title="Error by distance")

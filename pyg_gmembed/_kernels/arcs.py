@@ -36,7 +36,7 @@ def _unpack(keys: Array, index: Array) -> None:
 
 
 def distinct_arcs(tails: Array, heads: Array, both_ways: bool) -> tuple[Array, int]:
-    """Sorted ``[2, E]`` arcs without loops or repeats, and how many are listed in that direction."""
+    """Sorted ``[2, E]`` arcs without loops or repeats, and how many are listed that way."""
     keys = np.empty(len(tails) * (1 + both_ways), np.int64)
     keys = keys[: _pack(tails, heads, both_ways, keys)]
     keys.sort()

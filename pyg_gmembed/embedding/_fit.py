@@ -29,7 +29,7 @@ from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.embedding._new_nodes import place
 from pyg_gmembed.embedding._recipe import MAX_REFINED_NODES, choose_recipe
 from pyg_gmembed.embedding._team import Team
-from pyg_gmembed.embedding._training import Training, encode_rows
+from pyg_gmembed.embedding._training import Training
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkEncoder
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import check_sizes
@@ -142,8 +142,8 @@ def fit(
             _train(training, bar, checkpoint, identity)
 
     encoder.eval()
-    refined = torch.from_numpy(sampler.usable & (training.raw is not None))
-    raw = encode_rows(encoder, table) if training.raw is None else training.raw.detach().cpu()
+    refined = torch.from_numpy(sampler.usable & (recipe.refine_steps > 0))
+    raw = training.result()
     contents = Contents(
         raw=raw,
         encoder=encoder.cpu(),

@@ -7,15 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed.distances._pairs import Pairs, PairSampler, compact
+from pyg_gmembed.embedding._close_pairs import damped, settle, strides
 from pyg_gmembed.embedding._ranking import Ranking
 from pyg_gmembed.embedding._recipe import Recipe
 from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
 _CHUNK = 1 << 14
-_LONGEST_STRIDE, _NEAR_SHARE = 0.04, 0.4  # of a typical distance, and of that between close nodes
 _DECODER_RATE = 3e-3
-_DAMPED_BELOW = 0.025  # of a typical distance
 
 
 @torch.no_grad()
@@ -25,27 +24,6 @@ def encode_rows(encoder: LandmarkEncoder, table: Tensor) -> Tensor:
     for rows, part in zip(table.split(_CHUNK), out.split(_CHUNK), strict=True):
         part.copy_(encoder.raw(rows.to(encoder.centre.device)))
     return out
-
-
-@torch.no_grad()
-def strides(decoder: DistanceDecoder, raw: Tensor, near_distance: float, rate: float) -> Tensor:
-    """For each column of ``raw``, the size of a step that does not tear close nodes apart.
-
-    Columns differ widely: MW2 grows as the square root of a change in a weight. So each one's step
-    shrinks until it moves a point by only a share of the distance between close nodes.
-    """
-    space, count, scale = decoder.space, raw.size(1), rate * decoder.scale
-    allowed = _NEAR_SHARE * scale * (near_distance / decoder.unit) ** decoder.alpha
-    stride, sample = (_LONGEST_STRIDE * scale).repeat(count), raw[:: len(raw) // 64 + 1]
-    for column in range(count):
-        pairs = torch.arange(2 * len(sample), device=raw.device).view(2, -1)
-        for _ in range(40):
-            moved = torch.cat([sample, sample])
-            moved[len(sample) :, column] += stride[column]
-            if not space.distance(space.project(moved), pairs).mean() > allowed:
-                break
-            stride[column] *= 0.7
-    return stride
 
 
 class Training:
@@ -69,10 +47,14 @@ class Training:
         self._ranking: Ranking | None = None
         self._optimize([(list(self._model.parameters()), recipe.encoder_rate)])
 
-    @property
-    def raw(self) -> Tensor | None:
-        """Each node's own numbers, once refinement has begun."""
-        return None if self._free is None else self._free * self._stride
+    def result(self) -> Tensor:
+        """Each node's raw numbers, on the CPU."""
+        if self._free is None:
+            return encode_rows(self.encoder, self._table)
+        raw = self._free.detach() * self._stride
+        if self.recipe.refine_near and (edges := self._sampler.distances.edges()) is not None:
+            raw = settle(self.decoder, raw, self._sampler, edges)
+        return raw.cpu()
 
     def advance(self) -> None:
         """Take one step."""
@@ -81,7 +63,7 @@ class Training:
         for group in self._optimizer.param_groups:
             group["lr"] = group["full_rate"] * self.recipe.schedule(self.step)
         self._optimizer.zero_grad()
-        raw = self.raw
+        raw = None if self._free is None else self._free * self._stride
         error, loss = self._encoder_loss() if raw is None else self._refinement_loss(raw)
         loss.backward()
         parameters = [p for group in self._optimizer.param_groups for p in group["params"]]
@@ -102,11 +84,6 @@ class Training:
     def _error(self, estimate: Tensor, batch: Pairs) -> Tensor:
         return self._criterion(estimate, batch.dist.to(self._device))
 
-    def _damped(self, estimate: Tensor, dist: Tensor) -> Tensor:
-        """The same values, whose gradients stop growing as 1/d for very close pairs."""
-        share = (dist.to(self._device) / (_DAMPED_BELOW * self.decoder.unit)).clamp(max=1)
-        return estimate.detach().lerp(estimate, share)
-
     def _encoder_loss(self) -> tuple[Tensor, Tensor]:
         size = self._share(self.recipe.encoder_batch)
         batch = self._sampler.gathered(self.step, size, self.recipe.encoder_near)
@@ -124,7 +101,8 @@ class Training:
             ends = torch.cat([ends, self._ranking.draw(step, size)], 1)
         self._estimate = self.decoder(self.decoder.space.project(raw), ends.to(self._device))
         estimate, ranked = self._estimate.split([count, len(self._estimate) - count])
-        estimate, ranked = self._damped(estimate, batch.dist), self._damped(ranked, ranked.detach())
+        estimate = damped(self.decoder, estimate, batch.dist)
+        ranked = damped(self.decoder, ranked, ranked.detach())
         error = self._error(estimate, batch)
         if not self._ranking:
             return error, error

@@ -52,6 +52,14 @@ def test_refinement_parts_nodes_with_the_same_landmark_distances():
     assert error(gm.fit(star, landmarks=[0, 1], steps=500), star) < 0.08
 
 
+def test_refinement_does_not_tear_short_edges_apart():
+    lengths = 10 ** torch.empty(299).uniform_(-3, 0)
+    road = graph(path(300).edge_index.T.tolist(), lengths=lengths)
+    embedding, ends = gm.fit(road, num_landmarks=4, steps=300), road.edge_index
+    seen = torch.from_numpy(~reserved(*ends.numpy(), 0))
+    assert (embedding.distance(*ends) / lengths)[seen].max() < 3
+
+
 def test_a_seed_fixes_the_result_and_no_global_state_changes():
     state = torch.get_rng_state()
     a, b, c = (gm.fit(cycle(12), steps=30, seed=seed).points.mean for seed in (1, 1, 2))
