@@ -103,7 +103,7 @@ def _add_training(parser: ArgumentParser) -> Callable[..., Any]:
         "--near",
         type=_share,
         metavar="SHARE",
-        help="more ranks neighbours better, at a higher mean error (default: 0.02 in refinement)",
+        help="more ranks neighbours better, at a higher mean error (default: up to 0.02)",
     )
     add("--steps", type=_count, metavar="N", help="default: by the graph's size")
     return add

@@ -52,7 +52,8 @@ def settle(decoder: DistanceDecoder, raw: Tensor, sampler: PairSampler, edges: T
     edges, dist = edges[:, dist < limit].to(raw.device), dist[dist < limit].to(raw.device)
     for _ in range(_SETTLING_ROUNDS):
         estimate = decoder(decoder.space.project(raw), edges)
-        too_long = estimate > 1.2 * dist
+        if not (too_long := estimate > 1.2 * dist).any():
+            break
         (u, v), ratio = edges[:, too_long], (dist / estimate)[too_long]
         # Squared, as a distance may grow as the root of a change in the raw numbers.
         pull = (raw[v] - raw[u]) * (1 - ratio[:, None] ** (2 * decoder.alpha)) / 2

@@ -81,7 +81,8 @@ def fit(
         refine: False gives the paper's pure encoder. ``"auto"`` refines up to 100,000 nodes.
         near: The share of training pairs that are close together, which also weighs a term that
             ranks neighbours first. More gives better neighbours and a higher mean error. By
-            default 0.02 in refinement, and 0 for a pure encoder.
+            default 0.02 in refinement, fading to 0 from 5,000 to 20,000 nodes, and 0 for a pure
+            encoder.
         train_nodes: A mask or the indices of the nodes that training and landmarks may use. The
             others are placed from their landmark distances alone.
         length_attr: The edge attribute with lengths. Hops count if it is None, or if the graph

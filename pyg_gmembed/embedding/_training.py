@@ -52,7 +52,7 @@ class Training:
         if self._free is None:
             return encode_rows(self.encoder, self._table)
         raw = self._free.detach() * self._stride
-        if self.recipe.refine_near and (edges := self._sampler.distances.edges()) is not None:
+        if (edges := self._sampler.distances.edges()) is not None:
             raw = settle(self.decoder, raw, self._sampler, edges)
         return raw.cpu()
 
