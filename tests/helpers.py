@@ -13,7 +13,7 @@ from pyg_gmembed import GaussianMixture
 
 
 def graph(edges, num_nodes=None, lengths=None):
-    index = torch.tensor(list(edges), dtype=torch.long).view(-1, 2).T
+    index = torch.tensor(list(edges), dtype=torch.long).view(-1, 2).T.contiguous()
     data = Data(
         edge_index=index, num_nodes=int(index.max()) + 1 if num_nodes is None else num_nodes
     )

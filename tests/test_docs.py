@@ -16,8 +16,8 @@ WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.re
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
 def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
-    def short(num_nodes, refine, near, steps, lr_scale, choose=_fit.choose_recipe):
-        return choose(num_nodes, refine, near, min(steps or 20, 20), lr_scale)
+    def short(num_nodes, has_hubs, refine, near, steps, lr_scale, choose=_fit.choose_recipe):
+        return choose(num_nodes, has_hubs, refine, near, min(steps or 20, 20), lr_scale)
 
     monkeypatch.setattr(_fit, "choose_recipe", short)
     few_batches = partial(loader.DistancePairLoader, num_batches=5)

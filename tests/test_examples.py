@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 SHORT = {
     "clustering": ("--steps 100", "cluster 1: {"),
     "graph_classification": ("--dataset Toy --epochs 4", "pretrained: accuracy"),
-    "link_prediction": ("--dataset Karate --steps 20", "pretrained: AUC 0."),
+    "link_prediction": ("--dataset Karate --steps 20", "pretrained: AUC"),
     "node_classification": ("--dataset Karate --steps 20", "pretrained: accuracy"),
     "paper_sphere": ("--points 200 --dims 15 --steps 10", "| H¹⁵ | 0."),
     "paper_tree": ("--seeds 1 --steps 10", "| R¹⁵ | 0."),

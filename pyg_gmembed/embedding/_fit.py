@@ -81,8 +81,7 @@ def fit(
         refine: False gives the paper's pure encoder. ``"auto"`` refines up to 100,000 nodes.
         near: The share of training pairs that are close together, which also weighs a term that
             ranks neighbours first. More gives better neighbours and a higher mean error. By
-            default 0.02 in refinement, fading to 0 from 5,000 to 20,000 nodes, and 0 for a pure
-            encoder.
+            default 0.02 in refinement, but 0 for a large graph with hubs or a pure encoder.
         train_nodes: A mask or the indices of the nodes that training and landmarks may use. The
             others are placed from their landmark distances alone.
         length_attr: The edge attribute with lengths. Hops count if it is None, or if the graph
@@ -106,7 +105,8 @@ def fit(
     if count == 0:
         raise ValueError("The graph has no nodes.")
     refine = count <= MAX_REFINED_NODES if refine == "auto" else bool(refine)
-    recipe = choose_recipe(count, refine, near, steps, lr_scale)
+    has_hubs = choice.suited_strategy(distances) == "degree"
+    recipe = choose_recipe(count, has_hubs, refine, near, steps, lr_scale)
     allowed = None if train_nodes is None else as_mask(train_nodes, count, "train_nodes")
     device = _usable_device(device)
 

@@ -1,4 +1,4 @@
-"""How long and how hard to train. It follows from a graph's size and from nothing else."""
+"""How long and how hard to train. It follows from a graph's size, and whether it has hubs."""
 
 from dataclasses import dataclass
 
@@ -36,18 +36,23 @@ class Recipe:
 
 
 def choose_recipe(
-    num_nodes: int, refine: bool, near: float | None, steps: int | None, lr_scale: float
+    num_nodes: int,
+    has_hubs: bool,
+    refine: bool,
+    near: float | None,
+    steps: int | None,
+    lr_scale: float,
 ) -> Recipe:
     if steps is None:
         steps = _clip(int(48 * num_nodes**0.5), 1000, 6000 if refine else 4000)
-    # What an encoder learns from a pair serves every node, so large graphs lean on it more. Their
-    # near pairs are beyond a few floats, and chasing them doubles the error of the rest.
+    # What an encoder learns from a pair serves every node, so large graphs lean on it more.
     largeness = (_clip(num_nodes, 5000, 20_000) - 5000) / 15_000
     share = 0.2 + 0.6 * largeness
     encoder_steps = max(1, round(share * steps)) if refine else steps
     refine_batch = max(_clip(16 * num_nodes, 256, _REFINE_BATCH), num_nodes)
     visits = 2 * refine_batch * (steps - encoder_steps) / num_nodes
-    refine_near = DEFAULT_NEAR * (1 - largeness) if near is None else near
+    # Around a large graph's hubs, chasing near pairs doubles the error of the rest.
+    refine_near = DEFAULT_NEAR * (1 - largeness * has_hubs) if near is None else near
     return Recipe(
         encoder_steps=encoder_steps,
         encoder_batch=_clip(num_nodes * (num_nodes - 1), 256, _ENCODER_BATCH),

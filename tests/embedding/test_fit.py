@@ -106,7 +106,7 @@ def test_near_buys_better_neighbours():
 @pytest.mark.parametrize(
     "options",
     [
-        {"loss": "squared", "alpha": 1.0},
+        {"loss": "squared", "alpha": 1.0, "space": Mixture(5, weights="uniform")},
         {"loss": "absolute", "alpha": 0.9},
         {"loss": DistortionLoss(smoothing=0.1)},
         {"encoder": ProbabilisticTransformer(4, 3, 16, shared=False)},

@@ -7,6 +7,7 @@ from torch_geometric import loader as pyg
 from torch_geometric import typing
 from torch_geometric.data import Batch
 from torch_geometric.nn import GraphSAGE
+from torch_geometric.transforms import ToUndirected
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
@@ -30,9 +31,12 @@ EXTENDED = {
     "link neighbor": lambda d: pyg.LinkNeighborLoader(
         d, [2], batch_size=16, neg_sampling_ratio=1.0
     ),
-    "disjoint links": lambda d: pyg.LinkNeighborLoader(d, [2], batch_size=16, disjoint=True),
+    "disjoint links": lambda d: pyg.LinkNeighborLoader(
+        d, [2], batch_size=16, disjoint=True, shuffle=True
+    ),
     "triplets": lambda d: pyg.LinkNeighborLoader(d, [2], batch_size=16, neg_sampling="triplet"),
-    "cluster": lambda d: pyg.ClusterLoader(pyg.ClusterData(d, 2, log=False), batch_size=1),
+    # METIS crashes on edges that go only one way.
+    "cluster": lambda d: pyg.ClusterLoader(pyg.ClusterData(ToUndirected()(d), 2, log=False)),
     "saint": lambda d: pyg.GraphSAINTRandomWalkSampler(d, batch_size=8, walk_length=2, num_steps=4),
 }
 extensions = pytest.mark.skipif(
