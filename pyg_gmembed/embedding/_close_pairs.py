@@ -8,7 +8,7 @@ from pyg_gmembed.nn import DistanceDecoder
 
 _LONGEST_STRIDE, _NEAR_SHARE = 0.04, 0.4  # of a typical distance, and of that between close nodes
 _VERY_CLOSE = 0.025  # of a typical distance
-_SETTLING_ROUNDS = 100
+_SETTLING_ROUNDS = 300
 
 
 @torch.no_grad()
@@ -39,24 +39,37 @@ def damped(decoder: DistanceDecoder, estimate: Tensor, dist: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def settle(decoder: DistanceDecoder, raw: Tensor, sampler: PairSampler, edges: Tensor) -> Tensor:
-    """Draw together the ends of very short edges that the steps' noise left too far apart.
+def settle(
+    decoder: DistanceDecoder, raw: Tensor, start: Tensor, sampler: PairSampler, edges: Tensor
+) -> Tensor:
+    """Draw together the ends of very short edges that the steps' noise has pulled apart.
 
-    Training sees each edge too seldom to do so, and the moves are too small to harm far pairs.
+    Training sees each edge too seldom to do so, and the moves are too small to harm far pairs. An
+    edge may keep its length, or the estimate that it had at the ``start``: asking for less would
+    only push the excess into other edges. A reserved edge's length is not looked up.
     """
     limit = _VERY_CLOSE * float(decoder.unit)
     if sampler.near_distance() > 4 * limit:
         return raw
-    edges = edges[:, (edges[0] < edges[1]) & torch.from_numpy(sampler.allows(*edges.numpy()))]
-    dist = sampler.distances.paired(edges).float()
-    edges, dist = edges[:, dist < limit].to(raw.device), dist[dist < limit].to(raw.device)
+    edges = edges[:, edges[0] < edges[1]]
+    known = torch.from_numpy(sampler.allows(*edges.numpy()))
+    dist = torch.zeros(len(known)).masked_scatter(
+        known, sampler.distances.paired(edges[:, known]).float()
+    )
+    edges = edges.to(raw.device)
+    allowed = decoder(decoder.space.project(start), edges).maximum(dist.to(raw.device))
+    edges, allowed = edges[:, allowed < limit], allowed[allowed < limit]
     for _ in range(_SETTLING_ROUNDS):
         estimate = decoder(decoder.space.project(raw), edges)
-        if not (too_long := estimate > 1.2 * dist).any():
+        if not (too_long := estimate > 1.05 * allowed).any():
             break
-        (u, v), ratio = edges[:, too_long], (dist / estimate)[too_long]
-        # Squared, as a distance may grow as the root of a change in the raw numbers.
-        pull = (raw[v] - raw[u]) * (1 - ratio[:, None] ** (2 * decoder.alpha)) / 2
+        (u, v), ratio = edges[:, too_long], 0.8 * (allowed / estimate)[too_long]
+        # The ends' moves become alike. A distance may grow as the root of their difference.
+        pull = (
+            (raw[v] - start[v] - raw[u] + start[u])
+            * (1 - ratio[:, None] ** (2 * decoder.alpha))
+            / 2
+        )
         pulls = torch.cat([u, v]).bincount(minlength=len(raw)).clamp(min=1)
         raw = (
             raw

@@ -49,11 +49,12 @@ class Training:
 
     def result(self) -> Tensor:
         """Each node's raw numbers, on the CPU."""
+        start = encode_rows(self.encoder, self._table)
         if self._free is None:
-            return encode_rows(self.encoder, self._table)
+            return start
         raw = self._free.detach() * self._stride
         if (edges := self._sampler.distances.edges()) is not None:
-            raw = settle(self.decoder, raw, self._sampler, edges)
+            raw = settle(self.decoder, raw, start.to(raw.device), self._sampler, edges)
         return raw.cpu()
 
     def advance(self) -> None:

@@ -56,8 +56,8 @@ def test_refinement_does_not_tear_short_edges_apart():
     lengths = 10 ** torch.empty(299).uniform_(-3, 0)
     road = graph(path(300).edge_index.T.tolist(), lengths=lengths)
     embedding, ends = gm.fit(road, num_landmarks=4, steps=300), road.edge_index
-    seen = torch.from_numpy(~reserved(*ends.numpy(), 0))
-    assert (embedding.distance(*ends) / lengths)[seen].max() < 3
+    before = embedding.decoder(embedding.encoder(embedding.landmark_dist), ends)
+    assert (embedding.distance(*ends) / before.maximum(lengths)).max() < 3
 
 
 def test_a_seed_fixes_the_result_and_no_global_state_changes():
