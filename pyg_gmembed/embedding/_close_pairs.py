@@ -21,8 +21,8 @@ def strides(decoder: DistanceDecoder, raw: Tensor, near_distance: float, rate: f
     space, count, scale = decoder.space, raw.size(1), rate * decoder.scale
     allowed = _NEAR_SHARE * scale * (near_distance / decoder.unit) ** decoder.alpha
     stride, sample = (_LONGEST_STRIDE * scale).repeat(count), raw[:: len(raw) // 64 + 1]
+    pairs = torch.arange(2 * len(sample), device=raw.device).view(2, -1)
     for column in range(count):
-        pairs = torch.arange(2 * len(sample), device=raw.device).view(2, -1)
         for _ in range(40):
             moved = torch.cat([sample, sample])
             moved[len(sample) :, column] += stride[column]

@@ -105,8 +105,10 @@ def fit(
     if count == 0:
         raise ValueError("The graph has no nodes.")
     refine = count <= MAX_REFINED_NODES if refine == "auto" else bool(refine)
-    has_hubs = choice.suited_strategy(distances) == "degree"
-    recipe = choose_recipe(count, has_hubs, refine, near, steps, lr_scale)
+    suited = choice.suited_strategy(distances)
+    if isinstance(landmarks, str) and landmarks == "auto":
+        landmarks = suited
+    recipe = choose_recipe(count, suited == "degree", refine, near, steps, lr_scale)
     allowed = None if train_nodes is None else as_mask(train_nodes, count, "train_nodes")
     device = _usable_device(device)
 
@@ -235,8 +237,7 @@ def _landmarks(
 ) -> choice.Landmarks:
     if not isinstance(landmarks, str):
         return choice.given_landmarks(distances, landmarks)
-    strategy = choice.suited_strategy(distances) if landmarks == "auto" else landmarks
-    return choice.choose_landmarks(distances, count, strategy, seed, allowed)
+    return choice.choose_landmarks(distances, count, landmarks, seed, allowed)
 
 
 def _criterion(loss: str | Criterion, alpha: float | str, diameter: float) -> Criterion:

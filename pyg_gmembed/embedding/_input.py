@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
-from pyg_gmembed._kernels.graph import compress
+from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.distances._describe import describe_distances
 from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
@@ -99,10 +99,10 @@ def _places(names: Sequence[str] | None, order: Sequence[str] | None) -> Tensor 
 def _direction(data: Data, distances: GraphDistances) -> str | None:
     if data.get("directed") is True:
         return "the graph is directed"
-    tails, heads, _, count = read_edges(data, None)
+    tails, heads, _, _ = read_edges(data, None)
     if len(tails) == distances.num_edges:
         return None
-    two_way = len(compress(tails, heads, np.empty(0), count, False)[1]) - distances.num_edges
+    two_way = distinct_arcs(tails, heads, False)[1] - distances.num_edges
     mixed = 0 < two_way < distances.num_edges
     return f"only {two_way} of {distances.num_edges} edges go both ways" if mixed else None
 
