@@ -6,6 +6,7 @@ pairs come from a list, made by short searches from many nodes. A batch depends 
 its step, so workers agree and a resumed run goes on as it would have.
 """
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -94,6 +95,7 @@ class PairSampler:
         block = self._get_block(4 * step * size * self.world // BLOCK_ENTRIES, most_sources)
         return self._draw(self.rng(_SCATTERED, step), block, size, near, side=0)
 
+    @cached_property
     def near_distance(self) -> float:
         """The typical distance between the ends of a near pair, alike on every rank."""
         rng = np.random.default_rng([self._seed, 0, _NEAR, 1])

@@ -49,7 +49,7 @@ def settle(
     only push the excess into other edges. A reserved edge's length is not looked up.
     """
     limit = _VERY_CLOSE * float(decoder.unit)
-    if sampler.near_distance() > 4 * limit:
+    if sampler.near_distance > 4 * limit:
         return raw
     edges = edges[:, edges[0] < edges[1]]
     known = torch.from_numpy(sampler.allows(*edges.numpy()))

@@ -44,10 +44,10 @@ def choose_recipe(
     lr_scale: float,
 ) -> Recipe:
     if steps is None:
-        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000 if refine else 4000)
+        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000 if refine else 3000)
     # What an encoder learns from a pair serves every node, so large graphs lean on it more.
     largeness = (_clip(num_nodes, 5000, 20_000) - 5000) / 15_000
-    share = 0.2 + 0.6 * largeness
+    share = 0.3 + 0.5 * largeness
     encoder_steps = max(1, round(share * steps)) if refine else steps
     refine_batch = max(_clip(16 * num_nodes, 256, _REFINE_BATCH), num_nodes)
     visits = 2 * refine_batch * (steps - encoder_steps) / num_nodes
@@ -58,7 +58,7 @@ def choose_recipe(
         encoder_batch=_clip(num_nodes * (num_nodes - 1), 256, _ENCODER_BATCH),
         # An encoder cannot resolve near pairs, and their large errors would swamp the rest.
         encoder_near=0.0 if refine or near is None else near,
-        encoder_rate=5e-3 * lr_scale,
+        encoder_rate=1.5e-2 * lr_scale,
         refine_steps=steps - encoder_steps,
         refine_batch=refine_batch,
         refine_near=refine_near,

@@ -1,7 +1,7 @@
 """The training loop, and its state as plain tensors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +10,13 @@ from pyg_gmembed.distances._pairs import Pairs, PairSampler, compact
 from pyg_gmembed.embedding._close_pairs import damped, settle, strides
 from pyg_gmembed.embedding._ranking import Ranking
 from pyg_gmembed.embedding._recipe import Recipe
+from pyg_gmembed.embedding._soap import BETAS, EPSILON, Soap
 from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
 _CHUNK = 1 << 14
 _DECODER_RATE = 3e-3
+_AGREEING_STEPS = 50
 
 
 @torch.no_grad()
@@ -45,16 +47,17 @@ class Training:
         self.step, self.losses = 0, torch.zeros(recipe.steps)
         self._free: Tensor | None = None  # each node's own numbers, in units of `_stride`
         self._ranking: Ranking | None = None
-        self._optimize([(list(self._model.parameters()), recipe.encoder_rate)])
+        self._optimizer: torch.optim.Optimizer = Soap(
+            [{"params": list(self._model.parameters()), "full_rate": recipe.encoder_rate}]
+        )
 
     def result(self) -> Tensor:
         """Each node's raw numbers, on the CPU."""
-        start = encode_rows(self.encoder, self._table)
         if self._free is None:
-            return start
+            return encode_rows(self.encoder, self._table)
         raw = self._free.detach() * self._stride
-        if (edges := self._sampler.distances.edges()) is not None:
-            raw = settle(self.decoder, raw, start.to(raw.device), self._sampler, edges)
+        if self._edges is not None:
+            raw = settle(self.decoder, raw, self._start, self._sampler, self._edges)
         return raw.cpu()
 
     def advance(self) -> None:
@@ -78,6 +81,9 @@ class Training:
         self._optimizer.step()
         self.losses[self.step] = error
         self.step += 1
+        if raw is None and (self.recipe.encoder_steps - self.step) % _AGREEING_STEPS == 0:
+            # Unlike machines may find unlike eigenvectors, and their encoders would drift apart.
+            self.team.average([parameter.detach() for parameter in parameters])
 
     def _share(self, batch_size: int) -> int:
         return -(-batch_size // self.team.size)
@@ -112,21 +118,18 @@ class Training:
         )
 
     def _begin_refining(self) -> None:
-        raw, rate = encode_rows(self.encoder, self._table).to(self._device), self.recipe.refine_rate
-        self._stride = strides(self.decoder, raw, self._sampler.near_distance(), rate)
-        self._free = (raw / self._stride).requires_grad_()
-        decoding = (list(self.decoder.parameters()), _DECODER_RATE * rate)
-        self._optimize([([self._free], 1.0), decoding])
-        if self.recipe.ranking_weight and (edges := self._sampler.distances.edges()) is not None:
-            self._ranking = Ranking(self._sampler, edges)
-
-    def _optimize(self, groups: list[tuple[Sequence[Tensor], float]]) -> None:
-        self._optimizer = torch.optim.Adam(
-            [{"params": parameters, "full_rate": rate} for parameters, rate in groups],
-            betas=(0.9, 0.99),
-            eps=1e-12,  # one node's gradient is tiny, as the loss is a mean over all
-            fused=self._device.type in ("cpu", "cuda"),
-        )
+        self._start = encode_rows(self.encoder, self._table).to(self._device)
+        self._edges, rate = self._sampler.distances.edges(), self.recipe.refine_rate
+        self._stride = strides(self.decoder, self._start, self._sampler.near_distance, rate)
+        self._free = (self._start / self._stride).requires_grad_()
+        groups = [
+            {"params": [self._free], "full_rate": 1.0},
+            {"params": list(self.decoder.parameters()), "full_rate": _DECODER_RATE * rate},
+        ]
+        fused = self._device.type in ("cpu", "cuda")
+        self._optimizer = torch.optim.Adam(groups, betas=BETAS, eps=EPSILON, fused=fused)
+        if self.recipe.ranking_weight and self._edges is not None:
+            self._ranking = Ranking(self._sampler, self._edges)
 
     def _fault(self, error: Tensor) -> str:
         name = type(self.decoder.space).__name__
@@ -141,7 +144,7 @@ class Training:
         state = {"step": torch.tensor(self.step), "losses": self.losses}
         state |= {f"model.{name}": value for name, value in self._model.state_dict().items()}
         for k, moments in self._optimizer.state_dict()["state"].items():
-            state |= {f"adam.{k}.{name}": value for name, value in moments.items()}
+            state |= {f"optimizer.{k}.{name}": value for name, value in moments.items()}
         if self._free is not None:
             state |= {"free": self._free, "stride": self._stride}
         if self._ranking:
@@ -165,7 +168,7 @@ class Training:
                 getattr(self._ranking, name).copy_(state[name][self.team.rank])
         saved = self._optimizer.state_dict()
         for key, value in state.items():
-            if key.startswith("adam."):
+            if key.startswith("optimizer."):
                 _, k, name = key.split(".")
                 saved["state"].setdefault(int(k), {})[name] = value.clone()
         self._optimizer.load_state_dict(saved)
