@@ -191,6 +191,19 @@ def _lower_where(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.select(args[0], *options)
 
 
+def truncated(value: Any) -> Any:
+    """``int(value)``, lane by lane."""
+    return int(value)
+
+
+type_callable(truncated)(lambda _: lambda value: _INT if _has_lanes(value) else types.int64)
+
+
+@lower_builtin(truncated, types.Any)
+def _lower_truncated(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.fptosi(args[0], context.get_value_type(signature.return_type))
+
+
 def any_lane(condition: Any) -> bool:
     """Whether the condition holds for any of the problems."""
     return bool(condition)

@@ -1,46 +1,52 @@
 """The transport distance of one pair of mixtures and its gradient, for the CPU and the GPU alike.
 
 A mixture is K weights and K *atoms*, each a flat vector. Two atoms cost their squared Euclidean
-distance, unless they hold covariance factors (see `bures`). All but `prepare` work on lanes too, so
-their arrays are flat.
+distance, unless they hold covariance factors (see `bures`). Every routine works on lanes too, so
+its arrays are flat.
 """
 
 import math
 from typing import Any
 
 from pyg_gmembed._kernels.jit import Array, step
-from pyg_gmembed._kernels.lanes import where
+from pyg_gmembed._kernels.lanes import truncated, where
 from pyg_gmembed._kernels.simplex import TOTAL_MASS, solve
 
 
 @step
-def prepare(weight: Array, atom: Array, u: int, count: int, width: int, prepared: Any) -> None:
-    """Sort mixture u's components by mean, and turn its weights into integer masses.
+def prepare(
+    table: Any, u: Any, count: int, width: int, key: Array, prepared: Any, row: Any
+) -> None:
+    """Sort the components of ``table[u]`` by mean, and turn its weights into integer masses.
 
-    ``prepared`` gets the masses, the atoms, each one's place in the input, and 1 / Σ weight, which
-    is NaN if this is no mixture.
+    ``prepared[row]`` gets the masses, the atoms, each one's place in the input, and 1 / Σ weight,
+    which is NaN if this is no mixture. ``key`` is scratch.
     """
+    weight, atom = table
     mass, sorted_atom, slot, norm = prepared
-    total = 0.0
+    zero = u & 0
+    total = zero + 0.0
     for k in range(count):
-        slot[u, k] = k
-        total += weight[u, k] + 0.0 * atom[u, k, 0] if weight[u, k] >= 0 else math.nan
-    sound = 0.0 < total < math.inf
-    norm[u] = 1.0 / total if sound else math.nan
-    for k in range(count if sound else 0):
-        rank = 0  # counted, as a sort's branches would be mispredicted
-        for j in range(count):
-            rank += atom[u, j, 0] <= atom[u, k, 0] if j < k else atom[u, j, 0] < atom[u, k, 0]
-        slot[u, rank] = k
+        key[k], own = atom[(u * count + k) * width], weight[u * count + k]
+        total += where(own >= 0.0, own + 0.0 * key[k], math.nan)
+    sound = (total > 0.0) & (total < math.inf)
+    norm[row] = 1.0 / where(sound, total, math.nan)
 
-    heaviest, most, missing = 0, 0, TOTAL_MASS
+    heaviest, most, missing = zero, zero, zero + TOTAL_MASS
     for k in range(count):
+        rank = zero  # counted, as a sort would branch
+        for j in range(count):
+            rank += (key[j] <= key[k]) if j < k else (key[j] < key[k])
+        place = row * count + where(sound, rank, k)
+        own_mass = truncated(where(sound, weight[u * count + k] / total, 0.0) * TOTAL_MASS)
+        own_mass = where(own_mass > 1, own_mass, 1)
+        mass[place], slot[place] = own_mass, zero + k
         for f in range(width):
-            sorted_atom[u, k, f] = atom[u, slot[u, k], f]
-        own = max(1, int(weight[u, slot[u, k]] / total * TOTAL_MASS)) if sound else 1
-        mass[u, k] = own
-        heaviest, most, missing = where(own > most, k, heaviest), max(most, own), missing - own
-    mass[u, heaviest] += missing
+            sorted_atom[place * width + f] = atom[(u * count + k) * width + f]
+        heavier = (own_mass > most) | ((own_mass == most) & (place < heaviest))
+        heaviest, most = where(heavier, place, heaviest), where(heavier, own_mass, most)
+        missing -= own_mass
+    mass[heaviest] = most + missing
 
 
 @step

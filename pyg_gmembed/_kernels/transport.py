@@ -10,29 +10,33 @@ from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, where
 from pyg_gmembed._kernels.threads import run_parts, share
 
 _UNROLLED = (3, 4, 5, 6)
-_BURES_PAIRS = 512  # pairs whose Bures terms are computed ahead of the solver
+_NUMBERS_PER_PART = 100_000  # what a part prepares stays in the cache, and its memory is reused
 _CELLS_PER_THREAD = 20_000  # less work than this does not pay for a thread
 _PADDING = 16  # keeps two threads' scratch off one cache line
 
 
 @lean_kernel
-def _prepare_all(weight: Array, atom: Array, sizes: Any, prepared: Any, span: Any) -> None:
-    for u in range(np.uint64(span[0]), np.uint64(span[1])):
-        pair.prepare(weight, atom, u, len(sizes[0]), len(sizes[2]), prepared)
+def _prepare_all(table: Any, rows: Array, sizes: Any, prepared: Any) -> None:
+    count, width = len(sizes[0]), len(sizes[2])
+    key = scratch_like(0.0, count)
+    for first in range(0, len(rows), WIDTH):
+        k = first + lane_numbers()
+        k = where(k < len(rows), k, first)  # spare lanes repeat a mixture
+        pair.prepare(table, rows[k], count, width, key, prepared, k)
 
 
 @lean_kernel
-def _fill_bures(atoms: Any, index: Array, factor_dim: int, scratch: Any, out: Array) -> None:
-    for k in range(index.shape[1]):
-        first, second = atoms[0][index[0, k]], atoms[1][index[1, k]]
+def _fill_bures(atoms: Any, index: Any, factor_dim: int, scratch: Any, out: Array) -> None:
+    for k in range(len(out)):
+        first, second = atoms[0][index[0][k]], atoms[1][index[1][k]]
         bures.fill_squares(first, second, factor_dim, scratch[0], scratch[1], out[k])
 
 
 @lean_kernel
 def _forward_all(
-    p: Any, q: Any, index: Any, sizes: Any, squares: Any, settings: Any, out: Any, span: Any
+    p: Any, q: Any, index: Any, sizes: Any, squares: Any, settings: Any, out: Any
 ) -> None:
-    """Solve the pairs in ``span``. ``squares`` holds their atoms' squared W2, or is None."""
+    """Solve the pairs of ``index``. ``squares`` holds their atoms' squared W2, or is None."""
     m, n, width = len(sizes[0]), len(sizes[1]), len(sizes[2])
     cells, nodes = m * n, m + n
     square = scratch_like(0.0, cells)
@@ -44,16 +48,15 @@ def _forward_all(
     )
     costs = (square, scratch_like(0.0, cells), scratch_like(0.0, cells))
     scratch = (*costs, scratch_like(0, nodes), basis, scratch_like(0.0, nodes))
-    start, stop = span
-    for first in range(start, stop, WIDTH):
+    for first in range(0, len(index[0]), WIDTH):
         k = first + lane_numbers()
-        k = where(k < stop, k, first)  # spare lanes repeat a pair
+        k = where(k < len(index[0]), k, first)  # spare lanes repeat a pair
         u, v = index[0][k], index[1][k]
         if squares is None:
             pair.fill_squares(p[1], q[1], u, v, m, n, width, square)
         else:
             for cell in range(cells):
-                square[cell] = squares[(k - start) * cells + cell]
+                square[cell] = squares[k * cells + cell]
         pair.forward(p, q, k, u, v, m, n, settings, scratch, out)
 
 
@@ -113,20 +116,24 @@ def _flat(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
     return tuple(array.reshape(-1) for array in arrays)
 
 
+def _same_memory(a: Array, b: Array) -> bool:
+    return bool(a.__array_interface__ == b.__array_interface__)
+
+
 def _parts(cells: int, threads: int) -> int:
     return max(1, min(threads, cells // _CELLS_PER_THREAD))
 
 
-def _prepare(weight: Array, atom: Array, threads: int) -> tuple[Array, ...]:
+def _prepare(table: tuple[Array, Array], rows: Array) -> tuple[Array, ...]:
+    """What `pair.prepare` makes of some rows."""
+    _, count, width = table[1].shape
     prepared = (
-        np.empty(weight.shape, np.int64),
-        np.empty(atom.shape),
-        np.empty(weight.shape, np.uint8),
-        np.empty(len(weight)),
+        np.empty((len(rows), count), np.int64),
+        np.empty((len(rows), count, width)),
+        np.empty((len(rows), count), np.uint8),
+        np.empty(len(rows)),
     )
-    size, count, width = atom.shape
-    sizes, parts = _sizes(count, count, width), _parts(2 * weight.size, threads)
-    run_parts(lambda t: _prepare_all(weight, atom, sizes, prepared, share(size, t, parts)), parts)
+    _prepare_all(_flat(table), rows, _sizes(count, count, width), _flat(prepared))
     return prepared
 
 
@@ -141,24 +148,29 @@ def forward(
 ) -> None:
     """Fill ``out`` with the distances from ``p[index[0]]`` to ``q[index[1]]`` and their slopes."""
     (_, m, width), n, total = p[1].shape, q[1].shape[1], index.shape[1]
-    first = _prepare(*p, threads)
-    one_table = all(p[k].__array_interface__ == q[k].__array_interface__ for k in range(2))
-    second = first if one_table else _prepare(*q, threads)
-    tables = (_flat(first), _flat(second), (index[0], index[1]), _sizes(m, n, width))
+    tables = [p] if all(map(_same_memory, p, q)) else [p, q]
+    # Mixtures that are in many pairs are prepared once, and others where their pair is solved.
+    is_reused = sum(len(weight) for weight, _ in tables) < total
+    shared = [_prepare(table, np.arange(len(table[0]))) for table in tables] if is_reused else []
     # Several parts a thread, so that a slow core does not hold up the rest.
     parts = _parts(total * m * n * (1 + 30 * factor_dim) // 2, 8 * threads if threads > 1 else 1)
-    out = _flat(out)
+    parts = max(parts, total * (m * n + (m + n) * width) // _NUMBERS_PER_PART)
+    sizes = _sizes(m, n, width)
 
     def work(part: int) -> None:
-        start, stop = share(total, part, parts)
-        if not factor_dim:
-            _forward_all(*tables, None, settings, out, (start, stop))
-            return
-        scratch, squares = bures_scratch(width, factor_dim), np.empty((_BURES_PAIRS, m * n))
-        for k in range(start, stop, _BURES_PAIRS):
-            end = min(k + _BURES_PAIRS, stop)
-            _fill_bures((first[1], second[1]), index[:, k:end].copy(), factor_dim, scratch, squares)
-            _forward_all(*tables, squares.reshape(-1), settings, out, (k, end))
+        span = slice(*share(total, part, parts))
+        pairs, squares = (index[0, span], index[1, span]), None
+        if shared:
+            first, second = shared[0], shared[-1]
+        else:
+            first, second = _prepare(p, pairs[0]), _prepare(q, pairs[1])
+            pairs = (np.arange(len(pairs[0])),) * 2
+        if factor_dim:
+            squares, scratch = np.empty((len(pairs[0]), m * n)), bures_scratch(width, factor_dim)
+            _fill_bures((first[1], second[1]), pairs, factor_dim, scratch, squares)
+            squares = squares.reshape(-1)
+        own = _flat(tuple(array[span] for array in out))
+        _forward_all(_flat(first), _flat(second), pairs, sizes, squares, settings, own)
 
     run_parts(work, parts, threads)
 

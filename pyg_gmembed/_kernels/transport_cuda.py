@@ -29,11 +29,16 @@ def launching(device: int, stream: int) -> Iterator[Any]:
         yield cuda.external_stream(stream) if stream else cuda.default_stream()
 
 
-@cuda.jit
-def _prepare_all(weight: Array, atom: Array, prepared: Any) -> None:
-    u = cuda.grid(1)
-    if u < len(weight):
-        pair.prepare(weight, atom, u, atom.shape[1], atom.shape[2], prepared)
+@cache
+def _prepare_kernel(count: int, width: int) -> Any:
+    @cuda.jit
+    def run(table: Any, prepared: Any) -> None:
+        u = cuda.grid(1)
+        if u < len(prepared[3]):
+            key = cuda.local.array(count, np.float64)
+            pair.prepare(table, np.int64(u), count, width, key, prepared, np.int64(u))
+
+    return run
 
 
 @cache
@@ -129,7 +134,8 @@ def _prepare(weight: Array, atom: Array, empty: Any, stream: Any) -> tuple[Array
         empty(weight.shape, "uint8"),
         empty(weight.shape[:1], "float64"),
     )
-    _launch(_prepare_all, len(weight), stream, weight, atom, prepared)
+    kernel = _prepare_kernel(*atom.shape[1:])
+    _launch(kernel, len(weight), stream, _flat((weight, atom)), _flat(prepared))
     return prepared
 
 

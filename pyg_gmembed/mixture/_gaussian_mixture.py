@@ -228,6 +228,10 @@ class GaussianMixture:
     def _atoms(self, full: bool) -> Tensor:
         """Each component as a flat vector: its mean, then its deviations or its factor."""
         spread = self._factors.flatten(-2) if full else self._deviations
+        is_plain = self.dtype in (torch.float32, torch.float64) and self.device.type == "cpu"
+        if self.dim == 1 and is_plain and not torch.compiler.is_compiling():
+            # `cat` would interleave them one number at a time, on one thread.
+            return torch.view_as_real(torch.complex(self._vectors, spread)).squeeze(-2)
         return torch.cat([self._vectors, spread], -1)
 
     def _with_atoms(self, weight: Tensor, atom: Tensor) -> GaussianMixture:
