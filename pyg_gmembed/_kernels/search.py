@@ -11,30 +11,48 @@ import numpy as np
 from pyg_gmembed._kernels.jit import Array, kernel, step
 
 NO_LIMIT = 1 << 62
-_ONE = np.uint64(1)
+_ZERO, _ONE = np.uint64(0), np.uint64(1)
+_FEW, _LINE = np.uint64(4), np.uint64(256)  # arcs: of a node that is lined up, and of a full line
 
 
 @step
 def _breadth_first(
     offsets: Array, heads: Array, source: int, pending: int, budget: int, state: Any
 ) -> tuple[int, float]:
-    dist, wanted, met = state[0], state[1], state[2]
+    """On roads, a loop over each node's few arcs and a test of each head are both mispredicted.
+
+    So the arcs of many such nodes are lined up first, and then relaxed without a branch.
+    """
+    dist, wanted, met, _, line = state
     dist[source], met[0] = 0, source
     pending -= wanted[source]
-    head, tail = np.uint64(0), _ONE
-    while head < tail and pending != 0 and budget > 0:
-        v = met[head]
-        head += _ONE
-        level = dist[v] + 1
-        first, last = offsets[v], offsets[v + _ONE]
-        budget -= np.int64(last - first)
-        for arc in range(first, last):
-            w = heads[arc]
-            if dist[w] > level:
-                dist[w] = level
-                met[tail] = w
-                tail += _ONE
-                pending -= wanted[w]
+    head, level_end, tail, last_arc = _ZERO, _ZERO, _ONE, np.uint64(len(heads) - 1)
+    while head < tail and pending != 0 and budget > 0 and len(heads):
+        level_end = tail if head == level_end else level_end
+        level, size, known = dist.dtype.type(dist[met[head]] + 1), _ZERO, tail
+        while head < level_end and size < _LINE and budget > 0:
+            first, last = offsets[met[head]], offsets[met[head] + _ONE]
+            if last - first > _FEW:
+                break
+            for k in range(_FEW):
+                line[size + k] = heads[min(first + k, last_arc)]
+            head, size, budget = head + _ONE, size + last - first, budget - np.int64(last - first)
+        for k in range(size):
+            w = line[k]
+            met[tail] = w
+            tail += np.uint64(dist[w] > level)
+            dist[w] = min(dist[w], level)
+
+        if head < level_end and budget > 0:
+            first, last = offsets[met[head]], offsets[met[head] + _ONE]
+            head, budget = head + _ONE, budget - np.int64(last - first)
+            for arc in range(first, last):
+                w = heads[arc]
+                if dist[w] > level:
+                    dist[w], met[tail] = level, w
+                    tail += _ONE
+        for k in range(known, tail if pending > 0 else known):
+            pending -= wanted[met[k]]
     return np.int64(tail), np.inf
 
 
@@ -111,8 +129,8 @@ def forget(state: Any, count: int) -> None:
 
 
 def new_state(num_nodes: int, num_arcs: int, lengths: Any, dtype: Any) -> tuple[Array, ...]:
-    """One thread's scratch: distances, which nodes are wanted, the nodes met, and the heap."""
-    heap = 0 if lengths is None else num_arcs + 3
+    """One thread's scratch: distances, the nodes wanted, the nodes met, and a heap or line."""
+    heap = int(_LINE + _FEW) if lengths is None else num_arcs + 3
     return (
         np.full(num_nodes, np.inf, dtype),
         np.zeros(num_nodes, np.int8),

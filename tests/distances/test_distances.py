@@ -25,6 +25,14 @@ def test_searches_equal_scipy(n, m, lengths, directed):
         assert torch.equal(distances.paired(index), true[index[0], index[1]])
 
 
+def test_wide_levels_of_nodes_with_few_and_many_arcs():
+    tree = [(k, (k - 1) // 3) for k in range(1, 1093)]  # its last level has 729 nodes
+    data = graph([*tree, *((400, k) for k in range(500, 1093, 50))])
+    distances, true = GraphDistances(data), true_distances(data)
+    for source in (0, 400, 1092):
+        assert torch.equal(distances.between([source])[0].double(), true[source])
+
+
 @pytest.mark.parametrize("n", [126, 127, 128, 129, 130, 256])
 def test_depths_at_the_limit_of_the_bit_search(n):
     for data in (
