@@ -38,10 +38,10 @@ def laplacian(data, count):
 
 
 def node2vec(data):
-    """The settings of PyG's example, until an epoch lowers the loss by under 1%."""
-    model = Node2Vec(data.edge_index, 128, 20, 10, 10, num_nodes=data.num_nodes, sparse=True)
-    optimizer, losses = torch.optim.SparseAdam(model.parameters(), lr=0.01), [torch.inf]
-    while len(losses) < 2 or losses[-1] < 0.99 * losses[-2]:
+    """PyG's example, with the faster dense Adam, until five epochs lower the loss by under 1%."""
+    model = Node2Vec(data.edge_index, 128, 20, 10, 10, num_nodes=data.num_nodes)
+    optimizer, losses = torch.optim.Adam(model.parameters(), lr=0.01), []
+    while len(losses) < 6 or losses[-1] < 0.99 * losses[-6]:
         losses.append(0.0)
         for walks in model.loader(batch_size=128, shuffle=True):
             optimizer.zero_grad()
