@@ -84,8 +84,8 @@ def neighbours(args):
 
 
 def new_nodes(args):
-    columns = {"Refined": {"unseen": 0.1}, "Encoder alone": {"unseen": 0.1, "refine": False}}
-    table(args, ["csphd", "power"], columns)
+    kinds = {"Default": {}, "near = 0": {"near": 0}, "Encoder alone": {"refine": False}}
+    table(args, ["csphd", "power"], {label: s | {"unseen": 0.1} for label, s in kinds.items()})
 
 
 if __name__ == "__main__":

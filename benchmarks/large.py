@@ -59,9 +59,8 @@ def nearest(data, embedding, seconds):
 
 def edges(data, embedding, seconds):
     true = GraphDistances(data).paired(data.edge_index)
-    with torch.no_grad():
-        before = embedding.decoder(embedding.encoder(embedding.landmark_dist), data.edge_index)
-    errors = [(e / true - 1).abs() for e in (before, embedding.distance(*data.edge_index))]
+    fits = gm.fit(data, refine=False), embedding
+    errors = [(fitted.distance(*data.edge_index) / true - 1).abs() for fitted in fits]
     mean, median = ("{:.2f} to {:.2f}".format(*map(f, errors)) for f in (torch.mean, torch.median))
     return f"refinement takes the error on edges from {mean}, and its median from {median}."
 

@@ -53,9 +53,8 @@ def settle(
         return raw
     edges = edges[:, edges[0] < edges[1]]
     known = torch.from_numpy(sampler.allows(*edges.numpy()))
-    dist = torch.zeros(len(known)).masked_scatter(
-        known, sampler.distances.paired(edges[:, known]).float()
-    )
+    dist = torch.zeros(len(known))
+    dist[known] = sampler.distances.paired(edges[:, known]).float()
     edges = edges.to(raw.device)
     allowed = decoder(decoder.space.project(start), edges).maximum(dist.to(raw.device))
     edges, allowed = edges[:, allowed < limit], allowed[allowed < limit]
@@ -65,14 +64,8 @@ def settle(
             break
         (u, v), ratio = edges[:, too_long], 0.8 * (allowed / estimate)[too_long]
         # The ends' moves become alike. A distance may grow as the root of their difference.
-        pull = (
-            (raw[v] - start[v] - raw[u] + start[u])
-            * (1 - ratio[:, None] ** (2 * decoder.alpha))
-            / 2
-        )
-        pulls = torch.cat([u, v]).bincount(minlength=len(raw)).clamp(min=1)
-        raw = (
-            raw
-            + torch.zeros_like(raw).index_add_(0, u, pull).index_add_(0, v, -pull) / pulls[:, None]
-        )
+        excess = 1 - ratio[:, None] ** (2 * decoder.alpha)
+        pull = (raw[v] - start[v] - raw[u] + start[u]) * excess / 2
+        total = torch.zeros_like(raw).index_add_(0, u, pull).index_add_(0, v, -pull)
+        raw = raw + total / torch.cat([u, v]).bincount(minlength=len(raw)).clamp(min=1)[:, None]
     return raw

@@ -48,11 +48,7 @@ class Contents:
         """What the triangle inequality gives for ``[2, P]`` checked pairs."""
         table, parts = self.require_table(), []
         for part in ends.split(_CHUNK // 16, 1):
-            a, b = (table.index_select(0, side).float() for side in part)
-            unknown, total = a.minimum(b) < 0, a + b
-            slack = total * _WIDENING if table.is_floating_point() else 0.0
-            lower = ((a - b).abs() - slack).masked_fill_(unknown, 0).amax(1)
-            parts.append((lower, (total + slack).masked_fill_(unknown, torch.inf).amin(1)))
+            parts.append(row_bounds(*(table.index_select(0, side) for side in part)))
         lower, upper = (torch.cat(side) for side in zip(*parts, strict=True))
         lower = lower.clamp(min=0 if table.is_floating_point() else 1)
         return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
@@ -81,6 +77,15 @@ class Contents:
         else:
             return
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
+
+
+def row_bounds(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """The lower and upper bounds between the nodes of landmark rows that broadcast."""
+    a, b = first.float(), second.float()
+    unknown, total = a.minimum(b) < 0, a + b
+    slack = total * _WIDENING if first.is_floating_point() else 0.0
+    lower = ((a - b).abs() - slack).masked_fill_(unknown, 0).amax(-1)
+    return lower, (total + slack).masked_fill_(unknown, torch.inf).amin(-1)
 
 
 def fingerprint(distances: Distances, landmarks: Tensor) -> str:

@@ -15,11 +15,12 @@ from torch import Tensor
 
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._distances import as_mask, as_nodes
-from pyg_gmembed.embedding import _evaluation, _new_nodes
+from pyg_gmembed.embedding import _evaluation, _extension
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._file import load_contents, save_contents
 from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.embedding._nearest import PointIndex
+from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points, check_sizes
@@ -60,7 +61,10 @@ class Embedding:
 
     @property
     def encoder(self) -> LandmarkEncoder:
-        """The network from landmark distances to points, before any refinement. See `encode`."""
+        """The network from landmark distances to points.
+
+        Refinement moves `points` and `decoder` on without it, so use `encode` for new nodes.
+        """
         return self._contents.encoder
 
     @property
@@ -138,15 +142,12 @@ class Embedding:
                 f"Expected finite distances of shape [M, {self.landmarks.size(1)}], with −1 for "
                 f"no path, not of shape {list(rows.shape)}."
             )
-        owner = torch.as_tensor(
-            self.component.bincount().argmax() if component is None else component
-        )
+        largest = self.component.bincount().argmax()
+        owner = torch.as_tensor(largest if component is None else component)
         if ((owner < 0) | (owner >= len(self.landmarks))).any():
             raise IndexError(f"'component' must be from 0 to {len(self.landmarks) - 1}.")
         with torch.no_grad():
-            return self.space.project(
-                _new_nodes.place(self._contents, rows, owner.expand(len(rows)))
-            )
+            return self.space.project(place(self._contents, rows, owner.expand(len(rows))))
 
     def extend(self, graph: Any) -> Embedding:
         """A new embedding of a graph that has grown, in that graph's order, without training.
@@ -155,9 +156,8 @@ class Embedding:
         `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
         which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
         """
-        contents, moved = _new_nodes.extend(
-            self._contents, as_distances(graph, self._contents.length_attr)
-        )
+        distances = as_distances(graph, self._contents.length_attr)
+        contents, moved = _extension.extend(self._contents, distances)
         if moved:
             warnings.warn(
                 f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
@@ -232,9 +232,8 @@ class Embedding:
     def _unknown(self, name: str) -> str:
         key, names = name.casefold().strip(), self.names
         if len(names) > _MAX_SUGGESTED_FROM:
-            names = [other for other in names if other[:2].casefold() == key[:2]][
-                :_MAX_SUGGESTED_FROM
-            ]
+            alike = [other for other in names if other[:2].casefold() == key[:2]]
+            names = alike[:_MAX_SUGGESTED_FROM]
         folded = {other.casefold(): other for other in names}
         close = difflib.get_close_matches(key, folded, n=3, cutoff=0.5)
         if not close:

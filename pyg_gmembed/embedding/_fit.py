@@ -26,7 +26,7 @@ from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._input import as_distances
-from pyg_gmembed.embedding._new_nodes import place
+from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._recipe import MAX_REFINED_NODES, choose_recipe
 from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.embedding._training import Training
@@ -260,9 +260,8 @@ def _train(training: Training, bar: tqdm, checkpoint: Any, identity: dict[str, A
     if checkpoint is not None:
         exists = team.rank == 0 and Path(checkpoint).exists()
         if saved := team.leaders(_container.read(checkpoint, "checkpoint", 1) if exists else None):
-            if differing := [
-                key for key in identity if _container.plain(identity[key]) != saved[0].get(key)
-            ]:
+            differing = [k for k in identity if _container.plain(identity[k]) != saved[0].get(k)]
+            if differing:
                 raise ValueError(
                     f"{checkpoint} is from a run that differs in {', '.join(differing)}. "
                     "Repeat that run's settings, or name another file."

@@ -1,0 +1,68 @@
+"""Carrying an embedding over to a graph that has grown."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
+from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint
+from pyg_gmembed.embedding._placing import place
+from pyg_gmembed.embedding._training import encode_rows
+
+
+def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
+    """The contents for a grown graph, in its order, and how many old nodes' landmark rows moved."""
+    old_table, spot = contents.require_table(), _find_old_nodes(contents, distances)
+    component, width = distances.components(), contents.landmarks.size(1)
+
+    # Each component keeps the landmarks of its largest old part, or picks its own if it has none.
+    overlaps = torch.stack([component[spot], contents.component])
+    parts, size = overlaps.unique(dim=1, return_counts=True)
+    frame = torch.full((int(component.max()) + 1,), -1)
+    for new, old in parts.T[size.argsort(stable=True)].tolist():
+        frame[new] = old
+    kept = contents.landmarks[frame]
+    nodes = spot[kept].masked_fill(kept < 0, -1)
+    nodes[component[nodes] != torch.arange(len(frame))[:, None]] = -1
+    if (lacking := (frame < 0) | (nodes < 0).all(1)).any():
+        chosen = choose_landmarks(distances, width, suited_strategy(distances))
+        nodes[lacking] = chosen.nodes[lacking]
+    table = compact_table(measure_landmarks(distances, nodes).table, distances)
+
+    same_frame = frame[component[spot]] == contents.component
+    moved = ~same_frame | (table[spot] != old_table).any(1)
+    raw = torch.empty(distances.num_nodes, contents.raw.size(1))
+    raw[spot] = contents.raw
+    before = encode_rows(contents.encoder, old_table[moved])
+    raw[spot[moved]] += encode_rows(contents.encoder, table[spot[moved]]) - before
+    fresh = torch.ones(len(raw), dtype=torch.bool).index_put_((spot,), ~same_frame)
+    raw[fresh] = place(contents, table[fresh], frame[component[fresh]])
+    grown = replace(
+        contents,
+        raw=raw,
+        landmarks=nodes,
+        table=table,
+        component=component.clone(),
+        refined=torch.zeros_like(fresh).index_put_((spot,), contents.refined & same_frame),
+        names=None if distances.names is None else list(distances.names),
+        fingerprint=fingerprint(distances, nodes),
+        reserve=contents.reserve if torch.equal(spot, torch.arange(len(spot))) else -1,
+    )
+    return grown, int(moved.sum())
+
+
+def _find_old_nodes(contents: Contents, distances: Distances) -> Tensor:
+    """Each old node's index in the new graph: by name, or unchanged where neither has names."""
+    count = len(contents.raw)
+    if contents.names is None and distances.names is None and distances.num_nodes >= count:
+        return torch.arange(count)
+    new_names = distances.names or map(str, range(distances.num_nodes))
+    index = {name: k for k, name in enumerate(new_names)}
+    names = contents.names or [str(k) for k in range(count)]
+    if missing := [name for name in names if name not in index]:
+        raise ValueError(
+            f"The new graph lacks {len(missing)} of the old nodes, such as {missing[0]!r}."
+        )
+    return torch.tensor([index[name] for name in names])
