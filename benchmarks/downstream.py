@@ -113,11 +113,9 @@ def graphs(root, seed):
 
 def appended(graph, encode):
     encoding = encode(graph.clone())
-    return (
-        graph
-        if encoding is None
-        else graph.clone().update({"x": torch.cat([graph.x, encoding], 1)})
-    )
+    if encoding is None:
+        return graph
+    return graph.clone().update({"x": torch.cat([graph.x, encoding], 1)})
 
 
 @torch.no_grad()

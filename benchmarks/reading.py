@@ -33,11 +33,5 @@ if __name__ == "__main__":
             list(side_by_side(write, [(path, count, prefix)], 1))
             ((own, peer, peak),) = side_by_side(measure, [(path,)], 1)
             kind = "words" if prefix else "numbers"
-            row(
-                f"{count:,}",
-                kind,
-                f"{own:.2f} s",
-                f"{peer:.2f} s",
-                f"{own / peer:.2f}",
-                f"{peak:.2f} GB",
-            )
+            times = f"{own:.2f} s", f"{peer:.2f} s", f"{own / peer:.2f}"
+            row(f"{count:,}", kind, *times, f"{peak:.2f} GB")

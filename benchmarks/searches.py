@@ -58,23 +58,16 @@ def landmarks(args):
             if peer == "SciPy":
                 np.testing.assert_allclose(distances.between(sources), found, rtol=1e-12)
         set_up = best_time(lambda: GraphDistances(data), 2)  # noqa: B023
-        row(
-            name,
-            *(f"{t:.3g} s" for t in (own, *times)),
-            f"{min(times) / own:.1f}",
-            f"{set_up:.2g} s",
-        )
+        seconds = (f"{t:.3g} s" for t in (own, *times))
+        row(name, *seconds, f"{min(times) / own:.1f}", f"{set_up:.2g} s")
 
 
 def small_graphs(args):
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(next(Path(args.data).rglob("ENZYMES")), f"{scratch}/ENZYMES")
         graphs = list(TUDataset(scratch, "ENZYMES"))
-    ours, theirs, batch = (
-        AddLandmarkDistances(16),
-        AddRandomWalkPE(16),
-        Batch.from_data_list(graphs),
-    )
+    ours, theirs = AddLandmarkDistances(16), AddRandomWalkPE(16)
+    batch = Batch.from_data_list(graphs)
     own, peer = (best_time(lambda f=f: [f(graph) for graph in graphs]) for f in (ours, theirs))
     heading("ENZYMES", "16 landmarks", "AddRandomWalkPE(16)", "Ratio")
     row("graph by graph", f"{own:.3f} s", f"{peer:.3f} s", f"{peer / own:.1f}")

@@ -80,14 +80,8 @@ if __name__ == "__main__":
             sides = problem(100, *shape)
             gap = (peer(sides) / ours(sides) - 1).abs().mean().item()
             theirs = rate(peer, count, *shape)
-            row(
-                label,
-                f"{own:,.0f}",
-                peer.__name__,
-                f"{theirs:,.0f}",
-                f"{own / theirs:,.1f}",
-                f"{gap:.0e}",
-            )
+            figures = f"{theirs:,.0f}", f"{own / theirs:,.1f}", f"{gap:.0e}"
+            row(label, f"{own:,.0f}", peer.__name__, *figures)
 
     rates = {1: 0.0, threads: 0.0}
     for count in [*rates] * 5:

@@ -26,10 +26,8 @@ def _openmp_parallel() -> Any:
         parallel = ctypes.CDLL(None).GOMP_parallel
     except (AttributeError, OSError, TypeError):
         return None
-    parallel.argtypes, parallel.restype = (
-        [_Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint],
-        None,
-    )
+    parallel.argtypes = [_Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    parallel.restype = None
     return parallel
 
 

@@ -62,10 +62,9 @@ def named_graph(name: str | os.PathLike[str], local: Any, **reading: Any) -> Any
         raise ValueError(
             f"{str(name)!r} is neither a file nor a built-in graph. Those are: {known}."
         )
+    arguments = [int(size) if size.isdecimal() else size for size in sizes.split(",")]
     try:
-        return _GENERATORS[kind](
-            *(int(size) if size.isdecimal() else size for size in sizes.split(","))
-        )[0]
+        return _GENERATORS[kind](*arguments)[0]
     except TypeError:
         raise ValueError(
             f"{name!r} has the wrong number of sizes. An example is tree:2,6."

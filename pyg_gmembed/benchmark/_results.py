@@ -11,7 +11,9 @@ from pyg_gmembed._atomic import replacing
 from pyg_gmembed._export import aligned, to_json, write_csv
 
 _LABELS = ("graph", "nodes", "space", "pairs", "bytes_per_node")
-_MEASURES = ("mean_distortion", "worst_case_distortion", "map", "alpha", "seconds")
+_FORMS = {"mean_distortion": ".4f", "worst_case_distortion": ".3g", "map": ".3f"}
+_MEASURES = (*_FORMS, "alpha", "seconds")
+_HEADINGS = ("graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs")
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,13 @@ class Results:
     def __str__(self) -> str:
         def shown(row: dict[str, Any], name: str, form: str) -> str:
             mean, spread = row[name], row[f"{name}_std"]
-            return (
-                ""
-                if mean is None
-                else f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
-            )
+            if mean is None:
+                return ""
+            return f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
 
-        table = [
-            ["graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs"]
-        ]
+        table = [list(_HEADINGS)]
         for row in self.summary():
-            scores = [
-                shown(row, name, form)
-                for name, form in zip(_MEASURES, (".4f", ".3g", ".3f"), strict=False)
-            ]
+            scores = [shown(row, name, form) for name, form in _FORMS.items()]
             cost = f"{row['seconds']:.1f}", row["bytes_per_node"], row["pairs"]
             table.append([row["graph"], row["nodes"], row["space"], *scores, *cost])
         return aligned(table)

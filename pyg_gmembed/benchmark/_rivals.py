@@ -30,9 +30,8 @@ def validation_and_test(
         for parity, half in enumerate(halves):
             kept = (torch.arange(len(true)) % 2 == parity) | (not is_split)
             half.append((ends[:, kept], true[kept]))
-    return halves[0], halves[1] if held_out else list(
-        scored_pairs(contents, distances, False, None)
-    )
+    test = halves[1] if held_out else list(scored_pairs(contents, distances, False, None))
+    return halves[0], test
 
 
 def score(estimate: Any, batches: Batches, alpha: float = 1.0) -> dict[str, float]:
@@ -52,12 +51,8 @@ def best_constant(
 ) -> dict[str, Any]:
     """The median of training distances, weighted by 1/d, minimises the mean of abs(c / d − 1)."""
     start = time.perf_counter()
-    dist = (
-        PairSampler(distances, seed, reserve=contents.reserve)
-        .gathered(0, 1 << 18, 0)
-        .dist.sort()
-        .values
-    )
+    sampler = PairSampler(distances, seed, reserve=contents.reserve)
+    dist = sampler.gathered(0, 1 << 18, 0).dist.sort().values
     mass = (1 / dist.double()).cumsum(0)
     constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
     cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}
@@ -69,10 +64,8 @@ def landmark_bounds(
 ) -> dict[str, Any]:
     """The better bound and strategy, from as many landmarks as ``budget`` bytes hold."""
     count, trials = max(1, budget // contents.require_table().element_size()), []
-    for strategy in {
-        "farthest",
-        "degree" if distances.edges() is not None else suited_strategy(distances),
-    }:
+    other = "degree" if distances.edges() is not None else suited_strategy(distances)
+    for strategy in {"farthest", other}:
         start = time.perf_counter()
         table = compact_table(choose_landmarks(distances, count, strategy).table, distances)
         cost = {"seconds": time.perf_counter() - start, "bytes_per_node": table[0].nbytes}

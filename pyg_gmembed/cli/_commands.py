@@ -3,7 +3,7 @@
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -71,9 +71,8 @@ def evaluate(arguments: Namespace) -> None:
 
 def query(arguments: Namespace) -> None:
     saved = embedding.load(arguments.embedding)
-    names = arguments.names + (
-        read_pairs(arguments.pairs, saved._indices) if arguments.pairs else []
-    )
+    listed = read_pairs(arguments.pairs, saved._indices) if arguments.pairs else []
+    names = arguments.names + listed
     nodes = saved.index(names)
     if not names or (len(names) % 2 and not arguments.nearest):
         raise ValueError(
@@ -88,9 +87,8 @@ def query(arguments: Namespace) -> None:
     numbers = {"distance": saved.distance(u, v, arguments.clamp)}
     if saved._contents.table is not None:
         numbers["lower"], numbers["upper"] = saved.bounds(u, v)
-    columns = {
-        key: [saved.names[k] for k in side.tolist()] for key, side in (("source", u), ("target", v))
-    }
+    ends = {"source": u, "target": v}
+    columns = {key: [saved.names[k] for k in side.tolist()] for key, side in ends.items()}
     columns |= {key: _decimals(values.numpy()) for key, values in numbers.items()}
     rows = list(zip(*columns.values(), strict=True))
     if arguments.json:
@@ -115,14 +113,10 @@ def export(arguments: Namespace) -> None:
         tensors = {"weight": points.weight, "mean": points.mean, **spread}
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
-    header = [
-        "name",
-        "component",
-        *(f"{name}_{k + 1}" for name, a in flat.items() for k in range(a.shape[1])),
-    ]
-    lines = zip(
-        saved.names, saved.component.tolist(), np.concatenate(list(flat.values()), 1), strict=True
-    )
+    header = ["name", "component"]
+    header += [f"{name}_{k + 1}" for name, array in flat.items() for k in range(array.shape[1])]
+    table = np.concatenate(list(flat.values()), 1)
+    lines = zip(saved.names, saved.component.tolist(), table, strict=True)
     rows = chain([header], ([name, part, *_decimals(numbers)] for name, part, numbers in lines))
     if output is None:
         write_csv(sys.stdout, rows)
@@ -136,10 +130,8 @@ def export(arguments: Namespace) -> None:
             with draft.open("w", encoding="utf-8-sig", newline="") as text:
                 write_csv(text, rows)
             return
-        decoder = {
-            key: getattr(saved.decoder, key).detach().numpy() for key in ("alpha", "scale", "unit")
-        }
-        arrays |= {f"decoder_{key}": value for key, value in decoder.items()}
+        for key in ("alpha", "scale", "unit"):
+            arrays[f"decoder_{key}"] = getattr(saved.decoder, key).detach().numpy()
         with draft.open("wb") as file:
             np.savez(file, name=np.array(saved.names), component=saved.component.numpy(), **arrays)
 
@@ -153,9 +145,7 @@ def plot(arguments: Namespace) -> None:
     saved = embedding.load(arguments.embedding)
     graph = saved._distances(_read(arguments))
     has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
-    kinds: Sequence[str] = arguments.kind or [
-        kind for kind in PLOTS if has_densities or kind != "densities"
-    ]
+    kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]
     across = min(3, len(kinds))
     down = -(-len(kinds) // across)
     figure = Figure(figsize=(4.8 * across, 3.9 * down), layout="constrained")
@@ -163,10 +153,8 @@ def plot(arguments: Namespace) -> None:
         ax = figure.add_subplot(down, across, k + 1)
         if kind == "densities":
             path = shortest_path(graph, arguments.path and saved.index(arguments.path).tolist())
-            path = [
-                path[k]
-                for k in torch.linspace(0, len(path) - 1, min(len(path), _MAX_DENSITIES)).long()
-            ]
+            stops = torch.linspace(0, len(path) - 1, min(len(path), _MAX_DENSITIES)).long()
+            path = [path[k] for k in stops]
             pictures.densities(saved.points[path], [saved.names[node] for node in path], ax=ax)
             ax.set(ylabel="node", title="Densities along a path, narrowed")
         elif kind == "training-curve":

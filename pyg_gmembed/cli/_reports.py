@@ -9,61 +9,47 @@ _PAIRS = {
     "all": "all {:,} pairs, which include those that training saw",
     "sampled": "{:,} sampled pairs, which include some that training saw",
 }
+_OTHER_SCORES = {
+    "edge_distortion": "Error on edges, seen or not",
+    "map": "Neighbour mAP",
+    "max_relative_error": "Largest relative error",
+    "worst_case_distortion": "Worst-case distortion",
+    "alpha": "Exponent alpha",
+}
 
 
 def evaluation(report: dict[str, Any]) -> str:
+    pairs = _PAIRS[report["pairs"]].format(report["num_pairs"])
+    lines = [f"Mean relative error on {pairs}", _mean_errors(report)]
+    if report["best"] != "estimate":
+        bound = report["best"].replace("_", " ")
+        lines.append(f"On this graph the landmarks' {bound} beats the estimate.")
+    lines += ["", "The estimate's error by true distance"]
+    lines += [aligned(map(_distance_row, report["by_distance"])), ""]
+    known = {label: report[key] for key, label in _OTHER_SCORES.items() if report[key] is not None}
+    lines.append(aligned((label, f"{score:.4g}") for label, score in known.items()))
+    return "\n".join(lines)
+
+
+def _mean_errors(report: dict[str, Any]) -> str:
     interval = report["confidence_interval"]
     spread = "" if interval is None else "95% interval {:.4f} to {:.4f}; ".format(*interval)
     rows = [
-        (
-            "  estimate",
-            f"{report['mean_distortion']:.4f}",
-            f"{spread}{report['point_bytes_per_node']} bytes a node",
-        )
+        ("estimate", "mean", f"{spread}{report['point_bytes_per_node']} bytes a node"),
+        ("clamped to the bounds", "clamped", f"{report['bytes_per_node']} bytes a node in all"),
+        ("lower bound alone", "lower_bound", ""),
+        ("upper bound alone", "upper_bound", ""),
     ]
-    if report["clamped_distortion"] is not None:
-        rows += [
-            (
-                "  clamped to the bounds",
-                f"{report['clamped_distortion']:.4f}",
-                f"{report['bytes_per_node']} bytes a node in all",
-            ),
-            ("  lower bound alone", f"{report['lower_bound_distortion']:.4f}", ""),
-            ("  upper bound alone", f"{report['upper_bound_distortion']:.4f}", ""),
-        ]
-    lines = [
-        f"Mean relative error on {_PAIRS[report['pairs']].format(report['num_pairs'])}",
-        aligned(rows),
-    ]
-    if report["best"] != "estimate":
-        lines.append(
-            f"On this graph the landmarks' {report['best'].replace('_', ' ')} beats the estimate."
-        )
-
-    rows = [
-        (
-            f"  {row['from']:g} to under {row['below']:g}",
-            f"{row['mean_distortion']:.4f}",
-            f"{row['pairs']:,} pairs",
-        )
-        for row in report["by_distance"]
-    ]
-    lines += ["", "The estimate's error by true distance", aligned(rows), ""]
-    others = {
-        "Error on edges, seen or not": "edge_distortion",
-        "Neighbour mAP": "map",
-        "Largest relative error": "max_relative_error",
-        "Worst-case distortion": "worst_case_distortion",
-        "Exponent alpha": "alpha",
-    }
-    lines.append(
-        aligned(
-            (label, f"{report[key]:.4g}")
-            for label, key in others.items()
-            if report[key] is not None
-        )
+    return aligned(
+        (f"  {label}", f"{error:.4f}", remark)
+        for label, kind, remark in rows
+        if (error := report[f"{kind}_distortion"]) is not None
     )
-    return "\n".join(lines)
+
+
+def _distance_row(row: dict[str, Any]) -> tuple[str, str, str]:
+    span = f"  {row['from']:g} to under {row['below']:g}"
+    return span, f"{row['mean_distortion']:.4f}", f"{row['pairs']:,} pairs"
 
 
 def facts(found: dict[str, Any]) -> str:
@@ -80,12 +66,9 @@ def facts(found: dict[str, Any]) -> str:
         "hyperbolicity": "Gromov hyperbolicity",
         "indistinguishable": f"Share that {found['landmarks']} landmarks cannot tell apart",
     }
-    return aligned(
-        (
-            label,
-            ("yes" if found[key] else "no") if isinstance(found[key], bool) else found[key],
-            "(an estimate, from below)" if key in found["estimates"] else "",
-        )
-        for key, label in labels.items()
-        if found.get(key) is not None
-    )
+    rows = []
+    for key, label in labels.items():
+        if (value := found.get(key)) is not None:
+            shown = ("yes" if value else "no") if isinstance(value, bool) else value
+            rows.append((label, shown, "(an estimate, from below)" * (key in found["estimates"])))
+    return aligned(rows)

@@ -13,6 +13,7 @@ from pyg_gmembed.io._networkx import attribute_columns
 from pyg_gmembed.io._rows import Chunk, Names, Numbers, Row, Rows, is_number
 from pyg_gmembed.io._source import Options, Source
 
+_COUNTER = re.compile(r"(edge.?)?id|index|row|no\.?|#|", re.IGNORECASE)
 _PICK = "pick them with --source and --target, by heading or by number from 1"
 
 
@@ -30,10 +31,9 @@ def read_edge_list(source: Source, options: Options) -> Records:
     rows = Rows(_without_quoted_comments(source, options), layout.delimiter, options.comments or "")
     names, codes, attributes = Names(rows), [], []
     numbers = {k: Numbers(rows, source, options.decimal, layout.delimiter) for k in valued}
-    for chunk in _checked_chunks(
-        source, rows, layout, options, ends, 1 + max(*ends, *valued, 2 * has_dicts)
-    ):
-        codes.append(names.number(chunk.spans[:, ends].reshape(-1, 2)))
+    width = 1 + max(*ends, *valued, 2 * has_dicts)
+    for chunk in _checked_chunks(source, rows, layout, options, ends, width):
+        codes.append(names.number(chunk.spans.take(ends, 1).reshape(-1, 2)))
         for k, column in numbers.items():
             column.add(chunk.spans[:, k], chunk.lines)
         if has_dicts:
@@ -41,7 +41,7 @@ def read_edge_list(source: Source, options: Options) -> Records:
             attributes += [_parse_dict(source, field, line) for field, line in fields]
 
     labels, index = names.finish()
-    tails, heads = (index[np.concatenate([c[side::2] for c in codes])] for side in range(2))
+    tails, heads = (np.concatenate([index.take(c[side::2]) for c in codes]) for side in range(2))
     columns = attribute_columns(source, attributes, options) if has_dicts else []
     for k, (label, is_length) in valued.items():
         values, lines = numbers[k].finish(strict=is_length)
@@ -92,9 +92,7 @@ def _find_ends(
         source.fail("a quote does not close", first.line)
     if len(filled) < 2:
         source.fail("an edge needs two names; if they are there, name the --delimiter", first.line)
-    counted = layout.header and re.fullmatch(
-        r"(edge.?)?id|index|row|no\.?|#|", _field(first, filled[0]), re.I
-    )
+    counted = layout.header and _COUNTER.fullmatch(_field(first, filled[0]))
     if (len(filled) > 3 and not is_konect) or (len(filled) == 3 and counted):
         source.fail(f"of the {len(filled)} columns, any two may be the ends; {_PICK}", first.line)
     for k in filled[:2]:
@@ -142,9 +140,8 @@ def _find_values(
 
     weights = [k for k in labels if labels[k].lower() in ("weight", "value")]
     if not lengths:
-        weights += sorted(
-            (k for k in labels if not is_length_label(labels[k])), key=lambda k: k < max(ends)
-        )
+        others = (k for k in labels if not is_length_label(labels[k]))
+        weights += sorted(others, key=lambda k: k < max(ends))
     weights = [k for k in weights if k not in lengths and holds_numbers(k)]
     return {k: (labels.get(k, str(k + 1)), k in lengths) for k in lengths + weights[:1]}
 

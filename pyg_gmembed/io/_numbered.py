@@ -9,6 +9,7 @@ from pyg_gmembed.io._graph import Records, third_column
 from pyg_gmembed.io._rows import Numbers, Rows, is_number
 from pyg_gmembed.io._source import Options, Source
 
+_PROBLEM_LINE = re.compile(rb"(?m)^[ \t]*p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n")
 _PAJEK_TOKEN = re.compile(r'"([^"]*)"|(\S+)')
 
 
@@ -59,9 +60,8 @@ def read_matrix_market(source: Source, options: Options) -> Records:
         source.fail("the line of rows, columns and entries is missing")
     height, width, entries = map(int, fields)
     if height != width:
-        source.fail(
-            f"a graph's matrix is square, not {height} by {width}", _line_of(source, size.start())
-        )
+        line = _line_of(source, size.start())
+        source.fail(f"a graph's matrix is square, not {height} by {width}", line)
     ends, values, lines = _read_entries(source, options, size.end(), (height, entries), "", "%")
     columns = third_column(source, options, values, lines)
     return Records(_counted_names(height), ends[0], ends[1], columns, "general" in banner)
@@ -69,16 +69,13 @@ def read_matrix_market(source: Source, options: Options) -> Records:
 
 def read_dimacs(source: Source, options: Options) -> Records:
     """Shortest-path and colouring files of the DIMACS challenges, and PACE's."""
-    problem = re.search(
-        rb"(?m)^[ \t]*p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n", source.data
-    )
+    problem = _PROBLEM_LINE.search(source.data)
     if problem is None:
         source.fail("the line 'p KIND NODES EDGES' is missing")
     kind, counts = problem[1].decode(), (int(problem[2]), int(problem[3]))
     if kind in ("max", "min", "asn", "cnf"):
-        source.fail(
-            f"a DIMACS '{kind}' problem gives no lengths", _line_of(source, problem.start())
-        )
+        line = _line_of(source, problem.start())
+        source.fail(f"a DIMACS '{kind}' problem gives no lengths", line)
     tag = {"sp": "a", "edge": "e", "edges": "e", "col": "e"}.get(kind, "")
     ends, values, lines = _read_entries(source, options, problem.end(), counts, tag, "c")
     columns = third_column(source, options, values, lines, is_length=True)

@@ -1,22 +1,24 @@
+import json
+
 import networkx as nx
 import numpy as np
 import pytest
 from helpers import cycle, graph, path
 
-from pyg_gmembed.benchmark import _compare, compare, describe
+from pyg_gmembed.benchmark import _trials, compare, describe
 from pyg_gmembed.spaces import Normed
 
 
 @pytest.fixture
 def fits(monkeypatch):
     """The settings of each real fit that a comparison makes."""
-    calls, fit = [], _compare.fit
+    calls, fit = [], _trials.fit
 
     def spy(distances, space, **settings):
         calls.extend([settings] * (settings["steps"] > 1))
         return fit(distances, space, **settings)
 
-    monkeypatch.setattr(_compare, "fit", spy)
+    monkeypatch.setattr(_trials, "fit", spy)
     return calls
 
 
@@ -30,7 +32,7 @@ def test_every_space_gets_the_same_settings_and_search(fits):
 
 def test_the_search_keeps_the_best_on_validation_pairs(town, tmp_path):
     row = compare([town], ["l1"], seeds=[0], steps=20, output=tmp_path).rows[0]
-    tried = [_compare.json.loads(file.read_text()) for file in (tmp_path / "rows").iterdir()]
+    tried = [json.loads(file.read_text()) for file in (tmp_path / "rows").iterdir()]
     assert row["validation"] == min(trial.get("validation", 9) for trial in tried)
     assert row["pairs"] == "held out" and row["validation"] != row["mean_distortion"]
 

@@ -1,0 +1,126 @@
+"""The fits of one graph, and the store that lets a stopped comparison resume."""
+
+import hashlib
+import inspect
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pyg_gmembed import __version__
+from pyg_gmembed._atomic import replacing
+from pyg_gmembed.benchmark import _rivals
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._landmarks import choose_landmarks
+from pyg_gmembed.distances._pairs import MAX_SIDE
+from pyg_gmembed.embedding import Embedding, fit
+from pyg_gmembed.embedding._contents import fingerprint
+from pyg_gmembed.embedding._evaluation import edge_scores
+from pyg_gmembed.spaces import Normed, Space
+
+_SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float | str
+    refine: bool | str
+    near: float | None
+    steps: int | None
+    num_landmarks: int
+
+
+class Store:
+    """Finished rows, each in a file that is named by a hash of all that it depends on."""
+
+    def __init__(self, output: str | PathLike[str] | None) -> None:
+        self._folder = None if output is None else Path(output) / "rows"
+        self._rows: dict[str, dict[str, Any]] = {}
+        if self._folder:
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, key: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        name = hashlib.sha256(json.dumps([__version__, key]).encode()).hexdigest()[:32]
+        path = self._folder / f"{name}.json" if self._folder else None
+        if name not in self._rows and path and path.exists():
+            self._rows[name] = json.loads(path.read_text())
+        elif name not in self._rows:
+            self._rows[name] = compute()
+            if path:
+                with replacing(path) as draft:
+                    draft.write_text(json.dumps(self._rows[name]))
+        return self._rows[name]
+
+
+class Trials:
+    """The fits of one graph."""
+
+    def __init__(
+        self, distances: Distances, settings: Settings, held_out: bool, store: Store
+    ) -> None:
+        self._distances, self._settings = distances, settings
+        self._held_out, self._store = held_out, store
+        graph = fingerprint(distances, choose_landmarks(distances, 4, "random").nodes)
+        self._key = [graph, distances.num_nodes, asdict(settings), held_out]
+
+    def best(self, space: Space, seeds: Sequence[int], search: bool) -> Iterator[dict[str, Any]]:
+        def row(seed: int, scales: tuple[float, float]) -> dict[str, Any]:
+            key = [*self._key, _identity(space), seed, scales]
+            return self._store.get(key, partial(self._trained, space, seed, scales))
+
+        options = _SEARCH if search else _SEARCH[:1]
+        chosen = min(options, key=lambda scales: row(seeds[0], scales)["validation"])
+        yield from (row(seed, chosen) for seed in seeds)
+
+    def untrained(self, name: str, seeds: Sequence[int], floats: int) -> Iterator[dict[str, Any]]:
+        for seed in seeds:
+            key = [*self._key, name, seed, floats]
+            yield self._store.get(key, partial(self._untrained, name, seed, floats))
+
+    def _row(self, embedding: Embedding, seed: int) -> dict[str, Any]:
+        pairs = "all" if self._distances.num_nodes <= MAX_SIDE else "sampled"
+        pairs = "held out" if self._held_out and embedding._contents.reserve >= 0 else pairs
+        return {"seed": seed, "pairs": pairs, "map": None, "alpha": None}
+
+    def _trained(self, space: Space, seed: int, scales: tuple[float, float]) -> dict[str, Any]:
+        start, (rate, scale) = time.perf_counter(), scales
+        settings = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
+        embedding = fit(self._distances, space, **settings, seed=seed, progress=False)
+        seconds, contents = time.perf_counter() - start, embedding._contents
+        validation, test = _rivals.validation_and_test(contents, self._distances, self._held_out)
+        alpha = float(embedding.decoder.alpha.detach())
+        return {
+            **self._row(embedding, seed),
+            **_rivals.score(contents.estimate, test, alpha),
+            **edge_scores(contents, self._distances, embedding._index, None),
+            "validation": _rivals.score(contents.estimate, validation)["mean_distortion"],
+            "alpha": alpha,
+            "choice": f"lr_scale {rate:g}, init_scale {scale:g}",
+            "seconds": seconds,
+            "bytes_per_node": contents.raw[0].nbytes,
+        }
+
+    def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
+        # One step of fitting gives the landmarks and the reserved pairs that the others had.
+        distances, count = self._distances, self._settings.num_landmarks
+        blank = fit(distances, Normed(1), num_landmarks=count, steps=1, seed=seed, progress=False)
+        contents = blank._contents
+        validation, test = _rivals.validation_and_test(contents, distances, self._held_out)
+        if name == "constant":
+            scores = _rivals.best_constant(contents, distances, test, seed)
+        else:
+            scores = _rivals.landmark_bounds(contents, distances, validation, test, 4 * floats)
+        return self._row(blank, seed) | scores
+
+
+def _identity(space: Space) -> list[Any]:
+    """A space's settings, its starting parameters and, where Python can find it, its code."""
+    try:
+        code = inspect.getsource(type(space))
+    except (OSError, TypeError):
+        code = type(space).__qualname__
+    return [code, space.config(), [value.tolist() for value in space.state_dict().values()]]
