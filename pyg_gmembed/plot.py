@@ -74,10 +74,8 @@ def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Ax
     """Estimated against true distance, for held-out pairs."""
     from matplotlib.colors import LogNorm
 
-    ax, (_, true, estimate) = (
-        _axes(ax),
-        _sample(embedding, embedding._distances(graph), held_out=True),
-    )
+    _, true, estimate = _sample(embedding, embedding._distances(graph), held_out=True)
+    ax = _axes(ax)
     top = 1.02 * float(max(true.max(), estimate.max()))
     is_hops = bool((true == true.round()).all()) and top < 200
     across = np.arange(-0.5, top + 1) if is_hops else np.linspace(0, top, 120)
@@ -146,10 +144,8 @@ def node_errors(
 
 def distortion_curve(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
     """The share of held-out pairs within each distortion D, as in the paper's Theorem 5."""
-    ax, (_, true, estimate) = (
-        _axes(ax),
-        _sample(embedding, embedding._distances(graph), held_out=True),
-    )
+    _, true, estimate = _sample(embedding, embedding._distances(graph), held_out=True)
+    ax = _axes(ax)
     curve = DistortionCurve(torch.logspace(0, 1, 200, base=2))
     curve.update(estimate, true)
     ax.plot(curve.distortions, curve.compute())

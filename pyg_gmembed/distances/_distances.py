@@ -32,10 +32,8 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
 
 def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
     """A checked mask, from a mask or from node indices."""
-    if (
-        isinstance(nodes, Tensor | np.ndarray)
-        and (mask := torch.as_tensor(nodes)).dtype == torch.bool
-    ):
+    mask = torch.as_tensor(nodes) if isinstance(nodes, Tensor | np.ndarray) else None
+    if mask is not None and mask.dtype == torch.bool:
         if mask.shape != (num_nodes,):
             raise ValueError(f"The mask '{name}' has shape {list(mask.shape)}, not [{num_nodes}].")
         return mask.cpu()

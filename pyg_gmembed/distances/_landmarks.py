@@ -18,9 +18,7 @@ _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among
 
 class Landmarks(NamedTuple):
     nodes: Tensor  # [C, L]: each component's landmarks, padded with −1
-    table: (
-        Tensor  # [N, L] float32, perhaps a transposed view: −1 where there is no landmark or path
-    )
+    table: Tensor  # [N, L] float32, perhaps transposed: −1 where there is no landmark or path
 
 
 class Groups(NamedTuple):
@@ -123,12 +121,12 @@ def _measure(
         rest = np.flatnonzero(~by_row)
         parts = max(1, min(distances._parts(chosen.shape[1]), len(rest)))
         graph = (*distances._rows, distances._place[members], starts, usable)
-        run_parts(
-            lambda t: component_landmarks(
-                *graph, rest[t::parts].copy(), spread, distances._new_state(), chosen, out
-            ),
-            parts,
-        )
+
+        def work(part: int) -> None:
+            own = rest[part::parts].copy()
+            component_landmarks(*graph, own, spread, distances._new_state(), chosen, out)
+
+        run_parts(work, parts)
     for c in np.flatnonzero(by_row):
         span = slice(starts[c], starts[c + 1])
         if spread:

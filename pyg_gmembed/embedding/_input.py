@@ -26,10 +26,8 @@ def as_distances(
     if isinstance(graph, Distances):
         if getattr(graph, "directed", False):
             raise ValueError("Every space is symmetric: use GraphDistances(data, directed=False).")
-        if (
-            isinstance(graph, MatrixDistances)
-            and (place := _places(graph.names, order)) is not None
-        ):
+        place = _places(graph.names, order) if isinstance(graph, MatrixDistances) else None
+        if place is not None:
             return MatrixDistances(graph.between(place.argsort(), place.argsort()), order)
         return graph
 

@@ -28,7 +28,8 @@ class DistancePairLoader(DataLoader[Data]):
         batch_size: The number of pairs in a batch.
         num_batches: The number of batches in an epoch.
         near: The share of pairs that are the ends of a short walk. The others are uniform within
-            their components.
+            their components. It is lower than in `fit`'s refinement: an encoder cannot resolve
+            near pairs, and their large errors would swamp the rest.
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves. `fit` does so

@@ -54,9 +54,7 @@ class DistortionLoss(nn.Module):
         else:
             power = self.alpha * (2 if self.kind == "squared" else 1)
             own, true = ((t / self.diameter).clamp(min=1e-30) ** power for t in (estimate, target))
-            total = (
-                (own - true).square().sum() if self.kind == "squared" else (own - true).abs().sum()
-            )
+            total = ((own - true).square() if self.kind == "squared" else (own - true).abs()).sum()
         return total / (skipped.numel() - skipped.sum()).clamp(min=1)
 
     def extra_repr(self) -> str:

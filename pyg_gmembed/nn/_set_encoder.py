@@ -51,12 +51,9 @@ class LandmarkSetEncoder(nn.Module):
     def forward(self, landmark_dist: Tensor, batch: Tensor | None = None) -> Points:
         """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
         dist, known = landmark_dist.to(self.unit.dtype) / self.unit, landmark_dist >= 0
-        batch = (
-            torch.zeros(len(dist), dtype=torch.long, device=dist.device) if batch is None else batch
-        )
-        node, landmark = (
-            t.to(dist.dtype) for t in _frames(dist.detach().double(), batch, self.num_axes)
-        )
+        batch = dist.new_zeros(len(dist), dtype=torch.long) if batch is None else batch
+        frames = _frames(dist.detach().double(), batch, self.num_axes)
+        node, landmark = (coordinates.to(dist.dtype) for coordinates in frames)
         towards = landmark[batch] - node.unsqueeze(1)
         excess = dist - towards.norm(dim=-1)  # what the frame misses
         seen = self.landmark(torch.cat([towards, dist[..., None], excess[..., None]], -1)).relu()
