@@ -49,9 +49,13 @@ middle.hexbin(true, estimate, bins="log", gridsize=60)
 middle.set(title="S², new points", xlabel="geodesic distance", ylabel="MW2")
 print(f"S²: {(estimate / true - 1).abs().mean():.3f}\n")
 
+# In many dimensions, nearly all points are about a right angle apart.
+right_angle = (lambda points: points, lambda _, pairs: torch.full(pairs.shape[1:], torch.pi / 2))
 print("| N |", *(f"{dim} |" for dim in args.dims), "\n" + "| --- " * (1 + len(args.dims)) + "|")
-for name, space in {"mixtures": Mixture(5), "R¹⁵": Normed(15), "H¹⁵": Hyperbolic(15)}.items():
-    results = (test(dim, *train(dim, dim + 10, space)) for dim in args.dims)
+spaces = {"mixtures": Mixture(5), "R¹⁵": Normed(15), "H¹⁵": Hyperbolic(15), "always π/2": None}
+for name, space in spaces.items():
+    models = (right_angle if space is None else train(dim, dim + 10, space) for dim in args.dims)
+    results = (test(dim, *model) for dim, model in zip(args.dims, models, strict=True))
     errors = [(estimate / true - 1).abs().mean() for true, estimate in results]
     print(f"| {name} |", *(f"{error:.3f} |" for error in errors), flush=True)
     right.plot(args.dims, errors, "o-", label=name)

@@ -88,7 +88,7 @@ class Trials:
 
     def _trained(self, space: Space, seed: int, scales: tuple[float, float]) -> dict[str, Any]:
         start, (rate, scale) = time.perf_counter(), scales
-        settings = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
+        settings: dict[str, Any] = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
         embedding = fit(self._distances, space, **settings, seed=seed, progress=False)
         seconds, contents = time.perf_counter() - start, embedding._contents
         validation, test = _rivals.validation_and_test(contents, self._distances, self._held_out)
