@@ -47,7 +47,7 @@ def check_near(near: float) -> None:
 def compact(ends: Tensor) -> tuple[Tensor, Tensor]:
     """The nodes of some pairs, and the pairs as positions among those."""
     nodes, local = sampling.compact(ends.contiguous().view(-1).numpy())
-    return torch.from_numpy(nodes), torch.from_numpy(local).view(2, -1)
+    return torch.from_numpy(nodes), torch.from_numpy(local).view(ends.shape)
 
 
 def is_fresh(nodes: np.ndarray, reserve: int) -> np.ndarray:
@@ -79,7 +79,8 @@ class PairSampler:
         self._joined = self._sources = ids[self._sizes[self._component[ids]] > 1]
         if len(self._joined) == 0:
             raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
-        if len(self._joined) > MAX_SIDE:
+        self.has_few_sources = len(self._joined) > MAX_SIDE
+        if self.has_few_sources:
             self._sources = self._joined[~is_fresh(self._joined, reserve)]
         self._block: tuple[tuple[int, int], _Block] | None = None
         self._near_list: tuple[np.ndarray, ...] | None = None

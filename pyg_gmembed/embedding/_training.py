@@ -104,6 +104,12 @@ class Training:
         step, size = self.step - self.recipe.encoder_steps, self._share(self.recipe.refine_batch)
         batch = self._sampler.scattered(step, size, self.recipe.refine_near)
         ends, count = batch.ends, len(batch.dist)
+        if self._sampler.has_few_sources:
+            # Sources that moved too would draw apart from the rest, as a class. That suits the
+            # pairs between the two classes, and ruins the unseen pairs within each.
+            sources, place = compact(ends[:1])
+            ends = torch.stack([len(raw) + place[0], ends[1]])
+            raw = torch.cat([raw, raw.detach()[sources]])
         if self._ranking:
             ends = torch.cat([ends, self._ranking.draw(step, size)], 1)
         self._estimate = self.decoder(self.decoder.space.project(raw), ends.to(self._device))

@@ -191,3 +191,11 @@ def test_a_job_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
 def test_bad_arguments_name_their_cause(given, options, kind, message):
     with pytest.raises(kind, match=message):
         gm.fit(given, **options)
+
+
+def test_refining_from_few_sources_serves_the_other_nodes_as_well(monkeypatch):
+    monkeypatch.setattr(_pairs, "MAX_SIDE", 200)
+    hubs = graph(nx.barabasi_albert_graph(1000, 6, seed=0).edges)
+    embedding = gm.fit(hubs, Hyperbolic(4), num_landmarks=16, near=0, steps=300)
+    error = embedding.evaluate(hubs, ranking=False)["mean_distortion"]
+    assert error < 1.25 * embedding.losses[-20:].mean()
