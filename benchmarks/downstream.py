@@ -1,6 +1,6 @@
 """Whether pretraining helps: each task's example, with one encoding after another.
 
-Node2Vec needs pyg-lib, and runs with one seed. Without pyg-lib its row is left out.
+Node2Vec needs pyg-lib, and runs with three seeds. Without pyg-lib its row is left out.
 """
 
 import shutil
@@ -60,7 +60,7 @@ def encodings(count, seed):
     }
     if count == 128:
         found["mixtures"] = lambda data: node_task.mixture_features(data, seed=seed)
-        found |= {"Node2Vec": node2vec} if seed == 0 and typing.WITH_PYG_LIB else {}
+        found |= {"Node2Vec": node2vec} if seed < 3 and typing.WITH_PYG_LIB else {}
     return found
 
 
@@ -78,6 +78,7 @@ def logistic(data, encoding):
 
 
 def nodes(root, seed):
+    node_task.mixture_features(node_task.load("Karate", root), steps=5)  # compiles
     for name in ("Cora", "Airports"):
         data = node_task.load(name, root)
         data.edge_index = to_undirected(data.edge_index)

@@ -53,6 +53,6 @@ def theorem_7(args):
 
 if __name__ == "__main__":
     sections = {"families": families, "theorem-7": theorem_7}
-    args = arguments(__doc__, sections, data=False, graphs=FAMILIES, steps=400, seeds=1, search=0)
+    args = arguments(__doc__, sections, data=False, graphs=FAMILIES, steps=1000, seeds=1, search=0)
     for name in args.only:
         sections[name](args)

@@ -50,7 +50,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", choices=["Cora", "Karate"], default="Cora")
     parser.add_argument("--root", default="datasets/cache")
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=800)
     args = parser.parse_args()
 
     torch.manual_seed(0)

@@ -20,7 +20,7 @@ def load(name, root):
     return RandomNodeSplit(num_val=0.2, num_test=0.2)(data)
 
 
-def mixture_features(data, steps=400, seed=0):
+def mixture_features(data, steps=800, seed=0):
     """128 columns. Features want room, good neighbours, and the far pairs that α = 2 spreads."""
     settings = {"num_landmarks": 128, "alpha": 2.0, "near": 0.2, "steps": steps, "seed": seed}
     embedding = gm.fit(data, Mixture(2, dim=32), **settings)
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--dataset", choices=["Cora", "Airports", "Karate"], default="Cora")
     parser.add_argument("--root", default="datasets/cache")
     parser.add_argument("--no-words", action="store_true", help="use Cora's structure alone")
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=800)
     args = parser.parse_args()
 
     torch.manual_seed(0)
