@@ -1,5 +1,7 @@
 """Keeping close nodes together while each node's point takes noisy steps of its own."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,8 @@ from pyg_gmembed.nn import DistanceDecoder
 
 _LONGEST_STRIDE, _NEAR_SHARE = 0.04, 0.4  # of a typical distance, and of that between close nodes
 _VERY_CLOSE = 0.025  # of a typical distance
-_SETTLING_ROUNDS = 300
+_STRETCHES, _ROUNDS = (8, 4, 2.5, 2, 1.6, 1.3, 1.1), 30  # what edges may keep, stage by stage
+_HARM = 1.02  # the most by which settling may multiply the error of uniform pairs
 
 
 @torch.no_grad()
@@ -40,32 +43,47 @@ def damped(decoder: DistanceDecoder, estimate: Tensor, dist: Tensor) -> Tensor:
 
 @torch.no_grad()
 def settle(
-    decoder: DistanceDecoder, raw: Tensor, start: Tensor, sampler: PairSampler, edges: Tensor
+    decoder: DistanceDecoder,
+    raw: Tensor,
+    sampler: PairSampler,
+    edges: Tensor,
+    far_error: Callable[[Tensor], float],
 ) -> Tensor:
     """Draw together the ends of very short edges that the steps' noise has pulled apart.
 
-    Training sees each edge too seldom to do so, and the moves are too small to harm far pairs. An
-    edge may keep its length, or the estimate that it had at the ``start``: asking for less would
-    only push the excess into other edges. A reserved edge's length is not looked up.
+    Training sees each edge too seldom to do so. The most stretched go first. Past some point the
+    excess only moves into other edges or far pairs, so a stage is kept only if it helps the edges
+    and spares the ``far_error`` of the raw numbers. A reserved edge's length is not looked up.
     """
     limit = _VERY_CLOSE * float(decoder.unit)
     if sampler.near_distance > 4 * limit:
         return raw
-    edges = edges[:, edges[0] < edges[1]]
-    known = torch.from_numpy(sampler.allows(*edges.numpy()))
-    dist = torch.zeros(len(known))
-    dist[known] = sampler.distances.paired(edges[:, known]).float()
-    edges = edges.to(raw.device)
-    allowed = decoder(decoder.space.project(start), edges).maximum(dist.to(raw.device))
-    edges, allowed = edges[:, allowed < limit], allowed[allowed < limit]
-    for _ in range(_SETTLING_ROUNDS):
+    edges = edges[:, (edges[0] < edges[1]) & torch.from_numpy(sampler.allows(*edges.numpy()))]
+    dist = sampler.distances.paired(edges).float()
+    if not (is_short := dist < limit).any():
+        return raw
+    edges, dist = edges[:, is_short].to(raw.device), dist[is_short].to(raw.device)
+
+    def edge_error(numbers: Tensor) -> Tensor:
+        return (decoder(decoder.space.project(numbers), edges) / dist - 1)[dist > 0].abs().sum()
+
+    ceiling = _HARM * far_error(raw)
+    for stretch in _STRETCHES:
+        shortened = _shorten(decoder, raw, edges, stretch * dist)
+        if far_error(shortened) > ceiling or edge_error(shortened) > edge_error(raw):
+            break
+        raw = shortened
+    return raw
+
+
+def _shorten(decoder: DistanceDecoder, raw: Tensor, edges: Tensor, allowed: Tensor) -> Tensor:
+    for _ in range(_ROUNDS):
         estimate = decoder(decoder.space.project(raw), edges)
-        if not (too_long := estimate > 1.05 * allowed).any():
+        if not (too_long := estimate > allowed).any():
             break
         (u, v), ratio = edges[:, too_long], 0.8 * (allowed / estimate)[too_long]
-        # The ends' moves become alike. A distance may grow as the root of their difference.
-        excess = 1 - ratio[:, None] ** (2 * decoder.alpha)
-        pull = (raw[v] - start[v] - raw[u] + start[u]) * excess / 2
+        # A distance may grow as the root of the difference between raw numbers.
+        pull = (raw[v] - raw[u]) * (1 - ratio[:, None] ** (2 * decoder.alpha)) / 2
         total = torch.zeros_like(raw).index_add_(0, u, pull).index_add_(0, v, -pull)
         raw = raw + total / torch.cat([u, v]).bincount(minlength=len(raw)).clamp(min=1)[:, None]
     return raw

@@ -52,12 +52,12 @@ class Training:
         )
 
     def result(self) -> Tensor:
-        """Each node's raw numbers, on the CPU."""
+        """Each node's raw numbers, on the CPU. Every rank must call it."""
         if self._free is None:
             return encode_rows(self.encoder, self._table)
         raw = self._free.detach() * self._stride
         if self._edges is not None:
-            raw = settle(self.decoder, raw, self._start, self._sampler, self._edges)
+            raw = settle(self.decoder, raw, self._sampler, self._edges, self._far_error)
         return raw.cpu()
 
     def advance(self) -> None:
@@ -123,11 +123,20 @@ class Training:
             ranked, batch, estimate
         )
 
+    def _far_error(self, raw: Tensor) -> float:
+        """The loss on one batch of uniform pairs, which is the same each time."""
+        step, size = self.recipe.refine_steps - 1, self._share(self.recipe.refine_batch)
+        batch = self._sampler.scattered(step, size, near=0)
+        estimate = self.decoder(self.decoder.space.project(raw), batch.ends.to(self._device))
+        error = self._error(estimate, batch)
+        self.team.average([error])
+        return float(error)
+
     def _begin_refining(self) -> None:
-        self._start = encode_rows(self.encoder, self._table).to(self._device)
+        start = encode_rows(self.encoder, self._table).to(self._device)
         self._edges, rate = self._sampler.distances.edges(), self.recipe.refine_rate
-        self._stride = strides(self.decoder, self._start, self._sampler.near_distance, rate)
-        self._free = (self._start / self._stride).requires_grad_()
+        self._stride = strides(self.decoder, start, self._sampler.near_distance, rate)
+        self._free = (start / self._stride).requires_grad_()
         groups = [
             {"params": [self._free], "full_rate": 1.0},
             {"params": list(self.decoder.parameters()), "full_rate": _DECODER_RATE * rate},

@@ -12,6 +12,7 @@ from pyg_gmembed._kernels.hashing import reserved
 from pyg_gmembed.datasets import SphereGraph
 from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances, _pairs
 from pyg_gmembed.distances._landmarks import suited_strategy
+from pyg_gmembed.embedding import _close_pairs, _training
 from pyg_gmembed.embedding._training import Training
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
@@ -52,12 +53,16 @@ def test_refinement_parts_nodes_with_the_same_landmark_distances():
     assert error(gm.fit(star, landmarks=[0, 1], steps=500), star) < 0.08
 
 
-def test_refinement_does_not_tear_short_edges_apart():
-    lengths = 10 ** torch.empty(299).uniform_(-3, 0)
-    road = graph(path(300).edge_index.T.tolist(), lengths=lengths)
-    embedding, ends = gm.fit(road, num_landmarks=4, steps=300), road.edge_index
-    before = embedding.decoder(embedding.encoder(embedding.landmark_dist), ends)
-    assert (embedding.distance(*ends) / before.maximum(lengths)).max() < 3
+def test_settling_mends_short_edges_and_spares_far_pairs(monkeypatch):
+    road, reports = grid(6, 100), []
+    road.edge_length = 10 ** torch.empty(road.num_edges).uniform_(-2, 0)
+    for _ in range(2):
+        embedding = gm.fit(road, num_landmarks=8, steps=200)
+        reports.append(embedding.evaluate(road, "all", ranking=False))
+        monkeypatch.setattr(_close_pairs, "_STRETCHES", ())
+    settled, plain = reports
+    assert settled["edge_distortion"] < 0.9 * plain["edge_distortion"]
+    assert settled["mean_distortion"] < 1.05 * plain["mean_distortion"]
 
 
 def test_a_seed_fixes_the_result_and_no_global_state_changes():
@@ -80,9 +85,19 @@ def test_training_meets_no_reserved_pair_and_no_excluded_node(monkeypatch, large
         return batch
 
     def spy_on_refinement(self, raw):
+        rows = [torch.arange(len(raw))]  # a large graph's sources get copies, after the nodes
+
+        def spy_on_copies(ends):
+            rows.append(_pairs.compact(ends)[0])
+            return _pairs.compact(ends)
+
+        def spy_on_decoder(own, z, ends):
+            seen.append(torch.cat(rows)[ends])
+            return forward(own, z, ends)
+
         with monkeypatch.context() as patch:
-            spy = lambda own, z, ends: seen.append(ends) or forward(own, z, ends)  # noqa: E731
-            patch.setattr(DistanceDecoder, "forward", spy)
+            patch.setattr(_training, "compact", spy_on_copies)
+            patch.setattr(DistanceDecoder, "forward", spy_on_decoder)
             return refine(self, raw)
 
     monkeypatch.setattr(_pairs.PairSampler, "gathered", spy_on_batch)
