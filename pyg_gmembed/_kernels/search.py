@@ -88,11 +88,19 @@ def _dijkstra(
         first, last = offsets[v], offsets[v + _ONE]
         budget -= np.int64(last - first)
         for arc in range(first, last):
-            w, through = heads[arc], d + lengths[arc]
-            if through < dist[w]:
+            before, w, through = v, heads[arc], d + lengths[arc]
+            while through < dist[w]:
                 met[count] = w
                 count += dist[w] == np.inf
                 dist[w] = through
+                # A full search runs along a chain at once. Only junctions need the heap.
+                onward = offsets[w]
+                if pending < 0 and offsets[w + _ONE] - onward == 2:
+                    back = onward + np.uint64(heads[onward] != before)
+                    if heads[back] == before:
+                        onward += np.uint64(back == onward)
+                        before, w, through = w, heads[onward], through + lengths[onward]
+                        continue
                 size += _ONE
                 slot = size
                 while slot > 1 and keys[slot >> _ONE] > through:
@@ -157,11 +165,12 @@ def search_rows(
     """
     dist, wanted = state[0], state[1]
     shared, pending = len(targets) == 1, 0
+    is_full = budget == NO_LIMIT and 4 * targets.shape[1] > len(dist)  # it could hardly end early
     for s in range(len(sources)):
         row = targets[0 if shared else s]
         if s == 0 or not shared:
-            pending = 0
-            for target in row:
+            pending = -1 if is_full else 0
+            for target in row[: 0 if is_full else len(row)]:
                 pending += 1 - wanted[target]
                 wanted[target] = 1
         count, final = search(offsets, heads, lengths, sources[s], pending, budget, state)

@@ -33,6 +33,19 @@ def test_wide_levels_of_nodes_with_few_and_many_arcs():
         assert torch.equal(distances.between([source])[0].double(), true[source])
 
 
+@pytest.mark.parametrize("directed", [False, True])
+def test_chains_and_rings_with_lengths(directed):
+    for seed in range(20):
+        edges = [
+            *cycle(30).edge_index.T.tolist(),
+            *random_graph(seed, 30, seed).edge_index.T.tolist(),
+        ]
+        edges += [(v, u) for u, v in edges[::3]]
+        data = graph(edges, lengths=torch.randint(4, (len(edges),)) / 4)
+        found = GraphDistances(data, directed=directed).between(torch.arange(30))
+        assert torch.equal(found, true_distances(data, directed))
+
+
 @pytest.mark.parametrize("n", [126, 127, 128, 129, 130, 256])
 def test_depths_at_the_limit_of_the_bit_search(n):
     for data in (
