@@ -1,22 +1,28 @@
-"""The distinct arcs of a long list, by one sort. Scattering them into rows misses the cache."""
+"""The distinct arcs of a long list, by sorting. Scattering them into rows misses the cache."""
 
 import numpy as np
 
 from pyg_gmembed._kernels.jit import Array, kernel
+from pyg_gmembed._kernels.threads import run_parts, share
+
+_BUCKET, _MAX_BUCKETS = 1 << 14, 1024  # arcs are first dealt out by their tails' high bits
 
 
 @kernel
-def _pack(tails: Array, heads: Array, both_ways: bool, keys: Array) -> int:
-    """An arc is its tail, its head, and a bit that is set if it only mirrors a listed one."""
-    size = 0
+def _pack(
+    tails: Array, heads: Array, both_ways: bool, shift: int, spot: Array, keys: Array
+) -> None:
+    """Put each arc at its bucket's ``spot``, which advances. With no ``keys``, only count.
+
+    An arc is its tail, its head, and a bit that is set if it only mirrors a listed one.
+    """
     for e in range(len(tails)):
         u, v = np.int64(tails[e]), np.int64(heads[e])
-        if u != v:
-            keys[size] = u << 32 | v << 1
-            if both_ways:
-                keys[size + 1] = v << 32 | u << 1 | 1
-            size += 1 + both_ways
-    return size
+        for mirrored in range((1 + both_ways) * (u != v)):
+            if len(keys):
+                keys[spot[u >> shift]] = u << 32 | v << 1 | mirrored
+            spot[u >> shift] += 1
+            u, v = v, u
 
 
 @kernel
@@ -30,17 +36,22 @@ def _drop_repeats(keys: Array) -> tuple[int, int]:
 
 
 @kernel
-def _unpack(keys: Array, index: Array) -> None:
-    for k in range(len(keys)):
+def _unpack(keys: Array, index: Array, span: tuple[int, int]) -> None:
+    for k in range(span[0], span[1]):
         index[0, k], index[1, k] = keys[k] >> 32, (keys[k] & 0xFFFFFFFF) >> 1
 
 
-def distinct_arcs(tails: Array, heads: Array, both_ways: bool) -> tuple[Array, int]:
+def distinct_arcs(
+    tails: Array, heads: Array, num_nodes: int, both_ways: bool, threads: int
+) -> tuple[Array, int]:
     """Sorted ``[2, E]`` arcs without loops or repeats, and how many are listed that way."""
-    keys = np.empty(len(tails) * (1 + both_ways), np.int64)
-    keys = keys[: _pack(tails, heads, both_ways, keys)]
-    keys.sort()
+    buckets = min(len(tails) // _BUCKET + 1, _MAX_BUCKETS)
+    shift, sizes = (num_nodes // buckets).bit_length(), np.zeros(buckets, np.int64)
+    _pack(tails, heads, both_ways, shift, sizes, np.empty(0, np.int64))
+    keys, ends = np.empty(sizes.sum(), np.int64), sizes.cumsum()
+    _pack(tails, heads, both_ways, shift, ends - sizes, keys)
+    run_parts(lambda k: keys[ends[k] - sizes[k] : ends[k]].sort(), buckets, threads)
     size, listed = _drop_repeats(keys)
-    index = np.empty((2, size), np.int64)
-    _unpack(keys[:size], index)
+    index, parts = np.empty((2, size), np.int64), min(buckets, threads)
+    run_parts(lambda k: _unpack(keys, index, share(size, k, parts)), parts)
     return index, listed

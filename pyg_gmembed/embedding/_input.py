@@ -100,7 +100,8 @@ def _direction(data: Data, distances: GraphDistances) -> str | None:
     tails, heads, _, _ = read_edges(data, None)
     if len(tails) == distances.num_edges:
         return None
-    two_way = distinct_arcs(tails, heads, False)[1] - distances.num_edges
+    _, arcs = distinct_arcs(tails, heads, distances.num_nodes, False, torch.get_num_threads())
+    two_way = arcs - distances.num_edges
     mixed = 0 < two_way < distances.num_edges
     return f"only {two_way} of {distances.num_edges} edges go both ways" if mixed else None
 

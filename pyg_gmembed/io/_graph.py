@@ -76,7 +76,7 @@ def build(source: Source, records: Records, options: Options) -> Graph:
         return compress(tails, heads, values, count, both_ways)[2]
 
     length, weight = _choose_columns(source, records, options)
-    index, arcs = distinct_arcs(tails, heads, both_ways)
+    index, arcs = distinct_arcs(tails, heads, count, both_ways, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if length is not None:
         data.edge_length = torch.from_numpy(least(length))

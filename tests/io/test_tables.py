@@ -7,6 +7,7 @@ import io
 import lzma
 import zipfile
 
+import numpy as np
 import pytest
 from helpers import edges_of
 from hypothesis import given
@@ -96,6 +97,14 @@ def test_a_long_list_crosses_chunks(file):
     )
     assert graph.names == [f"node-number-{k}" for k in range(70_001)]
     assert graph.data.edge_index.diff(dim=0).abs().tolist() == [[1] * 140_000]
+
+
+@pytest.mark.parametrize("num_nodes", [3, 256, 5000])
+def test_the_arcs_of_a_long_list_are_sorted_and_distinct(file, num_nodes):
+    pairs = np.random.default_rng(0).integers(num_nodes, size=(70_000, 2))
+    data, _ = read_graph(file("".join(f"{u} {v}\n" for u, v in pairs)))
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    assert np.array_equal(data.edge_index.T, np.unique([*pairs, *pairs[:, ::-1]], axis=0))
 
 
 def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
