@@ -53,6 +53,14 @@ def test_refinement_parts_nodes_with_the_same_landmark_distances():
     assert error(gm.fit(star, landmarks=[0, 1], steps=500), star) < 0.08
 
 
+def test_refinement_does_not_tear_short_edges_apart():
+    lengths = 10 ** torch.empty(299).uniform_(-3, 0)
+    road = graph(path(300).edge_index.T.tolist(), lengths=lengths)
+    embedding, ends = gm.fit(road, num_landmarks=4, steps=300), road.edge_index
+    before = embedding.decoder(embedding.encoder(embedding.landmark_dist), ends)
+    assert (embedding.distance(*ends) / before.maximum(lengths)).max() < 3
+
+
 def test_settling_mends_short_edges_and_spares_far_pairs(monkeypatch):
     road, reports = grid(6, 100), []
     road.edge_length = 10 ** torch.empty(road.num_edges).uniform_(-2, 0)
