@@ -164,19 +164,19 @@ def search_rows(
     A single row of targets serves every source. One that the budget does not reach stays infinite.
     """
     dist, wanted = state[0], state[1]
-    shared, pending = len(targets) == 1, 0
-    is_full = budget == NO_LIMIT and 4 * targets.shape[1] > len(dist)  # it could hardly end early
+    shared, pending = len(targets) == 1, -1
+    may_end_early = budget != NO_LIMIT or 4 * targets.shape[1] <= len(dist)
     for s in range(len(sources)):
         row = targets[0 if shared else s]
-        if s == 0 or not shared:
-            pending = -1 if is_full else 0
-            for target in row[: 0 if is_full else len(row)]:
+        if may_end_early and (s == 0 or not shared):
+            pending = 0
+            for target in row:
                 pending += 1 - wanted[target]
                 wanted[target] = 1
         count, final = search(offsets, heads, lengths, sources[s], pending, budget, state)
         for t in range(len(row)):
             out[s, t] = dist[row[t]] if dist[row[t]] <= final else np.inf
         forget(state, count)
-        if not shared:
+        if may_end_early and not shared:
             for target in row:
                 wanted[target] = 0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import choose_landmarks, suited_strategy
+from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.distances._pairs import PairSampler
 from pyg_gmembed.embedding._contents import Contents, compact_table
 from pyg_gmembed.embedding._evaluation import scored_pairs
@@ -64,8 +64,7 @@ def landmark_bounds(
 ) -> dict[str, Any]:
     """The better bound and strategy, from as many landmarks as ``budget`` bytes hold."""
     count, trials = max(1, budget // contents.require_table().element_size()), []
-    other = "degree" if distances.edges() is not None else suited_strategy(distances)
-    for strategy in {"farthest", other}:
+    for strategy in ["farthest"] if distances.edges() is None else ["farthest", "degree"]:
         start = time.perf_counter()
         table = compact_table(choose_landmarks(distances, count, strategy).table, distances)
         cost = {"seconds": time.perf_counter() - start, "bytes_per_node": table[0].nbytes}

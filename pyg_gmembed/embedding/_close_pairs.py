@@ -67,12 +67,13 @@ def settle(
     def edge_error(numbers: Tensor) -> Tensor:
         return (decoder(decoder.space.project(numbers), edges) / dist - 1)[dist > 0].abs().sum()
 
-    ceiling = _HARM * far_error(raw)
+    ceiling, error = _HARM * far_error(raw), edge_error(raw)
     for stretch in _STRETCHES:
         shortened = _shorten(decoder, raw, edges, stretch * dist)
-        if far_error(shortened) > ceiling or edge_error(shortened) > edge_error(raw):
+        new_error = edge_error(shortened)
+        if far_error(shortened) > ceiling or new_error > error:
             break
-        raw = shortened
+        raw, error = shortened, new_error
     return raw
 
 

@@ -142,8 +142,9 @@ class Embedding:
                 f"Expected finite distances of shape [M, {self.landmarks.size(1)}], with −1 for "
                 f"no path, not of shape {list(rows.shape)}."
             )
-        largest = self.component.bincount().argmax()
-        owner = torch.as_tensor(largest if component is None else component)
+        if component is None:
+            component = self.component.bincount().argmax()
+        owner = torch.as_tensor(component)
         if ((owner < 0) | (owner >= len(self.landmarks))).any():
             raise IndexError(f"'component' must be from 0 to {len(self.landmarks) - 1}.")
         with torch.no_grad():

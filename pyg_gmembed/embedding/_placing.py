@@ -18,8 +18,8 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
 
     Refinement moves the points away from the encoder's. A new node moves as did the refined nodes
     of its component whose rows are most like its own: as one of them, which suits trees, or as
-    their blend, which suits meshes. Its distances to the landmarks decide. It is then drawn
-    towards the bounds that its estimates break.
+    their blend, which suits meshes. Its distances to the landmarks decide. Unless a stored node has
+    the same row, it is then drawn towards the bounds that its estimates break.
     """
     raw = encode_rows(contents.encoder, rows)
     for c in component.unique() if contents.refined.any() else ():
@@ -38,10 +38,11 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
             options = raw[part, None] + torch.cat([moves, _blend(moves, gap)], 1)
             error = _landmark_errors(contents, options, rows[part], landmarks)
             error[:, :-1].masked_fill_(gap > 2 * gap[:, :1], torch.inf)
-            start = options[torch.arange(len(part)), error.argmin(1)]
-            stride = (after - start[:, None]).square().mean(1).sqrt()
-            is_new = (rows[part].double() != table[like[:, 0]]).any(1, keepdim=True)
-            raw[part] = _towards_bounds(contents, start, stride * is_new, rows[part], anchors)
+            raw[part] = options[torch.arange(len(part)), error.argmin(1)]
+            if (is_new := (rows[part].double() != table[like[:, 0]]).any(1)).any():
+                new = part[is_new]
+                stride = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
+                raw[new] = _towards_bounds(contents, raw[new], stride, rows[new], anchors)
     return raw
 
 

@@ -72,7 +72,7 @@ class Mixture(Space):
         return GaussianMixture(weight, mean, scale=scale)
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
-        if len(z) > 4 * pair_index.numel():  # preparing every mixture would cost more than copies
+        if len(z) > 4 * pair_index.numel():  # a table of every mixture would cost more than copies
             z = z[pair_index.flatten()]
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
         return solve(z, z, pair_index, self.order)[0]
