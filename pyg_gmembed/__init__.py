@@ -38,6 +38,7 @@ _EXPORTS = {
     "nn": (),
     "plot": (),
     "spaces": (),
+    "training": (),
     "transforms": (),
 }
 

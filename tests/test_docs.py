@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +17,8 @@ WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.re
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
 def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
-    def short(num_nodes, has_hubs, refine, near, steps, lr_scale, choose=_fit.choose_recipe):
-        return choose(num_nodes, has_hubs, refine, near, min(steps or 20, 20), lr_scale)
+    def short(table, space, settings, choose=_fit.choose_recipe):
+        return choose(table, space, replace(settings, steps=min(settings.steps or 20, 20)))
 
     monkeypatch.setattr(_fit, "choose_recipe", short)
     few_batches = partial(loader.DistancePairLoader, num_batches=5)

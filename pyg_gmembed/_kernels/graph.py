@@ -1,7 +1,5 @@
 """Building and walking graphs in compressed rows. See `search` for the layout."""
 
-from typing import Any
-
 import numpy as np
 
 from pyg_gmembed._kernels.jit import Array, kernel
@@ -103,22 +101,3 @@ def renumber(
             size += 1
         new_offsets[k + 1] = size
     return new_offsets, new_heads, new_lengths
-
-
-@kernel
-def random_walks(offsets: Array, heads: Array, sources: Array, steps: Array, rng: Any) -> Array:
-    """Where a walk of ``steps[s, t]`` steps from ``sources[s]`` ends, turning back if it must."""
-    ends = np.empty(steps.shape, np.uint32)
-    for s in range(len(sources)):
-        for t in range(steps.shape[1]):
-            before = v = np.int64(sources[s])
-            for _ in range(steps[s, t]):
-                first, degree = np.int64(offsets[v]), np.int64(offsets[v + 1] - offsets[v])
-                if degree == 0:
-                    break
-                pick = int(rng.random() * degree)
-                if heads[first + pick] == before:
-                    pick = (pick + 1 + int(rng.random() * (degree - 1))) % degree
-                before, v = v, np.int64(heads[first + pick])
-            ends[s, t] = v
-    return ends

@@ -17,6 +17,12 @@ def scramble(value: int) -> np.uint64:
 
 
 @step
+def below(counter: int, limit: int) -> int:
+    """A uniform draw from ``range(limit)``, which depends only on the counter."""
+    return np.int64(((scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
+
+
+@step
 def _hash_pair(u: int, v: int, seed: int) -> np.uint64:
     low, high = np.uint64(min(u, v)), np.uint64(max(u, v))
     return scramble(scramble(seed) ^ (low << np.uint64(32) | high))
@@ -25,7 +31,7 @@ def _hash_pair(u: int, v: int, seed: int) -> np.uint64:
 @step
 def is_reserved(u: int, v: int, seed: int) -> bool:
     """Whether a pair is kept for evaluation. A negative seed reserves none."""
-    return seed >= 0 and _hash_pair(u, v, seed) % np.uint64(RESERVED_ONE_IN) == 0
+    return np.bool_(seed >= 0) & (_hash_pair(u, v, seed) % np.uint64(RESERVED_ONE_IN) == 0)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gmembed._kernels.jit import Array, kernel, step
-from pyg_gmembed._kernels.search import NO_LIMIT, forget, search
+from pyg_gmembed._kernels.search import forget, search
 
 
 @step
@@ -44,13 +44,13 @@ def component_landmarks(
         first, last = starts[c], starts[c + 1]
         nodes, gap = members[first:last], np.where(allowed[first:last], np.inf, -1.0)
         if spread:
-            count, _ = search(offsets, heads, lengths, members[chosen[c, 0]], -1, NO_LIMIT, state)
+            count = search(offsets, heads, lengths, members[chosen[c, 0]], -1, state)
             chosen[c, 0] = first + _farthest(dist, nodes, gap.copy())
             forget(state, count)
         for j in range(len(out)):
             if chosen[c, j] < 0:
                 continue
-            count, _ = search(offsets, heads, lengths, members[chosen[c, j]], -1, NO_LIMIT, state)
+            count = search(offsets, heads, lengths, members[chosen[c, j]], -1, state)
             row = out[j, first:last]
             for k in range(len(nodes)):
                 row[k] = dist[nodes[k]] if dist[nodes[k]] < np.inf else -1

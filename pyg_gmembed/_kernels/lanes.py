@@ -3,6 +3,8 @@
 A *lanes* value holds one number for each problem. Operators work lane by lane, `where` takes the
 place of a branch, and indexing with lanes gathers or scatters. Every function here also takes plain
 numbers, so the same source runs one problem a thread on a GPU.
+
+The solver's lanes are `WIDTH` numbers of 64 bits. Training's are `WIDE` numbers of 32 bits.
 """
 
 import math
@@ -16,37 +18,48 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 4
+WIDE = 16
+_INTEGERS = {WIDTH: types.int64, WIDE: types.int32}
+_FLOATS = {WIDTH: types.float64, WIDE: types.float32}
 
 
-class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
         self.dtype = dtype
-        super().__init__(f"lanes({dtype})")
+        self.width = width
+        super().__init__(f"lanes({dtype}, {width})")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Lanes) -> None:
+    def __init__(self, manager: Any, kind: Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
-_BOOL, _INT, _FLOAT = _Lanes(types.boolean), _Lanes(types.int64), _Lanes(types.float64)
+def _width(*kinds: Any) -> int:
+    return max(getattr(kind, "width", WIDTH) for kind in kinds)
 
 
-def _common(*kinds: Any) -> _Lanes:
+def _holds(kind: Any, family: type) -> bool:
+    return isinstance(getattr(kind, "dtype", kind), family)
+
+
+def _common(*kinds: Any) -> Lanes:
     """The narrowest lanes that hold all of these numbers or lanes."""
-    dtypes = [getattr(kind, "dtype", kind) for kind in kinds]
-    if any(isinstance(dtype, types.Float) for dtype in dtypes):
-        return _FLOAT
-    return _BOOL if all(isinstance(dtype, types.Boolean) for dtype in dtypes) else _INT
+    width = _width(*kinds)
+    if any(_holds(kind, types.Float) for kind in kinds):
+        return Lanes(_FLOATS[width], width)
+    if all(_holds(kind, types.Boolean) for kind in kinds):
+        return Lanes(types.boolean, width)
+    return Lanes(_INTEGERS[width], width)
 
 
 def _has_lanes(*kinds: Any) -> bool:
-    return any(isinstance(kind, _Lanes) for kind in kinds)
+    return any(isinstance(kind, Lanes) for kind in kinds)
 
 
-def _pack(context: Any, builder: Any, kind: _Lanes, values: list[Any]) -> Any:
+def _pack(context: Any, builder: Any, kind: Lanes, values: list[Any]) -> Any:
     vector = ir.Constant(context.get_value_type(kind), ir.Undefined)
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, cgutils.int32_t(lane))
@@ -54,22 +67,28 @@ def _pack(context: Any, builder: Any, kind: _Lanes, values: list[Any]) -> Any:
 
 
 def _unpack(builder: Any, vector: Any) -> list[Any]:
-    return [builder.extract_element(vector, cgutils.int32_t(lane)) for lane in range(WIDTH)]
+    return [
+        builder.extract_element(vector, cgutils.int32_t(lane)) for lane in range(vector.type.count)
+    ]
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any, to: _Lanes) -> Any:
-    if not isinstance(kind, _Lanes):
-        return _pack(context, builder, to, [context.cast(builder, value, kind, to.dtype)] * WIDTH)
+def _widen(context: Any, builder: Any, value: Any, kind: Any, to: Lanes) -> Any:
+    if not isinstance(kind, Lanes):
+        number = context.cast(builder, value, kind, to.dtype)
+        return _pack(context, builder, to, [number] * to.width)
     if kind == to:
         return value
-    convert = builder.sitofp if kind == _INT else builder.zext if to == _INT else builder.uitofp
+    if _holds(kind, types.Integer):
+        return builder.sitofp(value, context.get_value_type(to))
+    convert = builder.zext if _holds(to, types.Integer) else builder.uitofp
     return convert(value, context.get_value_type(to))
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def call(builder: Any, *operands: Any) -> Any:
-        signature = ir.FunctionType(operands[0].type, [x.type for x in operands])
-        symbol = f"llvm.{name}.v{WIDTH}f64"
+        vector = operands[0].type
+        signature = ir.FunctionType(vector, [x.type for x in operands])
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, signature, symbol), operands
         )
@@ -78,24 +97,26 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 
 def _define_binary(function: Any, on_ints: Any, on_floats: Any, compares: bool = False) -> None:
-    def typer(a: Any, b: Any) -> _Lanes | None:
-        return None if not _has_lanes(a, b) else _BOOL if compares else _common(a, b)
+    def typer(a: Any, b: Any) -> Lanes | None:
+        if not _has_lanes(a, b):
+            return None
+        return Lanes(types.boolean, _width(a, b)) if compares else _common(a, b)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = _common(*signature.args)
         a, b = (_widen(context, builder, args[k], signature.args[k], kind) for k in range(2))
-        return (on_floats if kind == _FLOAT else on_ints)(builder, a, b)
+        return (on_floats if _holds(kind, types.Float) else on_ints)(builder, a, b)
 
     type_callable(function)(lambda _: typer)
-    lower_builtin(function, _Lanes, _Lanes)(lower)
+    lower_builtin(function, Lanes, Lanes)(lower)
     for plain in (types.Number, types.Boolean):
-        lower_builtin(function, _Lanes, plain)(lower)
-        lower_builtin(function, plain, _Lanes)(lower)
+        lower_builtin(function, Lanes, plain)(lower)
+        lower_builtin(function, plain, Lanes)(lower)
 
 
 def _define_unary(function: Any, instruction: Any) -> None:
     type_callable(function)(lambda _: lambda a: a if _has_lanes(a) else None)
-    lower_builtin(function, _Lanes)(lambda _, builder, __, args: instruction(builder, args[0]))
+    lower_builtin(function, Lanes)(lambda _, builder, __, args: instruction(builder, args[0]))
 
 
 def _define_operators() -> None:
@@ -124,6 +145,7 @@ def _define_operators() -> None:
         )
     _define_unary(operator.invert, build.not_)
     _define_unary(math.sqrt, _llvm("sqrt"))
+    _define_unary(abs, _llvm("fabs"))
 
 
 _define_operators()
@@ -143,11 +165,11 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> tuple[l
 
 @type_callable(operator.getitem)
 def _type_gather(_: Any) -> Any:
-    return lambda holder, index: _common(holder.dtype) if _has_lanes(index) else None
+    return lambda holder, index: _common(holder.dtype, index) if _has_lanes(index) else None
 
 
-@lower_builtin(operator.getitem, types.Array, _Lanes)
-@lower_builtin(operator.getitem, types.CPointer, _Lanes)
+@lower_builtin(operator.getitem, types.Array, Lanes)
+@lower_builtin(operator.getitem, types.CPointer, Lanes)
 def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     addresses, element = _addresses(context, builder, signature, args)
     kind = signature.return_type
@@ -160,8 +182,8 @@ def _type_scatter(_: Any) -> Any:
     return lambda holder, index, value: types.none if _has_lanes(index) else None
 
 
-@lower_builtin(operator.setitem, types.Array, _Lanes, _Lanes)
-@lower_builtin(operator.setitem, types.CPointer, _Lanes, _Lanes)
+@lower_builtin(operator.setitem, types.Array, Lanes, Lanes)
+@lower_builtin(operator.setitem, types.CPointer, Lanes, Lanes)
 def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     addresses, element = _addresses(context, builder, signature, args)
     for address, value in zip(addresses, _unpack(builder, args[2]), strict=True):
@@ -177,7 +199,7 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 @type_callable(where)
 def _type_where(_: Any) -> Any:
     def typer(condition: Any, chosen: Any, otherwise: Any) -> Any:
-        kind = _common(chosen, otherwise)
+        kind = _common(condition, chosen, otherwise)
         return kind if _has_lanes(condition) else kind.dtype
 
     return typer
@@ -196,7 +218,12 @@ def truncated(value: Any) -> Any:
     return int(value)
 
 
-type_callable(truncated)(lambda _: lambda value: _INT if _has_lanes(value) else types.int64)
+@type_callable(truncated)
+def _type_truncated(_: Any) -> Any:
+    def typer(value: Any) -> Any:
+        return Lanes(_INTEGERS[value.width], value.width) if _has_lanes(value) else types.int64
+
+    return typer
 
 
 @lower_builtin(truncated, types.Any)
@@ -216,14 +243,15 @@ type_callable(any_lane)(lambda _: lambda condition: types.boolean)
 def _lower_any_lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if not _has_lanes(*signature.args):
         return args[0]
-    bits = builder.bitcast(args[0], ir.IntType(WIDTH))
+    bits = builder.bitcast(args[0], ir.IntType(signature.args[0].width))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """0, 1, 2 and so on."""
-    return _INT(), lambda context, *_: ir.Constant(context.get_value_type(_INT), list(range(WIDTH)))
+    kind = Lanes(types.int64, WIDTH)
+    return kind(), lambda context, *_: ir.Constant(context.get_value_type(kind), list(range(WIDTH)))
 
 
 @intrinsic

@@ -2,75 +2,92 @@
 
 import numpy as np
 
-from pyg_gmembed._kernels.hashing import is_reserved, scramble
-from pyg_gmembed._kernels.jit import Array, kernel, step
+from pyg_gmembed._kernels.hashing import below, is_reserved
+from pyg_gmembed._kernels.jit import Array, kernel
 
-
-@step
-def _below(counter: int, limit: int) -> int:
-    """A uniform draw from ``range(limit)``, which depends only on the counter."""
-    return np.int64(((scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
+_RUN, _RUNS_AT_ONCE = 16, 64
 
 
 @kernel
-def draw_near(
-    first: Array,
-    second: Array,
-    known: Array,
-    run: int,
-    seed: int,
-    index: Array,
-    dist: Array,
-    count: int,
-) -> None:
-    """Fill the first ``count`` pairs from a list, in runs of neighbouring entries."""
-    for k in range(count):
-        pick = (_below(seed + k // run, len(first)) + k % run) % len(first)
-        index[0, k], index[1, k], dist[k] = first[pick], second[pick], known[pick]
-
-
-@kernel
-def draw_far(
-    sources: Array,
-    first: Array,
-    size: Array,
-    spot: Array,
-    block: Array,
-    members: Array,
-    reserve: int,
-    side: int,
-    seed: int,
-    index: Array,
-    dist: Array,
-    done: int,
+def hide_forbidden(
+    sources: Array, targets: Array, row: Array, dist: Array, usable: Array, reserve: int
 ) -> int:
-    """Fill the pairs after ``done`` from a block, and return how many there then are.
+    """Zero the entries of a block that training may not use, and count the others."""
+    count = 0
+    for s in range(len(sources)):
+        own, known = targets[row[s]], dist[s]
+        for t in range(len(own)):
+            is_kept = (known[t] < np.inf) & ~is_reserved(sources[s], own[t], reserve)
+            known[t] = known[t] if is_kept else 0
+        if usable is not None:
+            for t in range(len(own)):
+                known[t] = known[t] if usable[own[t]] else 0
+        for t in range(len(own)):
+            count += known[t] > 0
+    return count
 
-    With ``side`` above 0 they lie in that many of its rows and columns. Pairs at distance 0 and
-    reserved ones are drawn again, from the whole block, a bounded number of times.
+
+@kernel
+def draw_scattered(
+    sources: Array, targets: Array, row: Array, block: Array, seed: int, ends: Array, dist: Array
+) -> int:
+    """Draw ``len(dist)`` entries of a block, keep those that are not hidden, and count them.
+
+    Each look-up misses the cache, so it serves a run of entries. Many runs take turns, which keeps
+    a source's pairs apart.
     """
     height, width = block.shape
-    for attempt in range(64):
-        start = done
-        wanted = len(dist) - start
-        # The look-ups miss the cache, so they get a loop without branches, where they overlap.
-        for k in range(start, len(dist)):
-            a, b = seed + 2 * k, seed + 2 * k + 1
-            if side and attempt < 4:
-                a, b = -1 - _below(a, side), -1 - side - _below(b, side)
-                a, b = a + (seed & -(1 << 40)), b + (seed & -(1 << 40))
-            index[0, k], index[1, k] = _below(a, height), _below(b, width)
-        for k in range(start, len(dist)):
-            dist[k] = block[index[0, k], index[1, k]]
-        for k in range(start, len(dist)):
-            s = index[0, k]
-            u, v = sources[s], members[first[s] + int(spot[index[1, k]] * size[s])]
-            index[0, done], index[1, done], dist[done] = u, v, dist[k]
-            done += 0 < dist[k] < np.inf and not is_reserved(u, v, reserve)
-        seed += 2 * len(dist)
-        if done - start == wanted:
-            break
-    return done
+    first, second = ends[0], ends[1]
+    entries, target_ids = block.ravel(), targets.ravel()
+    run = max(1, min(_RUN, width, len(dist) // (4 * _RUNS_AT_ONCE)))
+    source = np.empty(_RUNS_AT_ONCE, np.int64)
+    entry_row, target_row, column = np.empty((3, _RUNS_AT_ONCE), np.uint64)
+    count = np.uint64(0)
+    for turn, start in enumerate(range(0, len(dist), _RUNS_AT_ONCE)):
+        if turn % run == 0:
+            for k in range(_RUNS_AT_ONCE):
+                s = below(seed + 2 * (start + k), height)
+                source[k] = sources[s]
+                entry_row[k] = s * width
+                target_row[k] = row[s] * width
+                column[k] = below(seed + 2 * (start + k) + 1, width)
+        kept = count
+        for k in range(min(_RUNS_AT_ONCE, len(dist) - start)):
+            t = column[k]
+            first[kept] = source[k]
+            second[kept] = target_ids[target_row[k] + t]
+            dist[kept] = entries[entry_row[k] + t]
+            kept += np.uint64(1)
+            t += np.uint64(1)
+            column[k] = t if t < np.uint64(width) else np.uint64(0)
+
+        # A second pass, so that no load above waits for the one before it.
+        for k in range(count, kept):
+            first[count], second[count], dist[count] = first[k], second[k], dist[k]
+            count += np.uint64(dist[k] > 0)
+    return np.int64(count)
+
+
+@kernel
+def draw_gathered(
+    sources: Array,
+    targets: Array,
+    row: Array,
+    block: Array,
+    rows: Array,
+    columns: Array,
+    seed: int,
+    ends: Array,
+    dist: Array,
+) -> int:
+    """Do the same within some ``rows`` and ``columns``, so that the pairs share few nodes."""
+    count = 0
+    for k in range(len(dist)):
+        s = rows[below(seed + 2 * k, len(rows))]
+        t = columns[below(seed + 2 * k + 1, len(columns))]
+        ends[0, count], ends[1, count], dist[count] = sources[s], targets[row[s], t], block[s, t]
+        count += dist[count] > 0
+    return count
 
 
 @kernel
@@ -82,7 +99,7 @@ def compact(values: Array) -> tuple[Array, Array]:
     table, count = np.full(size, -1, np.int32), 0
     distinct, place = np.empty_like(values), np.empty_like(values)
     for k in range(len(values)):
-        slot = _below(values[k], size)
+        slot = below(values[k], size)
         while table[slot] >= 0 and distinct[table[slot]] != values[k]:
             slot = (slot + 1) & (size - 1)
         if table[slot] < 0:
@@ -90,20 +107,3 @@ def compact(values: Array) -> tuple[Array, Array]:
             count += 1
         place[k] = table[slot]
     return distinct[:count].copy(), place
-
-
-@kernel
-def keep_closest(
-    ends: Array, true: Array, estimate: Array, reach: Array, intruder: Array, closeness: Array
-) -> None:
-    """Offer each pair to both its nodes' slots, unless it is within that node's ``reach``.
-
-    A pair always falls in the same slot, which keeps the one with the lowest estimate.
-    """
-    mask = intruder.shape[1] - 1
-    for k in range(len(true)):
-        slot = (ends[0, k] + ends[1, k]) & mask
-        for side in range(2):
-            u, v = ends[side, k], ends[1 - side, k]
-            if estimate[k] < closeness[u, slot] and true[k] > reach[u]:
-                intruder[u, slot], closeness[u, slot] = v, estimate[k]

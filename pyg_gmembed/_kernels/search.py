@@ -10,15 +10,12 @@ import numpy as np
 
 from pyg_gmembed._kernels.jit import Array, kernel, step
 
-NO_LIMIT = 1 << 62
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 _FEW, _LINE = np.uint64(4), np.uint64(256)  # arcs: of a node that is lined up, and of a full line
 
 
 @step
-def _breadth_first(
-    offsets: Array, heads: Array, source: int, pending: int, budget: int, state: Any
-) -> tuple[int, float]:
+def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, state: Any) -> int:
     """On roads, a loop over each node's few arcs and a test of each head are both mispredicted.
 
     So the arcs of many such nodes are lined up first, and then relaxed without a branch.
@@ -27,25 +24,26 @@ def _breadth_first(
     dist[source], met[0] = 0, source
     pending -= wanted[source]
     head, level_end, tail, last_arc = _ZERO, _ZERO, _ONE, np.uint64(len(heads) - 1)
-    while head < tail and pending != 0 and budget > 0 and len(heads):
+    while head < tail and pending != 0 and len(heads):
         level_end = tail if head == level_end else level_end
         level, size, known = dist.dtype.type(dist[met[head]] + 1), _ZERO, tail
-        while head < level_end and size < _LINE and budget > 0:
+        while head < level_end and size < _LINE:
             first, last = offsets[met[head]], offsets[met[head] + _ONE]
             if last - first > _FEW:
                 break
             for k in range(_FEW):
                 line[size + k] = heads[min(first + k, last_arc)]
-            head, size, budget = head + _ONE, size + last - first, budget - np.int64(last - first)
+            head += _ONE
+            size += last - first
         for k in range(size):
             w = line[k]
             met[tail] = w
             tail += np.uint64(dist[w] > level)
             dist[w] = min(dist[w], level)
 
-        if head < level_end and budget > 0:
+        if head < level_end:
             first, last = offsets[met[head]], offsets[met[head] + _ONE]
-            head, budget = head + _ONE, budget - np.int64(last - first)
+            head += _ONE
             for arc in range(first, last):
                 w = heads[arc]
                 if dist[w] > level:
@@ -53,13 +51,13 @@ def _breadth_first(
                     tail += _ONE
         for k in range(known, tail if pending > 0 else known):
             pending -= wanted[met[k]]
-    return np.int64(tail), np.inf
+    return np.int64(tail)
 
 
 @step
 def _dijkstra(
-    offsets: Array, heads: Array, lengths: Array, source: int, pending: int, budget: int, state: Any
-) -> tuple[int, float]:
+    offsets: Array, heads: Array, lengths: Array, source: int, pending: int, state: Any
+) -> int:
     """On a binary heap, from slot 1, that leaves outdated entries in place."""
     dist, wanted, met, keys, nodes = state
     dist[source], met[0], keys[1], nodes[1] = 0.0, source, 0.0, source
@@ -68,8 +66,8 @@ def _dijkstra(
         d, v = keys[1], nodes[1]
         if d == dist[v]:
             pending -= wanted[v]
-            if pending == 0 or budget <= 0:
-                return count, d
+            if pending == 0:
+                return count
 
         key, node, slot = keys[size], nodes[size], _ONE
         keys[size] = np.inf
@@ -86,7 +84,6 @@ def _dijkstra(
             continue
 
         first, last = offsets[v], offsets[v + _ONE]
-        budget -= np.int64(last - first)
         for arc in range(first, last):
             before, w, through = v, heads[arc], d + lengths[arc]
             while through < dist[w]:
@@ -107,22 +104,21 @@ def _dijkstra(
                     keys[slot], nodes[slot] = keys[slot >> _ONE], nodes[slot >> _ONE]
                     slot >>= _ONE
                 keys[slot], nodes[slot] = through, w
-    return count, np.inf
+    return count
 
 
 @step
 def search(
-    offsets: Array, heads: Array, lengths: Any, source: int, pending: int, budget: int, state: Any
-) -> tuple[int, float]:
-    """Search until ``pending`` wanted nodes are settled, or ``budget`` arcs are scanned.
+    offsets: Array, heads: Array, lengths: Any, source: int, pending: int, state: Any
+) -> int:
+    """Search until ``pending`` wanted nodes are settled, and return how many nodes were met.
 
-    Returns how many nodes were met, and the distance up to which their entries are final.
     A negative ``pending`` searches everything.
     """
     if lengths is None:
-        return _breadth_first(offsets, heads, source, pending, budget, state)
+        return _breadth_first(offsets, heads, source, pending, state)
     else:
-        return _dijkstra(offsets, heads, lengths, source, pending, budget, state)
+        return _dijkstra(offsets, heads, lengths, source, pending, state)
 
 
 @step
@@ -155,17 +151,16 @@ def search_rows(
     lengths: Any,
     sources: Array,
     targets: Array,
-    budget: int,
     state: Any,
     out: Array,
 ) -> None:
     """Fill ``out[s]`` with the distances from ``sources[s]`` to its row of ``targets``.
 
-    A single row of targets serves every source. One that the budget does not reach stays infinite.
+    A single row of targets serves every source.
     """
     dist, wanted = state[0], state[1]
     shared, pending = len(targets) == 1, -1
-    may_end_early = budget != NO_LIMIT or 4 * targets.shape[1] <= len(dist)
+    may_end_early = 4 * targets.shape[1] <= len(dist)
     for s in range(len(sources)):
         row = targets[0 if shared else s]
         if may_end_early and (s == 0 or not shared):
@@ -173,9 +168,9 @@ def search_rows(
             for target in row:
                 pending += 1 - wanted[target]
                 wanted[target] = 1
-        count, final = search(offsets, heads, lengths, sources[s], pending, budget, state)
+        count = search(offsets, heads, lengths, sources[s], pending, state)
         for t in range(len(row)):
-            out[s, t] = dist[row[t]] if dist[row[t]] <= final else np.inf
+            out[s, t] = dist[row[t]]
         forget(state, count)
         if may_end_early and not shared:
             for target in row:

@@ -31,8 +31,9 @@ def compare(
     local: str | PathLike[str] | None = None,
     output: str | PathLike[str] | None = None,
     progress: bool = False,
+    objective: str = "balanced",
 ) -> Results:
-    """Fit every space to every graph with the same encoder, pairs, steps and freedom in α.
+    """Fit every space to every graph with the same objective, ladder of pairs and freedom in α.
 
     Two more rows need no training: the best constant, and the best landmark bound that takes as
     many bytes. The arguments that are not listed are those of `fit`.
@@ -67,7 +68,8 @@ def compare(
             )
     loaded = _load(graphs, local, length_attr)
 
-    settings, store, rows = Settings(alpha, refine, near, steps, num_landmarks), Store(output), []
+    settings = Settings(alpha, refine, near, steps, num_landmarks, objective)
+    store, rows = Store(output), []
     for label, distances in loaded.items():
         trials = Trials(distances, settings, pairs == "held out", store)
         found = {name: trials.best(space, seeds, search) for name, space in rivals.items()}

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_gmembed._sampling import Ladder
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
-from pyg_gmembed.distances._pairs import PairSampler
 from pyg_gmembed.embedding._contents import Contents, compact_table
 from pyg_gmembed.embedding._evaluation import scored_pairs
 from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
@@ -51,8 +51,9 @@ def best_constant(
 ) -> dict[str, Any]:
     """The median of training distances, weighted by 1/d, minimises the mean of abs(c / d − 1)."""
     start = time.perf_counter()
-    sampler = PairSampler(distances, seed, reserve=contents.reserve)
-    dist = sampler.gathered(0, 1 << 18, 0).dist.sort().values
+    holdout = contents.reserve if contents.reserve >= 0 else None
+    (uniform,) = Ladder(distances, near=0, holdout=holdout, seed=seed).draw(0, 1 << 18)
+    dist = uniform.pair_dist.sort().values
     mass = (1 / dist.double()).cumsum(0)
     constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
     cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}

@@ -13,10 +13,10 @@ from typing import Any
 
 from pyg_gmembed import __version__
 from pyg_gmembed._atomic import replacing
+from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
-from pyg_gmembed.distances._pairs import MAX_SIDE
 from pyg_gmembed.embedding import Embedding, fit
 from pyg_gmembed.embedding._contents import fingerprint
 from pyg_gmembed.embedding._evaluation import edge_scores
@@ -32,6 +32,7 @@ class Settings:
     near: float | None
     steps: int | None
     num_landmarks: int
+    objective: str
 
 
 class Store:
@@ -107,7 +108,8 @@ class Trials:
     def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
         # One step of fitting gives the landmarks and the reserved pairs that the others had.
         distances, count = self._distances, self._settings.num_landmarks
-        blank = fit(distances, Normed(1), num_landmarks=count, steps=1, seed=seed, progress=False)
+        options: dict[str, Any] = {"refine": False, "steps": 1, "progress": False}
+        blank = fit(distances, Normed(1), num_landmarks=count, seed=seed, **options)
         contents = blank._contents
         validation, test = _rivals.validation_and_test(contents, distances, self._held_out)
         if name == "constant":

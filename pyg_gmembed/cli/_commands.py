@@ -15,15 +15,15 @@ from pyg_gmembed import benchmark, embedding
 from pyg_gmembed import plot as pictures
 from pyg_gmembed._atomic import check_writable, replacing
 from pyg_gmembed._export import aligned, to_json, write_csv
+from pyg_gmembed._team import Team
 from pyg_gmembed.benchmark._names import named_graph, named_space
 from pyg_gmembed.cli import _reports
 from pyg_gmembed.cli._parser import PLOTS, READING
 from pyg_gmembed.distances._drawing import shortest_path
-from pyg_gmembed.embedding._team import Team
 from pyg_gmembed.io._read import read_either, read_pairs
 from pyg_gmembed.mixture import GaussianMixture
 
-_TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps")
+_TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
 _MAX_DENSITIES = 32
 
 

@@ -83,15 +83,21 @@ def _add_training(parser: ArgumentParser) -> Callable[..., Any]:
         "--refine",
         action=BooleanOptionalAction,
         default="auto",
-        help="adjust each node's own point (default: up to 100,000 nodes)",
+        help="adjust each node's own point (default: if memory allows)",
     )
     add(
         "--near",
         type=_share,
         metavar="SHARE",
-        help="more ranks neighbours better, at a higher mean error (default: up to 0.02)",
+        help="how much close pairs count; more has a higher mean error (default: 0.05)",
     )
     add("--steps", type=_count, metavar="N", help="default: by the graph's size")
+    add(
+        "--objective",
+        choices=("balanced", "uniform"),
+        default="balanced",
+        help="serve pairs at every distance, or the mean over all pairs alone (default: balanced)",
+    )
     return add
 
 

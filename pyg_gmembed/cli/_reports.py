@@ -10,7 +10,6 @@ _PAIRS = {
     "sampled": "{:,} sampled pairs, which include some that training saw",
 }
 _OTHER_SCORES = {
-    "edge_distortion": "Error on edges, seen or not",
     "map": "Neighbour mAP",
     "max_relative_error": "Largest relative error",
     "worst_case_distortion": "Worst-case distortion",
@@ -21,6 +20,8 @@ _OTHER_SCORES = {
 def evaluation(report: dict[str, Any]) -> str:
     pairs = _PAIRS[report["pairs"]].format(report["num_pairs"])
     lines = [f"Mean relative error on {pairs}", _mean_errors(report)]
+    if report["edge_distortion"] is not None:
+        lines += ["The estimate's error on edges", _edge_errors(report)]
     if report["best"] != "estimate":
         bound = report["best"].replace("_", " ")
         lines.append(f"On this graph the landmarks' {bound} beats the estimate.")
@@ -47,9 +48,17 @@ def _mean_errors(report: dict[str, Any]) -> str:
     )
 
 
+def _edge_errors(report: dict[str, Any]) -> str:
+    rows = [("  all, which training mostly saw", f"{report['edge_distortion']:.4f}")]
+    if (error := report["unseen_edge_distortion"]) is not None:
+        rows.append((f"  the {report['unseen_edges']:,} that it did not see", f"{error:.4f}"))
+    return aligned(rows)
+
+
 def _distance_row(row: dict[str, Any]) -> tuple[str, str, str]:
     span = f"  {row['from']:g} to under {row['below']:g}"
-    return span, f"{row['mean_distortion']:.4f}", f"{row['pairs']:,} pairs"
+    unseen = "all" if row["unseen_pairs"] == row["pairs"] else f"{row['unseen_pairs']:,}"
+    return span, f"{row['mean_distortion']:.4f}", f"{row['pairs']:,} pairs, {unseen} unseen"
 
 
 def facts(found: dict[str, Any]) -> str:

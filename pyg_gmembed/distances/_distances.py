@@ -41,6 +41,14 @@ def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
     return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
 
 
+def no_nodes(num_sources: int, k: int) -> tuple[Tensor, Tensor]:
+    """A result of `Distances.nearest` that is all padding."""
+    if k < 1:
+        raise ValueError(f"'k' must be at least 1, not {k}.")
+    shape = (num_sources, k)
+    return torch.full(shape, torch.inf, dtype=torch.float64), torch.full(shape, -1)
+
+
 class Distances(ABC):
     """Exact distances among ``num_nodes`` nodes.
 
@@ -79,6 +87,30 @@ class Distances(ABC):
             done += len(chunk)
         return out
 
+    def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The k other nodes closest to each source. Training finds its close pairs with this.
+
+        By default it costs a whole row of `between` for each source, so training asks for few.
+        Override it where there is a faster way, such as a k-d tree.
+
+        Args:
+            sources: ``[S]`` node indices.
+            k: How many nodes to find for each.
+
+        Returns:
+            Distances and node indices, both ``[S, k]`` and closest first. Ties may go either way.
+            A component with too few nodes pads them with infinity and −1.
+        """
+        sources = as_nodes(sources, self.num_nodes, "sources").view(-1)
+        dist, index = no_nodes(len(sources), k)
+        width = min(k, self.num_nodes)
+        for rows in self._chunks(torch.arange(len(sources))):
+            block = self.between(sources[rows]).scatter(1, sources[rows, None], torch.inf)
+            closest = block.topk(width, largest=False)
+            dist[rows, :width] = closest.values.double()
+            index[rows, :width] = closest.indices
+        return dist, index.masked_fill_(dist.isinf(), -1)
+
     def components(self) -> Tensor:
         """Each node's component, numbered in the order of their first nodes."""
         return self._found_components
@@ -107,23 +139,10 @@ class Distances(ABC):
         """About how many nanoseconds one source's whole row takes."""
         return 10 * self.num_nodes
 
-    def _near(
-        self, sources: np.ndarray, count: int, work: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """``[S, count]`` nodes close to each source, and their distances, infinite if unknown.
-
-        ``work`` is the time allowed, in the unit of `_row_cost`.
-        """
-        reach = min(64, self.num_nodes)
-        rank = (reach ** rng.random((len(sources), count))).astype(np.int64).clip(max=reach - 1)
-        targets, dist = np.zeros(rank.shape, np.int64), np.full(rank.shape, np.inf)
-        done = 0
-        for chunk in self._chunks(torch.from_numpy(sources[: max(1, work // self._row_cost())])):
-            rows = slice(done, done := done + len(chunk))
-            closest = self.between(chunk).topk(reach, largest=False)
-            targets[rows] = np.take_along_axis(closest.indices.numpy(), rank[rows], 1)
-            dist[rows] = np.take_along_axis(closest.values.numpy(), rank[rows], 1)
-        return targets, dist
+    def _nearest_cost(self, k: int) -> int:
+        """About how many nanoseconds `nearest` takes for one source."""
+        is_overridden = type(self).nearest is not Distances.nearest
+        return 20 * k if is_overridden else self._row_cost()
 
     def _reach(self) -> np.ndarray:
         """A distance from each node that none of its neighbours exceeds."""

@@ -1,5 +1,6 @@
 """Shortest-path distances of a graph."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,14 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_gmembed._kernels import bit_search, graph, hashing, search
+from pyg_gmembed._kernels import balls, bit_search, graph, hashing, search
 from pyg_gmembed._kernels.threads import run_parts, share
-from pyg_gmembed.distances._distances import Distances, as_nodes
+from pyg_gmembed.distances._distances import Distances, as_nodes, no_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
 
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 _MIN_BIT_SOURCES = 6
-_WALK_ENDS, _MAX_WALK = 0.4, 12  # the chance that a walk ends at each step, and its limit
 
 
 class GraphDistances(Distances):
@@ -93,13 +93,27 @@ class GraphDistances(Distances):
         found = self._search(self._place[sources.numpy()], self._place[targets.numpy()])
         return torch.from_numpy(found)[row, column].double()
 
+    def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        starts = self._inside(sources, "sources")
+        dist, index = no_nodes(len(starts), k)
+        rows = self._rows_by_length if self.has_lengths else self._rows[:2]
+        find = balls.nearest_by_length if self.has_lengths else balls.nearest_by_hops
+        useful = len(starts) * self._nearest_cost(k) // _WORK_PER_THREAD
+        parts = max(1, min(torch.get_num_threads(), useful))
+
+        def work(part: int) -> None:
+            own = slice(*share(len(starts), part, parts))
+            find(*rows, self._stored[3], starts[own], index.numpy()[own], dist.numpy()[own])
+
+        run_parts(work, parts)
+        return dist, index
+
     def components(self) -> Tensor:
         return torch.from_numpy(self._stored[5])
 
     def edges(self) -> Tensor:
         order = self._stored[3].astype(np.int64)
-        tails = order.repeat(np.diff(self._rows[0]).astype(np.int64))
-        return torch.from_numpy(np.stack([tails, order[self._rows[1]]]))
+        return torch.from_numpy(np.stack([order[self._tails], order[self._rows[1]]]))
 
     def __repr__(self) -> str:
         return (
@@ -110,6 +124,18 @@ class GraphDistances(Distances):
     @property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         return self._stored[0], self._stored[1], self._stored[2] if self.has_lengths else None
+
+    @cached_property
+    def _rows_by_length(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, each with its shortest arc first."""
+        offsets, heads, lengths = self._stored[0], self._stored[1], self._stored[2]
+        order = np.lexsort((lengths, self._tails))
+        return offsets, heads[order], lengths[order]
+
+    @property
+    def _tails(self) -> np.ndarray:
+        """Where each arc starts, in stored numbers."""
+        return np.arange(self.num_nodes).repeat(np.diff(self._rows[0]).astype(np.int64))
 
     @property
     def _place(self) -> np.ndarray:
@@ -134,9 +160,7 @@ class GraphDistances(Distances):
         useful = searches * self._row_cost() // _WORK_PER_THREAD
         return max(1, min(torch.get_num_threads(), searches, useful))
 
-    def _search(
-        self, sources: np.ndarray, targets: np.ndarray, budget: int = search.NO_LIMIT
-    ) -> np.ndarray:
+    def _search(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """One search a source, in stored numbers, to one row of targets each or one for all."""
         out = np.empty((len(sources), targets.shape[1]), self._dtype)
         parts = self._parts(len(sources))
@@ -144,9 +168,7 @@ class GraphDistances(Distances):
         def work(part: int) -> None:
             rows = slice(*share(len(sources), part, parts))
             own = targets if len(targets) == 1 else targets[rows]
-            search.search_rows(
-                *self._rows, sources[rows], own, budget, self._new_state(), out[rows]
-            )
+            search.search_rows(*self._rows, sources[rows], own, self._new_state(), out[rows])
 
         run_parts(work, parts)
         return out
@@ -157,18 +179,12 @@ class GraphDistances(Distances):
             return 1 + (self.num_nodes + arcs // 4) * (1 + self._diameter_bound // 24)
         return 1 + (self.num_nodes * (30 if self.has_lengths else 5) + 2 * arcs)
 
-    def _near(
-        self, sources: np.ndarray, count: int, work: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of short random walks, at their true distances."""
-        steps = rng.geometric(_WALK_ENDS, (len(sources), count)).clip(max=_MAX_WALK)
-        starts = self._place[sources]
-        ends = graph.random_walks(*self._rows[:2], starts, steps, rng)
-        budget = max(1, work // (4 * len(sources)))
-        return self._stored[3][ends].astype(np.int64), self._search(starts, ends, budget)
-
     def _reach(self) -> np.ndarray:
-        return super()._reach() if self.has_lengths else np.ones(self.num_nodes)
+        if not self.has_lengths:
+            return np.ones(self.num_nodes)
+        longest = np.zeros(self.num_nodes)
+        np.maximum.at(longest, self._tails, self._stored[2])
+        return longest[self._place]
 
     def _fingerprint(self) -> str:
         bits = self._stored[2].view(np.int64)

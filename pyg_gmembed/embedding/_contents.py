@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces._space import Points
@@ -52,6 +53,11 @@ class Contents:
         lower, upper = (torch.cat(side) for side in zip(*parts, strict=True))
         lower = lower.clamp(min=0 if table.is_floating_point() else 1)
         return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
+
+    def is_unseen(self, ends: Tensor) -> Tensor:
+        """Which of ``[2, P]`` pairs were kept from training, or have an end that was."""
+        unseen = torch.from_numpy(hashing.reserved(*ends.numpy(), self.reserve))
+        return unseen | ~self.refined[ends].all(0) if self.refined.any() else unseen
 
     def _known_anyway(self, value: Tensor, ends: Tensor) -> Tensor:
         value = value.masked_fill(ends[0] == ends[1], 0)

@@ -63,7 +63,7 @@ class Embedding:
     def encoder(self) -> LandmarkEncoder:
         """The network from landmark distances to points.
 
-        Refinement moves `points` and `decoder` on without it, so use `encode` for new nodes.
+        After refinement it only imitates `points`, so use `encode` for new nodes.
         """
         return self._contents.encoder
 
@@ -192,8 +192,8 @@ class Embedding:
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
         """Write one file, which replaces an old one only once it is whole.
 
-        ``bounds=False`` leaves out the landmark table, which `bounds`, clamping, `extend` and,
-        after refinement, `encode` need.
+        ``bounds=False`` leaves out the landmark table, which `bounds`, clamping and `extend`
+        need. So does `encode` after refinement, but above 100,000 nodes it makes do without.
         """
         save_contents(self._contents, path, bounds)
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
+from pyg_gmembed._sampling import MAX_SIDE, is_fresh
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._pairs import MAX_SIDE, is_fresh
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._nearest import PointIndex
 from pyg_gmembed.metrics import (
@@ -76,13 +76,13 @@ class _Breakdown:
 
     def __init__(self, num_nodes: int) -> None:
         self._by_source = torch.zeros(2, num_nodes, dtype=torch.float64)
-        self._by_octave = torch.zeros(2, 2 * _OCTAVES, dtype=torch.float64)
+        self._by_octave = torch.zeros(3, 2 * _OCTAVES, dtype=torch.float64)
 
-    def update(self, ends: Tensor, estimate: Tensor, true: Tensor) -> None:
-        sums = torch.stack([(estimate / true - 1).abs(), torch.ones_like(true)]).double()
+    def update(self, ends: Tensor, estimate: Tensor, true: Tensor, unseen: Tensor) -> None:
+        sums = torch.stack([(estimate / true - 1).abs(), torch.ones_like(true), unseen]).double()
         octave = torch.frexp(true).exponent.long() - 1 + _OCTAVES
         for total, key in ((self._by_source, ends[0]), (self._by_octave, octave)):
-            for row, values in zip(total, sums, strict=True):
+            for row, values in zip(total, sums[: len(total)], strict=True):
                 row.index_add_(0, key, values)
 
     @property
@@ -103,9 +103,10 @@ class _Breakdown:
                 "from": 2.0**k,
                 "below": 2.0 ** (k + 1),
                 "pairs": int(size),
+                "unseen_pairs": int(unseen),
                 "mean_distortion": total / size,
             }
-            for k, (total, size) in enumerate(self._by_octave.T.tolist(), -_OCTAVES)
+            for k, (total, size, unseen) in enumerate(self._by_octave.T.tolist(), -_OCTAVES)
             if size
         ]
 
@@ -130,7 +131,7 @@ def evaluate(
         estimate = contents.estimate(ends)
         for metric in (*own.values(), curve):
             metric.update(estimate, true)
-        breakdown.update(ends, estimate, true)
+        breakdown.update(ends, estimate, true, contents.is_unseen(ends))
         if contents.table is not None:
             lower, upper = contents.bounds(ends)
             for metric, guess in zip(
@@ -174,19 +175,30 @@ def evaluate(
 def edge_scores(
     contents: Contents, distances: Distances, index: PointIndex | None, nodes: Tensor | None
 ) -> dict[str, float | None]:
-    """The error on edges and the neighbours' mAP. Training saw most edges."""
-    edges, rng = distances.edges(), np.random.default_rng(0)
+    """The error on edges, that on the few that training did not see, and the neighbours' mAP."""
+    edges = distances.edges()
     if edges is not None and nodes is not None:
         edges = edges[:, nodes[edges[0]]]
     if edges is None or edges.size(1) == 0:
-        return {"edge_distortion": None, "map": None}
-    sample = edges[:, rng.choice(edges.size(1), min(edges.size(1), _SAMPLED_EDGES), replace=False)]
-    error = MeanDistortion()
-    error.update(contents.estimate(sample), distances.paired(sample).float())
+        unscored = ("edge_distortion", "unseen_edge_distortion", "map")
+        return dict.fromkeys(unscored) | {"unseen_edges": 0}
+    unseen = edges[:, contents.is_unseen(edges)]
     return {
-        "edge_distortion": float(error.compute()),
+        "edge_distortion": _edge_error(contents, distances, edges),
+        "unseen_edge_distortion": _edge_error(contents, distances, unseen),
+        "unseen_edges": len((unseen.amin(0) * distances.num_nodes + unseen.amax(0)).unique()),
         "map": None if index is None else _map(index, edges, distances.num_nodes),
     }
+
+
+def _edge_error(contents: Contents, distances: Distances, edges: Tensor) -> float | None:
+    size = min(edges.size(1), _SAMPLED_EDGES)
+    if size == 0:
+        return None
+    sample = edges[:, np.random.default_rng(0).choice(edges.size(1), size, replace=False)]
+    error = MeanDistortion()
+    error.update(contents.estimate(sample), distances.paired(sample).float())
+    return float(error.compute())
 
 
 def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:

@@ -8,8 +8,7 @@ from torch import Tensor
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
 from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint
-from pyg_gmembed.embedding._placing import place
-from pyg_gmembed.embedding._training import encode_rows
+from pyg_gmembed.embedding._placing import encode_rows, place
 
 
 def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:

@@ -14,7 +14,7 @@ from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
 
-VERSION = 1
+VERSION = 2
 _SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in (Mixture, Normed, Hyperbolic)}
 _ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
 _ARRAYS = ("raw", "landmarks", "component", "refined", "losses")

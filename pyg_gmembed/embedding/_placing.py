@@ -1,15 +1,29 @@
 """Points for nodes that training never saw, from their landmark distances."""
 
+import copy
+from dataclasses import replace
+
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from pyg_gmembed.embedding._contents import Contents, row_bounds
-from pyg_gmembed.embedding._training import encode_rows
+from pyg_gmembed.embedding._recipe import LARGE
+from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.nn._calibration import sample_rows
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.training import EncodedPoints
 
 _BLOCK = 1 << 24
 _SIMILAR, _ANCHORS = 4, 192
-_STEPS, _RATE = 20, 0.1
+_STEPS, _RATE = 20, 0.25
+_LONGEST_SCAN = 1 << 30  # pairs of rows
+_AXES, _CANDIDATES = 12, 32
 _SMOOTHING = 0.03  # at a kink, the steps would magnify rounding errors
+
+
+def encode_rows(encoder: LandmarkEncoder, rows: Tensor) -> Tensor:
+    return EncodedPoints(encoder, rows).raw()
 
 
 @torch.no_grad()
@@ -22,28 +36,58 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     the same row, it is then drawn towards the bounds that its estimates break.
     """
     raw = encode_rows(contents.encoder, rows)
+    if contents.table is None and len(contents.raw) > LARGE:  # these stay near the encoder's
+        return raw
+
+    # Rounding varies with a row's place in its batch, and the steps below would magnify it.
+    if type(contents.decoder.space) in (Mixture, Normed, Hyperbolic):
+        contents = replace(contents, decoder=copy.deepcopy(contents.decoder).double())
     for c in component.unique() if contents.refined.any() else ():
         stored = (contents.refined & (contents.component == c)).nonzero().view(-1)
         if len(stored) == 0:
             continue
-        table, count = contents.require_table()[stored].double(), min(_SIMILAR, len(stored))
+        table, own = contents.require_table()[stored], (component == c).nonzero().view(-1)
         landmarks = contents.landmarks[c]
         anchors = torch.cat([landmarks[landmarks >= 0], stored[:: len(stored) // _ANCHORS + 1]])
-        size = max(1, _BLOCK // max(len(stored), len(anchors) * rows.size(1)))
-        for part in (component == c).nonzero().view(-1).split(size):
-            gap, like = torch.cdist(rows[part].double(), table).topk(count, largest=False)
+        size = max(1, _BLOCK // (len(anchors) * rows.size(1)))
+        gaps, likes = _most_alike(rows[own], table)
+        for part, gap, like in zip(*(x.split(size) for x in (own, gaps, likes)), strict=True):
             before = encode_rows(contents.encoder, table[like.view(-1)]).view(*like.shape, -1)
             after = contents.raw[stored[like]]
-            moves = after - before
-            options = raw[part, None] + torch.cat([moves, _blend(moves, gap)], 1)
+            blended = raw[part, None] + _blend(after - before, gap)
+            options = torch.cat([after + (raw[part, None] - before), blended], 1)
+            is_new = (rows[part] != table[like[:, 0]]).any(1)
             error = _landmark_errors(contents, options, rows[part], landmarks)
             error[:, :-1].masked_fill_(gap > 2 * gap[:, :1], torch.inf)
+            error[:, -1].masked_fill_(~is_new, torch.inf)
             raw[part] = options[torch.arange(len(part)), error.argmin(1)]
-            if (is_new := (rows[part].double() != table[like[:, 0]]).any(1)).any():
+            if is_new.any():
                 new = part[is_new]
                 stride = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
                 raw[new] = _towards_bounds(contents, raw[new], stride, rows[new], anchors)
     return raw
+
+
+def _most_alike(rows: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row, its distances to the table's few closest rows, and their places."""
+    count = min(_SIMILAR, len(table))
+    if len(rows) * len(table) <= _LONGEST_SCAN:
+        table = table.double()
+        parts = rows.double().split(max(1, _BLOCK // len(table)))
+        found = [torch.cdist(part, table).topk(count, largest=False) for part in parts]
+        return torch.cat([f.values for f in found]), torch.cat([f.indices for f in found])
+
+    # Landmark distances are nearly collinear, so a few principal axes find good candidates.
+    sample = sample_rows(table)
+    axes = torch.linalg.eigh(sample.T.cov().view(table.size(1), -1)).eigenvectors[:, -_AXES:]
+    tree = KDTree(torch.cat([part.double() @ axes for part in table.split(1 << 16)]).numpy())
+    gaps, likes = [], []
+    for part in rows.double().split(1 << 12):
+        places = torch.from_numpy(tree.query((part @ axes).numpy(), _CANDIDATES)[1])
+        gap, best = (table[places] - part[:, None]).norm(dim=-1).topk(count, largest=False)
+        gaps.append(gap)
+        likes.append(places.gather(1, best))
+    return torch.cat(gaps), torch.cat(likes)
 
 
 def _blend(moves: Tensor, gap: Tensor) -> Tensor:
@@ -56,7 +100,7 @@ def _blend(moves: Tensor, gap: Tensor) -> Tensor:
 
 def _estimates(contents: Contents, raw: Tensor, nodes: Tensor) -> Tensor:
     """``[..., len(nodes)]``: from the points of ``[..., F]`` raw numbers to stored nodes."""
-    both = torch.cat([contents.raw[nodes], raw.flatten(0, -2)])
+    both = torch.cat([contents.raw[nodes], raw.flatten(0, -2)]).to(contents.decoder.unit.dtype)
     pairs = torch.cartesian_prod(torch.arange(len(nodes), len(both)), torch.arange(len(nodes)))
     estimate = contents.decoder(contents.decoder.space.project(both), pairs.T)
     return estimate.view(*raw.shape[:-1], -1)
@@ -77,7 +121,7 @@ def _towards_bounds(
     bounds = row_bounds(rows[:, None], contents.require_table()[anchors])
     target = _estimates(contents, start, anchors).clamp(*bounds)
     with torch.inference_mode(False), torch.enable_grad():
-        start, stride, target = start.clone(), stride.clone(), target.clone()
+        start, stride, target = start.to(target, copy=True), stride.clone(), target.clone()
         weight = torch.where(target > 0, 1 / target, 0)
         shift = torch.zeros_like(start, requires_grad=True)
         optimizer = torch.optim.Adam([shift], betas=(0.7, 0.99), eps=_SMOOTHING)
@@ -87,4 +131,4 @@ def _towards_bounds(
             (shift.grad,) = torch.autograd.grad(loss, shift)
             optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
             optimizer.step()
-    return start + shift.detach() * stride
+    return (start + shift.detach() * stride).float()

@@ -1,70 +1,136 @@
-"""How long and how hard to train. It follows from a graph's size, and whether it has hubs."""
+"""How long and how hard `fit` trains. It follows from the graph and the kind of space."""
 
 from dataclasses import dataclass
 
-MAX_REFINED_NODES = 100_000
-DEFAULT_NEAR = 0.02
+from torch import Tensor
 
-_ENCODER_BATCH, _REFINE_BATCH = 4096, 16_384
-_FULL_VISITS = 8000  # a node that meets fewer pairs cannot average out the noise of full steps
+from pyg_gmembed._sampling import DEFAULT_NEAR, MAX_SIDE
+from pyg_gmembed.nn._calibration import sample_rows
+from pyg_gmembed.spaces import Mixture, Normed, Space
+from pyg_gmembed.training._separation import is_separable
+from pyg_gmembed.training._steps import geometry_of
+
+LARGE = 100_000
+"""Above this many nodes, each meets too few pairs to find its place without the encoder."""
+
+ENCODER_RATE = 1.5e-2
+
+_ENCODER_BATCH = 4096
+_MOST_PAIRS = 200_000_000  # of the top rung, in all rounds
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `fit` that shape its recipe."""
+
+    refine: bool
+    near: float | None
+    steps: int | None
+    lr_scale: float
+    init_scale: float
+    has_own_encoder: bool
+    is_relative: bool  # whether the loss is the default one
+    is_on_cpu: bool
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """First the encoder is trained, and then each node's own point."""
+    """First the encoder is trained, and then each node's own point. Either may have no steps."""
+
+    separates: bool  # whether a mixture's components are set apart
 
     encoder_steps: int
     encoder_batch: int
     encoder_near: float
     encoder_rate: float
-    refine_steps: int
-    refine_batch: int
-    refine_near: float
-    refine_rate: float  # a factor on the points' strides, and on the decoder's rate
-    ranking_weight: float
+    encoder_trains_decoder: bool
+
+    rounds: int
+    round_size: int
+    near: float
+    rate: float
+    final_rate: float
+    rounds_train_decoder: bool
+    noise: float  # added to landmark distances, where refinement starts from those
+    ranks: bool  # whether neighbours are ranked
+
+    imitation_steps: int  # which bring the encoder to the refined points
 
     @property
     def steps(self) -> int:
-        return self.encoder_steps + self.refine_steps
-
-    def schedule(self, step: int) -> float:
-        """The share of the full rate: in each stage a short rise, then a straight fall to 0."""
-        done, total = step, self.encoder_steps
-        if step >= total:
-            done, total = step - total, self.refine_steps
-        return min(1.0, (done + 1) / (0.03 * total)) * (1 - done / total)
+        return self.encoder_steps + self.rounds
 
 
-def choose_recipe(
-    num_nodes: int,
-    has_hubs: bool,
-    refine: bool,
-    near: float | None,
-    steps: int | None,
-    lr_scale: float,
-) -> Recipe:
-    if steps is None:
-        steps = _clip(int(48 * num_nodes**0.5), 1000, 6000 if refine else 3000)
-    # What an encoder learns from a pair serves every node, so large graphs lean on it more.
-    largeness = (_clip(num_nodes, 5000, 20_000) - 5000) / 15_000
-    share = 0.3 + 0.5 * largeness
-    encoder_steps = max(1, round(share * steps)) if refine else steps
-    refine_batch = max(_clip(16 * num_nodes, 256, _REFINE_BATCH), num_nodes)
-    visits = 2 * refine_batch * (steps - encoder_steps) / num_nodes
-    # Around a large graph's hubs, chasing near pairs doubles the error of the rest.
-    refine_near = DEFAULT_NEAR * (1 - largeness * has_hubs) if near is None else near
+def choose_recipe(landmark_dist: Tensor, space: Space, settings: Settings) -> Recipe:
+    num_nodes = len(landmark_dist)
+    is_large = num_nodes > LARGE
+    near = settings.near
+    if near is None:
+        near = DEFAULT_NEAR if settings.is_relative else 0.0
+
+    # A step shrinks as 1 / d, so a node that lies far out must start in about its place. One that
+    # lies very far out could not even follow a change in α.
+    rows = sample_rows(landmark_dist)
+    outlying = float(landmark_dist.max() / rows[rows > 0].median())
+    has_outliers = outlying > 8
+    holds_decoder = outlying > 30
+
+    is_like_a_norm = type(space) is Normed or (is_separable(space) and not _learns_weights(space))
+    needs_encoder = is_large or has_outliers or settings.has_own_encoder or not is_like_a_norm
+    if not settings.refine:
+        encoder_steps, rounds = _clip(int(48 * num_nodes**0.5), 1000, 3000), 0
+        rate, final_rate = 0.0, 0.0
+    elif is_large:
+        encoder_steps, rounds = 2000, 200
+        rate, final_rate = 3e-3, 3e-5
+    elif needs_encoder:
+        encoder_steps, rounds = _clip(num_nodes // 20, 600 if has_outliers else 150, 1500), 400
+        rate, final_rate = 3e-2, 3e-4
+    else:
+        encoder_steps, rounds = 0, 400
+        rate, final_rate = 0.3, 2e-4
+    num_pairs = min(num_nodes * _pairs_per_node(num_nodes, space, near, settings), _MOST_PAIRS)
+    round_size = max(256, num_pairs // max(rounds, 1))
+
+    if settings.steps is not None:
+        share = encoder_steps / (encoder_steps + rounds)
+        encoder_steps = max(round(share * settings.steps), 1) if share else 0
+        rounds = settings.steps - encoder_steps
+    separates = is_separable(space) and rounds > 0
     return Recipe(
+        separates=separates,
         encoder_steps=encoder_steps,
         encoder_batch=_clip(num_nodes * (num_nodes - 1), 256, _ENCODER_BATCH),
         # An encoder cannot resolve near pairs, and their large errors would swamp the rest.
-        encoder_near=0.0 if refine or near is None else near,
-        encoder_rate=1.5e-2 * lr_scale,
-        refine_steps=steps - encoder_steps,
-        refine_batch=refine_batch,
-        refine_near=refine_near,
-        refine_rate=min(1.0, visits / _FULL_VISITS) * lr_scale,
-        ranking_weight=2.5 * refine_near,
+        encoder_near=0.0 if settings.refine else settings.near or 0.0,
+        encoder_rate=ENCODER_RATE * settings.lr_scale,
+        encoder_trains_decoder=holds_decoder or not separates,
+        rounds=rounds,
+        round_size=round_size,
+        near=near,
+        rate=rate * settings.lr_scale,
+        final_rate=final_rate * settings.lr_scale,
+        rounds_train_decoder=not holds_decoder,
+        noise=0.05 * settings.init_scale,
+        ranks=near > 0 and not is_large,
+        imitation_steps=min(_clip(num_nodes // 50, 60, 400), 3 * rounds),
     )
+
+
+def _pairs_per_node(num_nodes: int, space: Space, near: float, settings: Settings) -> int:
+    """Of the top rung, in all rounds together."""
+    has_kernel = is_separable(space) or geometry_of(space) is not None
+    if not (has_kernel and settings.is_relative and settings.is_on_cpu):
+        return 1500
+    if num_nodes <= MAX_SIDE and near == 0:
+        return 24_000
+    if num_nodes <= MAX_SIDE and _learns_weights(space):
+        return _clip(20_000_000 // num_nodes, 10_000, 20_000)
+    return 4000
+
+
+def _learns_weights(space: Space) -> bool:
+    return isinstance(space, Mixture) and space.weights == "learned"
 
 
 def _clip(value: int, low: int, high: int) -> int:

@@ -8,10 +8,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch_geometric.data import Data
 
+from pyg_gmembed._sampling import Ladder, PairSource, compact
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._distances import as_mask
 from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._pairs import PairSampler, check_near, compact
 from pyg_gmembed.spaces._space import check_sizes
 
 
@@ -27,9 +26,10 @@ class DistancePairLoader(DataLoader[Data]):
         data: The graph.
         batch_size: The number of pairs in a batch.
         num_batches: The number of batches in an epoch.
-        near: The share of pairs that are the ends of a short walk. The others are uniform within
-            their components. It is lower than in `fit`'s refinement: an encoder cannot resolve
-            near pairs, and their large errors would swamp the rest.
+        near: The share of pairs from the lower rungs of a `pyg_gmembed.training.Ladder`: edges,
+            and pairs at every scale above them. The others are uniform within their components.
+            The default is low, as an encoder cannot resolve near pairs, and their large errors
+            would swamp the rest.
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves. `fit` does so
@@ -53,17 +53,12 @@ class DistancePairLoader(DataLoader[Data]):
         **kwargs: Any,
     ) -> None:
         check_sizes(batch_size=batch_size, num_batches=num_batches)
-        check_near(near)
         distances = GraphDistances(data, length_attr) if distances is None else distances
         if distances.num_nodes != data.num_nodes:
             raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
-        pairs = PairSampler(
-            distances,
-            seed=int(torch.randint(2**62, ())) if seed is None else seed,
-            nodes=None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes"),
-            reserve=-1 if holdout is None else holdout % 2**63,
-        )
-        batches = _Batches(data, pairs, batch_size, near)
+        seed = int(torch.randint(2**62, ())) if seed is None else seed
+        ladder = Ladder(distances, nodes=nodes, holdout=holdout, seed=seed)
+        batches = _Batches(data, ladder.gathered(near), batch_size)
         batches[0]  # searches now, once, and not in every worker
         kwargs.pop("shuffle", None)  # batches are random anyway
         super().__init__(batches, batch_size=None, sampler=_Steps(num_batches), **kwargs)
@@ -84,8 +79,8 @@ class _Steps(Sampler[int]):
 
 
 class _Batches(Dataset[Data]):
-    def __init__(self, data: Data, pairs: PairSampler, size: int, near: float) -> None:
-        self._pairs, self._size, self._near = pairs, size, near
+    def __init__(self, data: Data, pairs: PairSource, size: int) -> None:
+        self._pairs, self._size = pairs, size
         self._attributes = {
             key: value
             for key, value in data.items()
@@ -95,9 +90,12 @@ class _Batches(Dataset[Data]):
         }
 
     def __getitem__(self, step: int) -> Data:
-        index, dist = self._pairs.gathered(step, self._size, self._near)
-        nodes, index = compact(index)
+        (pairs,) = self._pairs.draw(step, self._size)
+        nodes, index = compact(pairs.pair_index)
         rows = {k: v.index_select(0, nodes.to(v.device)) for k, v in self._attributes.items()}
         return Data(
-            **{"n_id": nodes, **rows}, pair_index=index, pair_dist=dist, num_nodes=len(nodes)
+            **{"n_id": nodes, **rows},
+            pair_index=index,
+            pair_dist=pairs.pair_dist,
+            num_nodes=len(nodes),
         )

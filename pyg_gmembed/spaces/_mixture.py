@@ -15,6 +15,10 @@ from pyg_gmembed.spaces._space import Space, check_sizes
 # numbers, so these three are part of the format.
 _SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.8
 
+# The same where there is a gap: the resting std as a share of the gap, and the cost of a unit
+# of the raw numbers behind the weights.
+_SEPARATED_STD, _WEIGHT_COST = 0.25, 0.17
+
 
 class Mixture(Space):
     """Mixtures of ``num_components`` Gaussians in R^dim, under `pyg_gmembed.mw2`.
@@ -28,6 +32,9 @@ class Mixture(Space):
     >>> Mixture(5).num_floats, Mixture(5, weights="uniform").num_floats
     (15, 10)
     """
+
+    gap: float = 0.0
+    """How far apart `pyg_gmembed.training.separate` has set the components, or 0."""
 
     def __init__(
         self,
@@ -52,14 +59,12 @@ class Mixture(Space):
 
     def project(self, raw: Tensor) -> GaussianMixture:
         raw = raw if raw.dtype == torch.float64 else raw.float()
-        mean, spread, logit = raw.split(self._sizes, -1)
+        mean, spread, share = raw.split(self._sizes, -1)
         count, dim = self.num_components, self.dim
-        if self.weights == "learned":  # softmax is several times faster on the first axis
-            weight = (logit * _LOGIT_SCALE).movedim(-1, 0).softmax(0).movedim(0, -1)
-        else:
-            weight = raw.new_full((*raw.shape[:-1], count), 1 / count)
-        home = _SPACING * self.order * (torch.arange(count, device=raw.device) - (count - 1) / 2)
-        rest = _RESTING_STD * self.order
+        weight = self._weight(share)
+        spacing = self.gap or _SPACING * self.order
+        home = spacing * (torch.arange(count, device=raw.device) - (count - 1) / 2)
+        rest = _SEPARATED_STD * self.gap or _RESTING_STD * self.order
         if dim == 1:
             return GaussianMixture(weight, mean + home, (spread + rest).abs())
         mean = mean.unflatten(-1, (count, dim)) + home.unsqueeze(-1) / dim**0.5
@@ -98,3 +103,30 @@ class Mixture(Space):
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def _weight_scale(self) -> float:
+        """From a separated mixture's raw numbers to its cumulative weights."""
+        return _WEIGHT_COST / self.gap**self.order if self.weights == "learned" else 0.0
+
+    def _weight(self, raw: Tensor) -> Tensor:
+        count = self.num_components
+        if self.weights == "uniform":
+            return raw.new_full((*raw.shape[:-1], count), 1 / count)
+        if not self.gap:  # softmax is several times faster on the first axis
+            return (raw * _LOGIT_SCALE).movedim(-1, 0).softmax(0).movedim(0, -1)
+        # The last cumulative weight is 1, so the last raw number has no use.
+        shift = torch.nn.functional.pad(raw[..., :-1], (1, 1)) * self._weight_scale
+        weight = (1 / count + shift.diff()).clamp(min=0)
+        return weight / weight.sum(-1, keepdim=True)
+
+    # A state has a gap only if there is one, so those of format 1 still load.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.gap:
+            destination[f"{prefix}gap"] = torch.tensor(self.gap, dtype=torch.float64, device="cpu")
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self.gap = float(state_dict.pop(f"{prefix}gap", 0.0))
+        super()._load_from_state_dict(state_dict, prefix, *rest)

@@ -8,8 +8,8 @@ from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed.distances import _pairs
-from pyg_gmembed.embedding import _evaluation
+from pyg_gmembed._sampling import Ladder, rungs
+from pyg_gmembed.embedding import _evaluation, _placing, _recipe
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
@@ -90,6 +90,21 @@ def test_the_report_equals_the_naive_formulas(fitted, town):
     assert report["by_distance"][0]["pairs"] == town.data.num_edges
 
 
+def test_the_report_says_which_pairs_and_edges_training_saw(town):
+    embedding = gm.fit(town, num_landmarks=8, train_nodes=range(175), steps=20)
+    u, v = ends = torch.triu_indices(180, 180, 1)
+    unseen = torch.from_numpy(reserved(*ends.numpy(), 0)) | (v >= 175)
+    true = true_distances(town.data)[u, v]
+    report = embedding.evaluate(town, "all", ranking=False)
+    for row in report["by_distance"]:
+        assert row["unseen_pairs"] == (unseen & (true >= row["from"]) & (true < row["below"])).sum()
+    errors = (embedding.distance(u, v) - 1).abs()[unseen & (true == 1)]
+    assert report["unseen_edges"] == len(errors)
+    assert report["unseen_edge_distortion"] == pytest.approx(float(errors.mean()), rel=1e-4)
+    held_out = embedding.evaluate(town, ranking=False)["by_distance"]
+    assert all(row["unseen_pairs"] == row["pairs"] for row in held_out)
+
+
 def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
     u, v = ends = torch.triu_indices(180, 180, 1)
     kept = torch.from_numpy(reserved(*ends.numpy(), 0)) & ~torch.isin(ends, fitted.landmarks).any(0)
@@ -102,14 +117,14 @@ def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
 
 
 def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
-    for module in (_pairs, _evaluation):
+    for module in (rungs, _evaluation):
         monkeypatch.setattr(module, "MAX_SIDE", 500)
     data = grid(40, 40)
     embedding = gm.fit(data, num_landmarks=8, steps=20)
     distances = embedding._distances(data)
     batches = _evaluation.scored_pairs(embedding._contents, distances, True, None)
     sources = torch.cat([ends[0] for ends, _ in batches]).unique()
-    searched = _pairs.PairSampler(distances, 0, reserve=0)._sources
+    searched = Ladder(distances, holdout=0)._top.candidates
     assert len(sources) > 10
     assert not np.isin(sources, [*searched, *embedding.landmarks[0]]).any()
 
@@ -165,3 +180,34 @@ def test_new_nodes_land_in_the_refined_frame(town):
     assert placed < 0.07 and placed < 0.9 * left_behind
     again = embedding.encode(embedding.landmark_dist)
     assert gm.mw2(again, embedding.points).max() < 0.01
+
+
+def test_a_tree_of_rows_finds_what_a_scan_does(fitted, monkeypatch):
+    table = fitted.landmark_dist + torch.rand(180, 8)
+    scanned = _placing._most_alike(table[:20] + 0.1, table)
+    monkeypatch.setattr(_placing, "_LONGEST_SCAN", 0)
+    monkeypatch.setattr(_placing, "_AXES", 4)
+    for found, expected in zip(_placing._most_alike(table[:20] + 0.1, table), scanned, strict=True):
+        torch.testing.assert_close(found, expected)
+
+
+def test_a_large_graph_takes_new_nodes_without_its_table(town, tmp_path, monkeypatch):
+    for module in (_recipe, _placing):
+        monkeypatch.setattr(module, "LARGE", 100)
+    embedding = gm.fit(town, num_landmarks=8, steps=400)
+    embedding.save(tmp_path / "e", bounds=False)
+    loaded = gm.load(tmp_path / "e")
+    both = torch.cat([loaded.encode(embedding.landmark_dist), loaded.points])
+    u, v = torch.triu_indices(180, 180, 1)
+    estimate = loaded.decoder(both, torch.stack([u, v + 180]))
+    assert embedding._contents.refined.all()
+    assert (estimate / true_distances(town.data)[u, v] - 1).abs().mean() < 0.05
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_rows_point_does_not_depend_on_its_batch(fitted, threads):
+    torch.set_num_threads(threads)
+    rows = fitted.landmark_dist[::7] + torch.rand(26, 8)
+    together = fitted.encode(rows)
+    for part in ([3], [25, 3, 3, 11, 0], range(1, 26)):
+        assert gm.mw2(fitted.encode(rows[list(part)]), together[list(part)]).max() < 1e-5

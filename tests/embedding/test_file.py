@@ -98,14 +98,14 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
             return open, (str(tmp_path / "sprung"), "w")
 
     whole, tensors = saved.read_bytes(), {k: v.clone() for k, v in load_file(saved).items()}
-    header = _container.read(saved, "embedding", 1)[0]
+    header = _container.read(saved, "embedding", 2)[0]
     damage = [
         (lambda: saved.write_bytes(whole[:-10]), "cut off"),
         (lambda: saved.write_bytes(b""), "cut off"),
         (lambda: saved.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1])), "checksum"),
         (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
         (lambda: save_file(tensors, saved), "another safetensors file"),
-        (lambda: _container.write(saved, "embedding", 2, header, tensors), "version 2.*Upgrade"),
+        (lambda: _container.write(saved, "embedding", 3, header, tensors), "version 3.*Upgrade"),
         (lambda: _container.write(saved, "embedding", 1, header, {}), "whole embedding"),
     ]
     for spoil, message in damage:

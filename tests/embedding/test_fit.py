@@ -9,13 +9,13 @@ from helpers import all_pairs, cycle, graph, grid, path, true_distances
 import pyg_gmembed as gm
 from pyg_gmembed import _memory
 from pyg_gmembed._kernels.hashing import reserved
+from pyg_gmembed._sampling import rungs
 from pyg_gmembed.datasets import SphereGraph
-from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances, _pairs
+from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances
 from pyg_gmembed.distances._landmarks import suited_strategy
-from pyg_gmembed.embedding import _close_pairs, _training
-from pyg_gmembed.embedding._training import Training
-from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, ProbabilisticTransformer
+from pyg_gmembed.nn import DistortionLoss, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.training import _encoded, _steps
 
 
 def error(embedding, data):
@@ -61,16 +61,26 @@ def test_refinement_does_not_tear_short_edges_apart():
     assert (embedding.distance(*ends) / before.maximum(lengths)).max() < 3
 
 
-def test_settling_mends_short_edges_and_spares_far_pairs(monkeypatch):
-    road, reports = grid(6, 100), []
+@pytest.mark.parametrize("space", [Mixture(5), Normed(8, math.inf)])
+def test_the_ladder_mends_short_edges_and_spares_far_pairs(space):
+    road = grid(6, 100)
     road.edge_length = 10 ** torch.empty(road.num_edges).uniform_(-2, 0)
-    for _ in range(2):
-        embedding = gm.fit(road, num_landmarks=8, steps=200)
-        reports.append(embedding.evaluate(road, "all", ranking=False))
-        monkeypatch.setattr(_close_pairs, "_STRETCHES", ())
-    settled, plain = reports
-    assert settled["edge_distortion"] < 0.9 * plain["edge_distortion"]
-    assert settled["mean_distortion"] < 1.05 * plain["mean_distortion"]
+    balanced, uniform = (
+        gm.fit(road, space, num_landmarks=8, objective=objective).evaluate(road, "all")
+        for objective in ("balanced", "uniform")
+    )
+    assert balanced["edge_distortion"] < 0.7 * uniform["edge_distortion"]
+    assert uniform["mean_distortion"] < balanced["mean_distortion"] < 0.02
+
+
+def test_learned_weights_lower_the_error_and_spare_the_edges():
+    tree = nx.random_labeled_tree(300, seed=0)
+    learned, equal = (
+        gm.fit(tree, Mixture(3, weights=weights)).evaluate(tree, "all", ranking=False)
+        for weights in ("learned", "uniform")
+    )
+    assert learned["mean_distortion"] < 0.8 * equal["mean_distortion"]
+    assert learned["edge_distortion"] < 0.2 and learned["alpha"] < 0.8
 
 
 def test_a_seed_fixes_the_result_and_no_global_state_changes():
@@ -83,36 +93,24 @@ def test_a_seed_fixes_the_result_and_no_global_state_changes():
 @pytest.mark.parametrize("large", [False, True])
 def test_training_meets_no_reserved_pair_and_no_excluded_node(monkeypatch, large):
     if large:
-        monkeypatch.setattr(_pairs, "MAX_SIDE", 50)
-    seen, refine = [], Training._refinement_loss
-    gathered, forward = _pairs.PairSampler.gathered, DistanceDecoder.forward
+        monkeypatch.setattr(rungs, "MAX_SIDE", 50)
+    seen = []
 
-    def spy_on_batch(*arguments):
-        batch = gathered(*arguments)
-        seen.append(batch.ends)
-        return batch
+    def spy_on(owner, name, place):
+        original = getattr(owner, name)
 
-    def spy_on_refinement(self, raw):
-        rows = [torch.arange(len(raw))]  # a large graph's sources get copies, after the nodes
+        def spy(*arguments):
+            seen.append(arguments[place].pair_index)
+            return original(*arguments)
 
-        def spy_on_copies(ends):
-            rows.append(_pairs.compact(ends)[0])
-            return _pairs.compact(ends)
+        monkeypatch.setattr(owner, name, spy)
 
-        def spy_on_decoder(own, z, ends):
-            seen.append(torch.cat(rows)[ends])
-            return forward(own, z, ends)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(_training, "compact", spy_on_copies)
-            patch.setattr(DistanceDecoder, "forward", spy_on_decoder)
-            return refine(self, raw)
-
-    monkeypatch.setattr(_pairs.PairSampler, "gathered", spy_on_batch)
-    monkeypatch.setattr(Training, "_refinement_loss", spy_on_refinement)
+    spy_on(_encoded._EncoderLearner, "_estimate", 1)
+    spy_on(_steps, "compiled_step", 2)
     embedding = gm.fit(grid(14, 14), train_nodes=range(180), near=0.3, steps=30, seed=5)
     ends = torch.cat(seen, 1)
-    assert len(seen) == 30
+    encoder_steps = embedding._contents.encoder_steps
+    assert len(seen) == encoder_steps + 4 * (30 - encoder_steps)  # far, near, and two to rank
     assert ends.max() == 179 and embedding.landmarks.max() < 180
     assert not reserved(*ends[:, ends[0] != ends[1]].numpy(), 5).any()
 
@@ -193,6 +191,16 @@ def test_a_job_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
         gm.fit(path(200_000))
 
 
+def test_refinement_is_left_out_only_where_memory_lacks(monkeypatch):
+    def refines(available, **options):
+        monkeypatch.setattr(_memory, "available_memory", lambda: available)
+        return bool(gm.fit(path(100), steps=5, **options)._contents.refined.any())
+
+    assert refines(10**6) and not refines(200_000)
+    with pytest.raises(MemoryError, match="refine=False"):
+        refines(200_000, refine=True)
+
+
 @pytest.mark.parametrize(
     ("given", "options", "kind", "message"),
     [
@@ -201,6 +209,8 @@ def test_a_job_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
         (graph([], 0), {}, ValueError, "no nodes"),
         (graph([(0, 1)], lengths=[0]), {}, ValueError, "Every distance is 0"),
         (path(4), {"near": 2}, ValueError, "'near'"),
+        (path(4), {"objective": "best"}, ValueError, "'balanced', 'uniform'"),
+        (path(4), {"objective": "uniform", "near": 0.1}, ValueError, "no near pairs"),
         (path(4), {"steps": 0}, ValueError, "'steps'"),
         (path(4), {"refine": "yes"}, ValueError, "'refine'"),
         (path(4), {"space": "mixture"}, TypeError, "Mixture"),
@@ -217,7 +227,7 @@ def test_bad_arguments_name_their_cause(given, options, kind, message):
 
 
 def test_refining_from_few_sources_serves_the_other_nodes_as_well(monkeypatch):
-    monkeypatch.setattr(_pairs, "MAX_SIDE", 200)
+    monkeypatch.setattr(rungs, "MAX_SIDE", 200)
     hubs = graph(nx.barabasi_albert_graph(1000, 6, seed=0).edges)
     embedding = gm.fit(hubs, Hyperbolic(4), num_landmarks=16, near=0, steps=300)
     error = embedding.evaluate(hubs, ranking=False)["mean_distortion"]

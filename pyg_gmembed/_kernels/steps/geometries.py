@@ -1,0 +1,251 @@
+"""Each space's distance between two ends, and the direction in which each end lengthens it.
+
+A routine reads the ends' raw numbers from ``a`` and ``b``, and writes their directions to
+``way_a`` and ``way_b``. It returns the distance, the factor that turns both ways into its
+gradients, and the ways' squared lengths.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from numba.extending import overload
+
+from pyg_gmembed._kernels.jit import step
+from pyg_gmembed._kernels.lanes import where
+from pyg_gmembed._kernels.steps.wide import exp, log, maximum, minimum, power
+
+_TINY = 1e-30
+_MAX_RADIUS = 20.0  # float32 directions cannot tell points apart long before this
+
+
+class NormedGeometry(NamedTuple):
+    dim: int
+    p: float
+
+
+class MixtureGeometry(NamedTuple):
+    """Mixtures whose components lie in a row, so far apart that the plan is the monotone one."""
+
+    num_components: int
+    dim: int
+    order: float
+    gap: float
+    weight_scale: float  # from raw numbers to cumulative weights, or 0 for equal weights
+    mobility: float = 1.0
+
+
+class HyperbolicGeometry(NamedTuple):
+    dim: int
+    scale: float
+
+
+Geometry = NormedGeometry | MixtureGeometry | HyperbolicGeometry
+
+
+@step
+def _sign(value: Any) -> Any:
+    return where(value > 0.0, 1.0, where(value < 0.0, -1.0, 0.0))
+
+
+@step
+def _normed(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    dim, p = geometry
+    zero = a[0] * 0.0
+    largest = zero
+    for f in range(dim):
+        way_a[f] = a[f] - b[f]
+        largest = maximum(abs(way_a[f]), largest)
+
+    # The way is the gradient times a positive number, and its product with the gap is norm^p.
+    product = square = zero
+    shrink = 1.0 / maximum(largest, _TINY)  # keeps high powers within range
+    is_taken = zero > 0.0
+    for f in range(dim):
+        gap = way_a[f] * shrink
+        if p == math.inf:
+            is_first_largest = (abs(way_a[f]) == largest) & ~is_taken
+            is_taken |= is_first_largest
+            way = where(is_first_largest, _sign(gap), 0.0)
+        else:
+            way = _sign(gap) * power(abs(gap), p - 1.0)
+        product += way * gap
+        square += way * way
+        way_a[f] = way
+        way_b[f] = 0.0 - way
+    norm = power(product, 1.0 / p)
+    return largest * norm, norm / maximum(product, _TINY), square, square
+
+
+@step
+def _raised(square: Any, order: float) -> Any:
+    """A length to the power ``order`` − 2, from its square."""
+    if order == 1.0:
+        return 1.0 / math.sqrt(maximum(square, _TINY))
+    return power(square, order / 2 - 1.0)
+
+
+@step
+def _mixture(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    count, dim, order, _, weight_scale, mobility = geometry
+    first_spread = count * dim
+    first_weight = 2 * first_spread
+    zero = a[0] * 0.0
+    width = first_weight + (count if weight_scale else 0)
+    for f in range(first_weight, width):
+        way_a[f] = way_b[f] = zero
+
+    # Lengths count in units of the largest gap, which keeps high powers within range.
+    unit = zero + 1.0
+    if order > 2.0:
+        unit = zero + 1e-15
+        for f in range(first_weight):
+            unit = maximum(abs(a[f] - b[f]), unit)
+    shrink = 1.0 / unit
+
+    # Most of each component's mass stays with its partner. The ways are ∂(total) / order.
+    total = zero
+    for k in range(count):
+        square = zero
+        for f in range(k * dim, (k + 1) * dim):
+            for own in (f, f + first_spread):
+                way_a[own] = (a[own] - b[own]) * shrink
+                square += way_a[own] * way_a[own]
+        raised = _raised(square, order)
+        mass = zero + 1.0 / count
+        if weight_scale:
+            mass += _unshared(geometry, k, raised * square / order, a, b, way_a, way_b)
+        total += mass * raised * square
+        for f in range(k * dim, (k + 1) * dim):
+            for own in (f, f + first_spread):
+                way_a[own] *= mass * raised
+                way_b[own] = 0.0 - way_a[own]
+    if weight_scale:
+        for k in range(count - 1):
+            total += _crossing(geometry, k, a, b, way_a, way_b)
+
+    square_a = square_b = zero
+    for f in range(width):
+        m = mobility if f >= first_weight else 1.0
+        square_a += way_a[f] * way_a[f] * m
+        square_b += way_b[f] * way_b[f] * m
+        way_a[f] *= m
+        way_b[f] *= m
+    root = power(total, 1.0 / order)
+    outer = root / maximum(total, _TINY)
+    return where(total > 0.0, unit * root, 0.0), outer, square_a, square_b
+
+
+@step
+def _unshared(geometry: Any, k: int, cost: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    """What the cumulative weights on either side add to the mass that stays at component k."""
+    count, dim, _, _, weight_scale, _ = geometry
+    top = 2 * count * dim + k
+    change = cost * 0.0
+    pull = cost * weight_scale
+    if k < count - 1:
+        change += minimum(a[top], b[top])
+        way_a[top] += where(a[top] > b[top], 0.0, pull)
+        way_b[top] += where(a[top] > b[top], pull, 0.0)
+    if k > 0:
+        bottom = top - 1
+        change -= maximum(a[bottom], b[bottom])
+        way_a[bottom] -= where(a[bottom] > b[bottom], pull, 0.0)
+        way_b[bottom] -= where(a[bottom] > b[bottom], 0.0, pull)
+    return change * weight_scale
+
+
+@step
+def _crossing(geometry: Any, k: int, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    """The cost of the mass that crosses the gap between components k and k + 1."""
+    count, dim, order, gap, weight_scale, _ = geometry
+    first_spread = count * dim
+    boundary = 2 * first_spread + k
+    excess = (a[boundary] - b[boundary]) * weight_scale
+    goes_up = excess > 0.0  # from a's component k to b's k + 1
+    shift = where(goes_up, -gap, gap) / math.sqrt(dim)
+
+    square = excess * 0.0
+    for f in range(k * dim, (k + 1) * dim):
+        mean = _across(goes_up, a, b, f, dim) + shift
+        spread = _across(goes_up, a, b, f + first_spread, dim)
+        square += mean * mean + spread * spread
+    raised = _raised(square, order)
+
+    for f in range(k * dim, (k + 1) * dim):
+        for own in (f, f + first_spread):
+            offset = shift if own == f else shift * 0.0
+            pull = abs(excess) * raised * (_across(goes_up, a, b, own, dim) + offset)
+            way_a[own] += where(goes_up, pull, 0.0)
+            way_b[own + dim] -= where(goes_up, pull, 0.0)
+            way_a[own + dim] += where(goes_up, 0.0, pull)
+            way_b[own] -= where(goes_up, 0.0, pull)
+    pull = _sign(excess) * raised * square * (weight_scale / order)
+    way_a[boundary] += pull
+    way_b[boundary] -= pull
+    return abs(excess) * raised * square
+
+
+@step
+def _across(goes_up: Any, a: Any, b: Any, f: int, dim: int) -> Any:
+    return where(goes_up, a[f] - b[f + dim], a[f + dim] - b[f])
+
+
+@step
+def _sinh(x: Any) -> Any:
+    grown = exp(x)
+    series = x * (1.0 + x * x * (1 / 6 + x * x * (1 / 120)))
+    return where(abs(x) < 0.25, series, 0.5 * (grown - 1.0 / grown))
+
+
+@step
+def _length(dim: int, x: Any) -> Any:
+    square = x[0] * 0.0
+    for f in range(dim):
+        square += x[f] * x[f]
+    return maximum(math.sqrt(square), 1e-15)
+
+
+@step
+def _hyperbolic(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    """The ways are Riemannian gradients: each end heads straight away from the other."""
+    dim, scale = geometry
+    length_a, length_b = _length(dim, a), _length(dim, b)
+    shrink_a, shrink_b = 1.0 / length_a, 1.0 / length_b
+    radius_a = minimum(length_a * scale, _MAX_RADIUS)
+    radius_b = minimum(length_b * scale, _MAX_RADIUS)
+    sinh_a, sinh_b = _sinh(radius_a), _sinh(radius_b)
+    chord = length_a * 0.0  # squared, between the two directions
+    for f in range(dim):
+        way_a[f] = a[f] * shrink_a - b[f] * shrink_b
+        chord += way_a[f] * way_a[f]
+
+    half = _sinh((radius_a - radius_b) * 0.5)
+    haversine = half * half + sinh_a * sinh_b * chord * 0.25  # sinh²(distance / 2)
+    sinh, cosh = math.sqrt(haversine), math.sqrt(haversine + 1.0)
+    distance = 2.0 * where(sinh < 0.05, sinh * (1.0 - haversine / 6.0), log(sinh + cosh))
+
+    outer = 1.0 / maximum(sinh * cosh, _TINY)
+    along = half * math.sqrt(half * half + 1.0)
+    outward_a = outer * (math.sqrt(sinh_a * sinh_a + 1.0) * sinh_b * chord * 0.25 + along)
+    outward_b = outer * (math.sqrt(sinh_b * sinh_b + 1.0) * sinh_a * chord * 0.25 - along)
+    around_a = 0.5 * outer * sinh_b * radius_a / sinh_a
+    around_b = 0.5 * outer * sinh_a * radius_b / sinh_b
+    for f in range(dim):
+        gap = way_a[f]
+        way_a[f] = (outward_a - around_a * chord * 0.5) * a[f] * shrink_a + around_a * gap
+        way_b[f] = (outward_b - around_b * chord * 0.5) * b[f] * shrink_b - around_b * gap
+    one = distance * 0.0 + 1.0
+    return distance, one * scale, one, one
+
+
+_ROUTINES = {NormedGeometry: _normed, MixtureGeometry: _mixture, HyperbolicGeometry: _hyperbolic}
+
+
+def measure(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    """Call the geometry's routine. A kernel is compiled with that one alone."""
+    return _ROUTINES[type(geometry)](geometry, a, b, way_a, way_b)
+
+
+@overload(measure, jit_options={"forceinline": True, "error_model": "numpy"})
+def _choose_routine(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    return _ROUTINES[geometry.instance_class]

@@ -1,0 +1,17 @@
+"""Training pairs with exact distances, for the trainer and the loaders alike."""
+
+from pyg_gmembed._sampling.ladder import DEFAULT_NEAR, Ladder, PairSource, check_near
+from pyg_gmembed._sampling.pairs import Pairs, compact
+from pyg_gmembed._sampling.rungs import BLOCK_ENTRIES, MAX_SIDE, is_fresh
+
+__all__ = [
+    "BLOCK_ENTRIES",
+    "DEFAULT_NEAR",
+    "MAX_SIDE",
+    "Ladder",
+    "PairSource",
+    "Pairs",
+    "check_near",
+    "compact",
+    "is_fresh",
+]

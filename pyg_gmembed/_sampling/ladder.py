@@ -1,0 +1,169 @@
+"""Pairs at every scale, from adjacent nodes to the whole graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels.threads import run_parts
+from pyg_gmembed._sampling.pairs import Block, Pairs, joined
+from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._distances import as_mask
+
+DEFAULT_NEAR = 0.05
+
+_LOWER_PAIRS = 0.5  # for each pair of the top rung
+_PAIRS_PER_THREAD = 20_000
+_SCATTERED, _GATHERED = 1, 2  # streams of random numbers
+
+
+def check_near(near: float) -> None:
+    if isinstance(near, str) or not 0 <= near <= 1:
+        raise ValueError(f"'near' is a share from 0 to 1, not {near!r}.")
+
+
+class PairSource(ABC):
+    """Where a stage's pairs come from. A subclass gives `draw`.
+
+    >>> class Trips(PairSource):
+    ...     def draw(self, step, size, rank=0, world_size=1):
+    ...         return [Pairs(torch.tensor([[0, 1], [2, 3]]), torch.tensor([5.0, 1.5]))]
+    """
+
+    @abstractmethod
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+        """The batches for one step, on the CPU. The first one's loss is reported.
+
+        Args:
+            step: The step's number within its stage. Equal arguments should give equal batches.
+            size: About how many pairs the first batch should have.
+            rank: Which of the processes that train together is asking.
+            world_size: How many those are.
+        """
+
+
+class Ladder(PairSource):
+    """Pairs with exact distances at every scale, in bounded memory.
+
+    The top rung has uniform pairs, from whole searches. Each rung below it joins sources to their
+    nearest nodes, in balls of 8, 32, 128 and so on, and the lowest has edges. Searches run when a
+    rung is first drawn from.
+
+    Args:
+        distances: The true distances. The lower rungs use `Distances.nearest`.
+        near: How much the lower rungs count together, from 0 to 1.
+        nodes: A mask or the indices of the nodes to use. By default, all.
+        holdout: Leave out the one pair in 64 that a hash with this seed reserves.
+        seed: Fixes every draw, whatever the number of threads.
+
+    >>> from pyg_gmembed.distances import MatrixDistances
+    >>> line = MatrixDistances((torch.arange(50.0)[:, None] - torch.arange(50.0)).abs())
+    >>> far, near = Ladder(line).draw(step=0, size=1000)
+    >>> float(far.pair_dist.median()) > 2 * float(near.pair_dist.median())
+    True
+    """
+
+    def __init__(
+        self,
+        distances: Distances,
+        near: float = DEFAULT_NEAR,
+        *,
+        nodes: Sequence[int] | Tensor | None = None,
+        holdout: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        check_near(near)
+        self.near = near
+        usable = None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes")
+        reserve = -1 if holdout is None else holdout % 2**63
+        self._scope = Scope(distances, usable, reserve, seed % 2**63)
+        self._top = TopRung(self._scope)
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether its distances come from a graph."""
+        return self._scope.adjacency is not None
+
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+        """Independent pairs that reach every node: the top rung's, then the rest, far to near."""
+        quotas = [(self._top_block(step, size, rank, world_size), size)]
+        if self.near:
+            quotas += self._lower_blocks(step, _LOWER_PAIRS * size, rank, world_size)
+        rng = self._scope.rng(_SCATTERED, step, rank)
+        drawn = _scattered(quotas, rng)
+
+        # Sources that moved too would draw apart from the rest, as a class. That suits the pairs
+        # between the two classes, and ruins the unseen pairs within each.
+        top = drawn[0]._replace(moves_sources=not self._top.has_few_sources)
+        if len(drawn) == 1:
+            return [top]
+        lower = joined(drawn[1:])
+        weight = self.near * size / max(len(lower.pair_dist), 1)
+        return [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
+
+    def gathered(self, near: float = 0.0) -> PairSource:
+        """The same pairs in single batches that have few nodes, for when each must be encoded.
+
+        A batch has exactly the size asked for, and the share ``near`` of it is from lower rungs.
+        """
+        check_near(near)
+        return _Gathered(self, near)
+
+    @cached_property
+    def _lower(self) -> list[tuple[Rung, float]]:
+        return lower_rungs(self._scope, self._top)
+
+    def _top_block(self, step: int, size: int, rank: int, world_size: int) -> Block:
+        block = self._top.block(step * size * world_size, rank, world_size)
+        if block is None:
+            raise ValueError("Every distance is 0, so there is nothing to learn.")
+        return block
+
+    def _lower_blocks(
+        self, step: int, size: float, rank: int, world_size: int
+    ) -> list[tuple[Block, int]]:
+        """Each lower rung's block, and its number of pairs. Fractions carry over between steps."""
+        quotas = []
+        for rung, share in self._lower:
+            before = int(step * size * share)
+            after = int((step + 1) * size * share)
+            if block := rung.block(before * world_size, rank, world_size):
+                quotas.append((block, after - before))
+        return quotas
+
+
+class _Gathered(PairSource):
+    def __init__(self, ladder: Ladder, near: float) -> None:
+        self._ladder = ladder
+        self._near = near
+
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+        ladder = self._ladder
+        rng = ladder._scope.rng(_GATHERED, step, rank)
+        top = ladder._top_block(step, size, rank, world_size)
+        drawn = []
+        if self._near:
+            drawn = _scattered(ladder._lower_blocks(step, self._near * size, rank, world_size), rng)
+        rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
+        if rest > 0:
+            drawn.append(top.gathered(rest, max(8, int(2 * size**0.5)), rng))
+        batch = joined(drawn)
+        return [Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
+
+
+def _scattered(quotas: list[tuple[Block, int]], rng: np.random.Generator) -> list[Pairs]:
+    """Draw from each block, side by side."""
+    seeds = rng.integers(2**62, size=len(quotas)).tolist()
+    drawn = {}
+
+    def work(k: int) -> None:
+        block, size = quotas[k]
+        drawn[k] = block.scattered(size, seeds[k])
+
+    useful = sum(size for _, size in quotas) // _PAIRS_PER_THREAD
+    run_parts(work, len(quotas), max(1, min(torch.get_num_threads(), useful)))
+    return [drawn[k] for k in range(len(quotas))]

@@ -1,0 +1,214 @@
+"""The searches behind a ladder's rungs, in bounded memory.
+
+A rung keeps one block of distances. Where that cannot hold all that the rung should cover, the rung
+is *streamed*: block after block, each of which depends only on the seed and its number.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from pyg_gmembed._kernels import hashing, sampling
+from pyg_gmembed._sampling.pairs import Block
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._landmarks import Groups
+
+BLOCK_ENTRIES = 1 << 26  # the most distances that the top rung keeps: 256 MiB
+MAX_SIDE = 1 << 13  # up to this many nodes, the top rung holds every pair
+SMALLEST_BALL, BALL_GROWTH = 8, 4
+
+_TOP_SOURCES = (256, 2048)  # of a larger graph
+_REUSE = 4  # how often an entry of the top rung is drawn before new searches replace it
+_BALL_ENTRIES = 1 << 22  # the most that a lower rung keeps
+_BALLS_PER_NODE = 32  # how many of a rung's balls hold a node, on average
+_SEARCH_TIME = 6 * 10**9  # for one block, in nanoseconds as `Distances` estimates them
+_CHUNK_ENTRIES = 1 << 22
+_EDGE_SHARE = 0.4  # of the lower rungs' pairs
+
+
+def is_fresh(nodes: np.ndarray, reserve: int) -> np.ndarray:
+    """Which nodes of a large graph are kept as sources for evaluation."""
+    return hashing.reserved(nodes, nodes, reserve)
+
+
+class Scope:
+    """The pairs that training may see, and the seed of their order."""
+
+    def __init__(self, distances: Distances, usable: Tensor | None, reserve: int, seed: int):
+        self.distances = distances
+        self.usable = None if usable is None else usable.numpy()
+        self.reserve = reserve
+        self.seed = seed
+        self.component = distances.components().numpy()
+        ids = np.arange(distances.num_nodes) if usable is None else np.flatnonzero(usable.numpy())
+        members, starts = Groups.of(self.component[ids])
+        self.groups = Groups(ids[members], starts)
+        self.joined = ids[self.groups.sizes[self.component[ids]] > 1]
+        if len(self.joined) == 0:
+            raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
+
+    @cached_property
+    def adjacency(self) -> csr_array | None:
+        """The edges that training may see, if the distances have any."""
+        edges = self.distances.edges()
+        if edges is None:
+            return None
+        tails, heads = edges.numpy()
+        kept = ~hashing.reserved(tails, heads, self.reserve)
+        if self.usable is not None:
+            kept &= self.usable[tails] & self.usable[heads]
+        shape = (self.distances.num_nodes,) * 2
+        return csr_array((np.ones(kept.sum(), bool), (tails[kept], heads[kept])), shape)
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])
+
+
+class Rung(ABC):
+    """Pairs at one scale, from ``num_sources`` of the ``candidates`` at a time."""
+
+    level: int  # names the rung's stream of random numbers
+    candidates: np.ndarray
+    num_sources: int
+    lifetime: int | None = None  # how many draws a block serves, if the rung is streamed
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._key: tuple[int, int, int] | None = None
+        self._block: Block | None = None
+
+    def block(self, draws: int, rank: int, world_size: int) -> Block | None:
+        """A rank's part of the block for the draws after ``draws``. None if it has no pair."""
+        number = draws // self.lifetime if self.lifetime else 0
+        if self._key != (number, rank, world_size):
+            self._key = self._block = None  # free the last one first
+            order = self.scope.rng(0, self.level).permutation(self.candidates)
+            places = number * self.num_sources + np.arange(self.num_sources)
+            sources = order.take(places[rank % len(places) :: world_size], mode="wrap")
+            sources.sort()  # nodes with close numbers tend to be close in memory
+            block = self._search(sources, self.scope.rng(0, self.level, number + 1, rank))
+            if sampling.hide_forbidden(*block, self.scope.usable, self.scope.reserve):
+                self._block = block
+            self._key = number, rank, world_size
+        return self._block
+
+    @abstractmethod
+    def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block: ...
+
+
+class TopRung(Rung):
+    """Whole searches, whose pairs are uniform within each component."""
+
+    level = 0
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self.candidates = scope.joined
+        self.num_sources = len(scope.joined)
+        self.has_few_sources = len(scope.joined) > MAX_SIDE
+        if self.has_few_sources:
+            self.candidates = scope.joined[~is_fresh(scope.joined, scope.reserve)]
+            affordable = _SEARCH_TIME // scope.distances._row_cost()
+            self.num_sources = min(int(np.clip(affordable, *_TOP_SOURCES)), len(self.candidates))
+            self.lifetime = _REUSE * BLOCK_ENTRIES
+
+    def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
+        """Where whole rows do not fit, sources take turns among slices of their component."""
+        members, starts = self.scope.groups
+        sizes = self.scope.groups.sizes
+        owner = self.scope.component[sources]
+        largest = int(sizes[owner].max())
+        width = min(largest, BLOCK_ENTRIES // self.num_sources)
+        slices = -(-sizes // width)
+        keys = owner * slices.max() + np.arange(len(sources)) % slices[owner]
+        order = keys.argsort(kind="stable")
+        _, firsts, row = np.unique(keys[order], return_index=True, return_inverse=True)
+        sources = sources[order]
+
+        width = -(-largest // int(slices[owner].max()))
+        targets = np.empty((len(firsts), width), np.int32)
+        dist = np.empty((len(sources), width), np.float32)
+        for r, (low, high) in enumerate(pairwise([*firsts, len(sources)])):
+            c, turn = divmod(keys[order[low]], slices.max())
+            own = members[starts[c] + turn : starts[c + 1] : slices[c]]
+            own = own[:width] if len(own) <= width else rng.choice(own, width, replace=False)
+            column = np.arange(width) % len(own)  # a small component repeats its nodes
+            targets[r] = own[column]
+            rows = max(64, _CHUNK_ENTRIES // width)
+            for k in range(low, high, rows):
+                chunk = torch.from_numpy(sources[k : min(k + rows, high)])
+                found = self.scope.distances.between(chunk, torch.from_numpy(own)).float().numpy()
+                dist[k : k + len(chunk)] = found if len(own) == width else found[:, column]
+        return Block(sources, targets, row, dist)
+
+
+class BallRung(Rung):
+    """Pairs of a source and one of its ``ball`` nearest nodes that the rung below leaves out."""
+
+    def __init__(self, scope: Scope, ball: int, min_sources: int, entries: int) -> None:
+        super().__init__(scope)
+        self.level = self.ball = ball
+        self.candidates = scope.joined
+        self._inner = 0 if ball == SMALLEST_BALL else ball // BALL_GROWTH
+        shell = ball - self._inner
+        affordable = max(1, _SEARCH_TIME // scope.distances._nearest_cost(ball))
+        wanted = max(min_sources, _BALLS_PER_NODE * len(scope.joined) // ball)
+        wanted = min(wanted, len(scope.joined), max(affordable, min_sources))
+        self.num_sources = min(wanted, max(min_sources, entries // shell))
+        self._width = min(shell, max(1, entries // self.num_sources))
+        if self.num_sources < wanted:
+            self.lifetime = self.num_sources * self._width
+
+    def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
+        targets = np.empty((len(sources), self._width), np.int32)
+        dist = np.empty(targets.shape, np.float32)
+        shell = self.ball - self._inner
+        rows = max(torch.get_num_threads(), _CHUNK_ENTRIES // 4 // self.ball)
+        spaced = np.arange(self._width) * shell // self._width
+        offsets = rng.integers(shell, size=(len(sources), 1))
+        for k in range(0, len(sources), rows):
+            part = slice(k, k + rows)
+            found = self.scope.distances.nearest(torch.from_numpy(sources[part]), self.ball)
+            for out, values in zip((dist, targets), found, strict=True):
+                kept = values.numpy()[:, self._inner :]
+                if self._width < shell:
+                    kept = np.take_along_axis(kept, (offsets[part] + spaced) % shell, 1)
+                out[part] = kept
+        return Block(sources, targets, np.arange(len(sources)), dist)
+
+
+class EdgeRung(BallRung):
+    """The edges within the smallest balls. Uniform pairs pull hardest on these."""
+
+    def __init__(self, scope: Scope, adjacency: csr_array, min_sources: int) -> None:
+        super().__init__(scope, SMALLEST_BALL, min_sources, 4 * _BALL_ENTRIES)  # it keeps few
+        self.level = 1
+        self._adjacency = adjacency
+
+    def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
+        balls = super()._search(sources, rng)
+        tails = sources.astype(np.int32).repeat(self._width)
+        heads, dist = balls.targets.ravel(), balls.dist.ravel()
+        kept = np.flatnonzero(self._adjacency[tails, heads] & (heads >= 0))
+        tails = tails[kept].astype(np.int64)
+        return Block(tails, heads[kept, None], np.arange(len(kept)), dist[kept, None])
+
+
+def lower_rungs(scope: Scope, top: TopRung) -> list[tuple[Rung, float]]:
+    """The rungs below the top, from far to near, each with its share of their pairs."""
+    min_sources = max(1, min(top.num_sources, _TOP_SOURCES[1]) // 2)
+    balls = []
+    ball = SMALLEST_BALL
+    while ball <= scope.groups.sizes.max() // 2:
+        balls.append(BallRung(scope, ball, min_sources, _BALL_ENTRIES))
+        ball *= BALL_GROWTH
+    if scope.adjacency is None:
+        return [(rung, 1 / len(balls)) for rung in reversed(balls)]
+    edges = EdgeRung(scope, scope.adjacency, min_sources)
+    shares = [(rung, (1 - _EDGE_SHARE) / len(balls)) for rung in reversed(balls)]
+    return [*shares, (edges, _EDGE_SHARE if balls else 1.0)]

@@ -1,0 +1,132 @@
+"""From the arguments of `fit` to the objects that it trains."""
+
+import copy
+import math
+import os
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyg_gmembed import _memory
+from pyg_gmembed._atomic import check_writable
+from pyg_gmembed._sampling import BLOCK_ENTRIES, check_near
+from pyg_gmembed._team import Team
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import _landmarks as choice
+from pyg_gmembed.nn import DistortionLoss, LandmarkEncoder
+from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.training._objective import Loss
+
+NUM_LANDMARKS = 64
+OBJECTIVES = ("balanced", "uniform")
+_MIN_PAIRS_TO_RESERVE = 10_000
+
+
+def near_for(objective: str, near: float | None) -> float | None:
+    if objective not in OBJECTIVES:
+        raise ValueError(f"'objective' must be one of {OBJECTIVES}, not {objective!r}.")
+    if objective == "uniform" and near:
+        raise ValueError(f"The uniform objective has no near pairs, but 'near' is {near}.")
+    return 0.0 if objective == "uniform" else near
+
+
+def check_arguments(
+    refine: Any, near: Any, steps: Any, lr_scale: float, init_scale: float, checkpoint: Any
+) -> None:
+    if refine not in (True, False, "auto"):
+        raise ValueError(f"'refine' must be True, False or 'auto', not {refine!r}.")
+    if near is not None:
+        check_near(near)
+    if steps is not None:
+        check_sizes(steps=steps)
+    if not (0 < lr_scale < math.inf and 0 < init_scale < math.inf):
+        raise ValueError("'lr_scale' and 'init_scale' must be positive and finite.")
+    if checkpoint is not None:
+        check_writable(checkpoint)
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"The device '{name}' cannot be used: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def new_encoder(
+    space: Space | None,
+    given: LandmarkEncoder | None,
+    count: int | None,
+    landmarks: Any,
+    scale: float,
+) -> LandmarkEncoder:
+    listed = None if isinstance(landmarks, str) else len(landmarks)
+    trained = None if given is None else given.num_landmarks
+    if len(counts := {n for n in (count, listed, trained) if n is not None}) > 1:
+        raise ValueError(f"The arguments disagree on the number of landmarks: {sorted(counts)}.")
+    if given is not None:
+        if space is not None and repr(space) != repr(given.space):
+            raise ValueError(f"The encoder makes points of {given.space}, not of {space}.")
+        return copy.deepcopy(given)
+    if not isinstance(space, Space | None):
+        raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
+    space = Mixture(5) if space is None else copy.deepcopy(space)
+    encoder = LandmarkEncoder(counts.pop() if counts else NUM_LANDMARKS, space)
+    for parameter in list(encoder.network.children())[-1].parameters():
+        parameter.detach().mul_(scale)
+    return encoder
+
+
+def will_refine(refine: bool | str, num_nodes: int, encoder: LandmarkEncoder) -> bool:
+    """Whether to refine. A job that cannot fit in memory is refused."""
+    floats = encoder.space.num_floats
+    per_node = 100 + 13 * encoder.num_landmarks + 12 * floats
+    needed = num_nodes * per_node + 6 * min(BLOCK_ENTRIES, num_nodes**2)
+    further = num_nodes * (8 * floats + 100) + min(BLOCK_ENTRIES * 4, num_nodes * 2000)
+    if refine == "auto":
+        refine = all(Team().gather(needed + further <= _memory.available_memory()))
+    cure = "Use fewer landmarks or floats" + (", or refine=False." if refine else ".")
+    _memory.require_memory(needed + further * bool(refine), f"Fitting {num_nodes:,} nodes", cure)
+    return bool(refine)
+
+
+def holdout_seed(distances: Distances, seed: int) -> int | None:
+    sizes = distances.components().bincount()
+    return seed % 2**63 if (sizes * (sizes - 1) // 2).sum() >= _MIN_PAIRS_TO_RESERVE else None
+
+
+def find_landmarks(
+    distances: Distances, landmarks: Any, count: int, seed: int, allowed: Tensor | None
+) -> choice.Landmarks:
+    if not isinstance(landmarks, str):
+        return choice.given_landmarks(distances, landmarks)
+    if landmarks == "auto":
+        landmarks = choice.suited_strategy(distances)
+    return choice.choose_landmarks(distances, count, landmarks, seed, allowed)
+
+
+def loss_function(loss: str | Loss, alpha: float | str, diameter: float) -> Loss | None:
+    """None stands for the relative loss."""
+    if not isinstance(loss, str):
+        return loss
+    if loss == "relative":
+        return None
+    criterion = DistortionLoss(
+        loss, alpha=1.0 if isinstance(alpha, str) else alpha, diameter=diameter
+    )
+    if isinstance(alpha, str):
+        raise ValueError(
+            f"The {loss} loss needs a fixed exponent: give alpha=1.0 or another number."
+        )
+    return criterion
+
+
+def describe_loss(criterion: Loss | None) -> str:
+    criterion = DistortionLoss() if criterion is None else criterion
+    return repr(criterion) if isinstance(criterion, nn.Module) else "a function"

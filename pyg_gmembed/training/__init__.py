@@ -1,0 +1,27 @@
+"""The parts that `fit` is made of.
+
+A `Stage` joins three things: where points come from (`EncodedPoints` or `FreePoints`), what is
+minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSource` of your own).
+`Training` runs a list of stages.
+"""
+
+from pyg_gmembed._sampling import Ladder, Pairs, PairSource
+from pyg_gmembed.training._encoded import EncodedPoints
+from pyg_gmembed.training._free import FreePoints
+from pyg_gmembed.training._objective import Objective
+from pyg_gmembed.training._ranking import Ranking
+from pyg_gmembed.training._separation import separate
+from pyg_gmembed.training._stages import Stage, Training
+
+__all__ = [
+    "EncodedPoints",
+    "FreePoints",
+    "Ladder",
+    "Objective",
+    "PairSource",
+    "Pairs",
+    "Ranking",
+    "Stage",
+    "Training",
+    "separate",
+]

@@ -1,0 +1,66 @@
+"""The ranking term, which puts a node's neighbours ahead of the other nodes."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels import ranking
+from pyg_gmembed._sampling import Ladder, Pairs
+
+_SLOTS = 4
+_CONTESTS = 0.12  # for each pair of the top rung
+_MARGIN = 1.2  # how many times farther than a neighbour an intruder should lie
+
+# In units of the ladder's `near`: what all corrections weigh together, and the most that one does.
+# Around hubs most contests are lost for good, and each at full weight would distort the rest.
+_TOTAL_WEIGHT, _MOST_WEIGHT = 1.2, 24.0
+_STREAM = 3
+
+
+class Ranking:
+    """A term that draws a node's neighbours in, and pushes out the *intruders* that lie closer.
+
+    Random pairs almost never meet an intruder. So each node keeps the closest that training has
+    come across, which takes no further search.
+
+    Args:
+        ladder: Its distances must have edges. The term weighs in proportion to its ``near``, and
+            respects its nodes and its holdout.
+    """
+
+    def __init__(self, ladder: Ladder) -> None:
+        self._scope = ladder._scope
+        self._near = ladder.near
+        if self._scope.adjacency is None:
+            raise ValueError(f"{self._scope.distances} has no edges, so no neighbours to rank.")
+        self._neighbours = self._scope.adjacency.indptr, self._scope.adjacency.indices
+        # A node that is truly about as close as a neighbour is no intruder.
+        self._reach = _MARGIN * self._scope.distances._reach().astype(np.float32)
+        self._intruder = np.zeros((len(self._reach), _SLOTS), np.int32)
+        self._closeness = np.full(self._intruder.shape, np.inf, np.float32)
+
+    def _notice(self, pairs: Pairs, estimate: Tensor) -> None:
+        """Look for intruders among pairs that training has estimated."""
+        seen = pairs.pair_index.numpy(), pairs.pair_dist.numpy(), estimate.numpy()
+        ranking.keep_closest(*seen, self._reach, self._intruder, self._closeness)
+
+    def _corrections(
+        self, step: int, size: int, rank: int, estimate: Callable[[Tensor], Tensor]
+    ) -> Pairs:
+        """Neighbours and intruders that are out of order, with distances that would order them."""
+        seed = int(self._scope.rng(_STREAM, step, rank).integers(2**62))
+        slots = self._intruder, self._closeness
+        ends = ranking.draw_contests(*self._neighbours, *slots, seed, int(_CONTESTS * size) + 1)
+        estimates = estimate(torch.from_numpy(ends)).numpy()
+        lost, wanted = ranking.judge_contests(ends, estimates, _MARGIN, self._closeness)
+        weight = self._near * min(_TOTAL_WEIGHT * size / max(len(wanted), 1), _MOST_WEIGHT)
+        return Pairs(torch.from_numpy(lost), torch.from_numpy(wanted), weight)
+
+    def _state(self) -> dict[str, Tensor]:
+        """Views of all that it has learned."""
+        return {
+            "intruder": torch.from_numpy(self._intruder),
+            "closeness": torch.from_numpy(self._closeness),
+        }

@@ -1,0 +1,58 @@
+"""Setting a mixture's components apart, which makes its steps cheap and its weights useful."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.nn import DistanceDecoder
+from pyg_gmembed.nn._calibration import sample_rows
+from pyg_gmembed.spaces import Mixture, Space
+
+_GAP_PER_DIAMETER = 6.0
+_LEAST_GAP = 12.0
+_WIDEST_GAP = 30.0  # with learned weights, whose float32 rounding costs gap² times as much
+_TEAR = 2.0  # how much larger the weights' share may be for the closest nodes than for far ones
+
+
+def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
+    """Set a `Mixture`'s ``gap`` so wide that mass moves only between neighbouring components.
+
+    The plan is then known without solving for it, so free points get compiled steps. Raw numbers
+    change their meaning, so call it before training.
+
+    Learned weights then add an ℓ1 distance to MW2², which is just what a path needs at α = ½, and
+    tears close nodes apart at α = 1. So a learned α starts between the two, and the lower, the more
+    scales the graph spans. Hold it there while an encoder is trained.
+
+    It leaves alone other spaces, full covariances, and learned weights above order 2.
+
+    Args:
+        decoder: A calibrated decoder, which is changed in place.
+        landmark_dist: ``[N, L]``, from which the shortest and longest distances are judged.
+
+    >>> decoder, table = DistanceDecoder(Mixture(3)), torch.arange(100.0).view(-1, 1)
+    >>> separate(decoder.calibrate(table), table)
+    >>> decoder.space.project(torch.zeros(9)).mean, round(decoder.alpha.item(), 2)
+    (tensor([-12.,   0.,  12.]), 0.59)
+    """
+    space, unit = decoder.space, float(decoder.unit)
+    if not isinstance(space, Mixture) or not is_separable(space):
+        return
+    rows = sample_rows(landmark_dist)
+    gap = max(_GAP_PER_DIAMETER * float(rows.max()) / unit, _LEAST_GAP)
+    space.gap = gap if space.weights == "uniform" else min(gap, _WIDEST_GAP)
+    if space.weights == "uniform" or not decoder.log_alpha.requires_grad:
+        return
+
+    shortest = rows.where(rows > 0, math.inf).amin(0)
+    span = unit / float(shortest[shortest.isfinite()].median().nan_to_num(unit))
+    alpha = (1 + math.log(_TEAR) / math.log(max(span, _TEAR))) / space.order
+    with torch.no_grad():
+        decoder.log_alpha.fill_(math.log(min(alpha, 1.0)))
+
+
+def is_separable(space: Space) -> bool:
+    if type(space) is not Mixture or (space.covariance == "full" and space.dim > 1):
+        return False
+    return space.weights == "uniform" or space.order <= 2

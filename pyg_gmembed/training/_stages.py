@@ -1,0 +1,147 @@
+"""Stages, and the loop that runs them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from pyg_gmembed._sampling import PairSource
+from pyg_gmembed._team import Team
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.training._objective import Objective
+from pyg_gmembed.training._points import Learner, Moment, State, TrainedPoints, prefixed, under
+
+_COOL_DOWN = 0.2  # the last share of a stage with a final rate
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Some steps that move ``points`` to minimise an ``objective`` on ``pairs``."""
+
+    points: TrainedPoints
+    """`EncodedPoints` or `FreePoints`."""
+
+    objective: Objective
+    """What is minimised."""
+
+    pairs: PairSource
+    """Where pairs come from. An encoder is fastest with `Ladder.gathered`."""
+
+    steps: int
+    """How many steps there are."""
+
+    batch_size: int
+    """The size that each step asks of ``pairs``. Ranks under ``torchrun`` share it."""
+
+    rate: float
+    """The first learning rate. That of free points is a share of a typical distance."""
+
+    final_rate: float | None = None
+    """The rate falls geometrically towards this, and in the last fifth also straight to 0.
+
+    By default it falls straight to 0 from the start.
+    """
+
+    def __post_init__(self) -> None:
+        check_sizes(steps=self.steps, batch_size=self.batch_size)
+        for rate in (self.rate, self.final_rate):
+            if rate is not None and not 0 < rate < math.inf:
+                raise ValueError(f"A rate must be positive and finite, not {rate!r}.")
+
+    def _moment(self, step: int) -> Moment:
+        left = 1 - step / self.steps
+        if self.final_rate is None:
+            return Moment(step, self.steps, self.rate * left)
+        rate = self.final_rate * (self.rate / self.final_rate) ** left
+        return Moment(step, self.steps, rate * min(1.0, left / _COOL_DOWN))
+
+
+class Training:
+    """Runs stages in order. It changes their points and decoders in place.
+
+    Under ``torchrun`` the ranks share each step's pairs, and all end with the same points.
+
+    >>> from pyg_gmembed.distances import MatrixDistances
+    >>> from pyg_gmembed.nn import DistanceDecoder
+    >>> from pyg_gmembed.spaces import Normed
+    >>> from pyg_gmembed.training import FreePoints, Ladder
+    >>> triangle = Ladder(MatrixDistances([[0, 3, 4], [3, 0, 5], [4, 5, 0]]))
+    >>> points = FreePoints(torch.eye(3))
+    >>> objective = Objective(DistanceDecoder(Normed(3), alpha=1.0))
+    >>> stage = Stage(points, objective, triangle, steps=50, batch_size=100, rate=0.5)
+    >>> losses = Training([stage]).run()
+    >>> torch.pdist(points.raw()).round(decimals=2)
+    tensor([3., 4., 5.])
+    """
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages = list(stages)
+        """What is run."""
+
+        self.step = 0
+        """How many steps are done, over all stages."""
+
+        self.losses = torch.zeros(sum(stage.steps for stage in self.stages))
+        """The loss at each step."""
+
+        self._team = Team()
+        self._active: tuple[int, Learner] | None = None
+
+    def run(self) -> torch.Tensor:
+        """Take all remaining steps, and return `losses`."""
+        while self.step < len(self.losses):
+            self.advance()
+        return self.losses
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def advance(self) -> None:
+        """Take one step."""
+        number, step = self._locate(self.step)
+        stage, team = self.stages[number], self._team
+        size = -(-stage.batch_size // team.size)
+        batches = stage.pairs.draw(step, size, team.rank, team.size)
+        try:
+            self.losses[self.step] = self._learner(number).step(batches, stage._moment(step))
+        except FloatingPointError as cause:
+            raise FloatingPointError(
+                f"Training stopped at step {self.step + 1}: {cause}."
+            ) from None
+        self.step += 1
+
+    def state_dict(self) -> State:
+        """All that the next step depends on, as tensors. Every rank must call it."""
+        state = {"step": torch.tensor(self.step), "losses": self.losses}
+        for number, stage in enumerate(self.stages):
+            state |= prefixed(f"{number}.points", stage.points._state())
+            state |= prefixed(f"{number}.decoder", stage.objective.decoder.state_dict())
+        if self._active is not None:
+            state |= prefixed("learner", self._active[1].state())
+        return {name: value.detach().to("cpu", copy=True) for name, value in state.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from what `state_dict` gave for equal stages, to the same end."""
+        self.step = int(state["step"])
+        self.losses = state["losses"].clone()
+        for number, stage in enumerate(self.stages):
+            stage.points._restore(under(f"{number}.points", state))
+            stage.objective.decoder.load_state_dict(under(f"{number}.decoder", state))
+        self._active = None
+        if self.step:
+            number, _ = self._locate(self.step - 1)
+            self._learner(number).restore(under("learner", state))
+
+    def _locate(self, step: int) -> tuple[int, int]:
+        """A step's stage, and its number within that."""
+        for number, stage in enumerate(self.stages):
+            if step < stage.steps:
+                return number, step
+            step -= stage.steps
+        raise IndexError("Every stage has ended.")
+
+    def _learner(self, number: int) -> Learner:
+        if self._active is None or self._active[0] != number:
+            stage = self.stages[number]
+            self._active = number, stage.points._learner(stage.objective, self._team)
+        return self._active[1]

@@ -1,0 +1,153 @@
+"""The capped step, compiled for the built-in spaces and in batched torch for everything else.
+
+Each end of a pair takes a step of gradient descent, which is cut short where it alone would close
+more than half of the gap between the estimate and the truth. So no step overshoots, and there is
+no optimizer state. `pyg_gmembed._kernels.steps.capped` has the compiled one.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels.steps import capped
+from pyg_gmembed._kernels.steps.geometries import (
+    Geometry,
+    HyperbolicGeometry,
+    MixtureGeometry,
+    NormedGeometry,
+)
+from pyg_gmembed._sampling import Pairs
+from pyg_gmembed.nn import DistanceDecoder
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
+from pyg_gmembed.training._objective import Objective, derivatives, is_relative
+
+_BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
+
+
+class Pace(NamedTuple):
+    """Each end changes a typical estimate by the share ``rate``, unless its cap is less."""
+
+    rate: float
+    steepness: float  # the squared gradient of a typical estimate's logarithm
+    mobility: float  # a factor on the steps of a mixture's weights
+
+
+def geometry_of(space: Space, mobility: float = 1.0) -> Geometry | None:
+    """How the kernel sees a space, if it knows it. A subclass may measure in another way."""
+    if type(space) is Normed:
+        return NormedGeometry(space.dim, space.p)
+    if type(space) is Hyperbolic:
+        return HyperbolicGeometry(space.dim, float(space.log_scale.detach().exp()))
+    if type(space) is Mixture and space.gap:
+        sizes = space.num_components, space.dim, float(space.order)
+        return MixtureGeometry(*sizes, space.gap, space._weight_scale, mobility)
+    return None
+
+
+def scales_freely(space: Space) -> bool:
+    """Whether larger raw numbers give the same shape, at a larger size."""
+    return isinstance(geometry_of(space), NormedGeometry | MixtureGeometry)
+
+
+def is_compiled(objective: Objective) -> bool:
+    decoder = objective.decoder
+    is_plain = type(decoder) is DistanceDecoder and decoder.unit.device.type == "cpu"
+    return is_plain and is_relative(objective) and geometry_of(decoder.space) is not None
+
+
+def compiled_step(
+    table: Tensor, objective: Objective, pairs: Pairs, pace: Pace
+) -> tuple[Pairs, Tensor]:
+    """Move the rows of a padded table. Returns the pairs in some order, and their old estimates."""
+    decoder = objective.decoder
+    geometry = geometry_of(decoder.space, pace.mobility)
+    assert geometry is not None
+    with torch.no_grad():
+        form = float(decoder.unit), float(decoder.scale), float(decoder.alpha)
+    rate = float(pace.rate * pairs.weight)
+    settings = capped.Settings(*form, rate, pace.steepness, pairs.moves_sources)
+    arrays = pairs.pair_index.numpy(), pairs.pair_dist.numpy()
+    found = capped.step_pairs(table.numpy(), geometry, settings, *arrays, torch.get_num_threads())
+    ends, dist, estimate = map(torch.from_numpy, found)
+    return Pairs(ends, dist), estimate
+
+
+def batched_step(
+    table: Tensor, objective: Objective, pairs: Pairs, pace: Pace
+) -> tuple[Pairs, Tensor]:
+    """The same on any device, for any space and loss."""
+    raw = table[:, : objective.decoder.space.num_floats]
+    size = min(max(len(raw), _BATCH[0]), _BATCH[1])
+    all_ends = pairs.pair_index.to(raw.device).split(size, 1)
+    all_true = pairs.pair_dist.to(raw.device).split(size)
+    pace = pace._replace(rate=pace.rate * pairs.weight)
+    estimates = [
+        _step_at_once(raw, objective, ends, true, pace, pairs.moves_sources)
+        for ends, true in zip(all_ends, all_true, strict=True)
+        if len(true)
+    ]
+    return pairs, torch.cat(estimates).cpu() if estimates else torch.empty(0)
+
+
+def _step_at_once(
+    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, pace: Pace, moves_sources: bool
+) -> Tensor:
+    decoder = objective.decoder
+    nodes = ends.flatten()
+    rows = raw.index_select(0, nodes)
+    if pace.rate == 0:
+        with torch.no_grad():
+            return estimates_of(decoder, rows)
+
+    estimate = estimates_of(decoder, rows.requires_grad_())
+    gradient, way = ways(decoder, rows, estimate, pace.mobility)
+    estimate = estimate.detach()
+    descent = derivatives(objective, estimate, true).repeat(2) * (pace.rate / pace.steepness)
+    half_gap = ((estimate - true).abs() / (2 * decoder.unit)).repeat(2)
+    square = (gradient * way).sum(1)
+    cap = (half_gap / square).where(square > 0, 0)
+    moves = way * -descent.clamp(-cap, cap).unsqueeze(1)
+
+    # A node's moves add up. Shorten the sum if, on average, it would overshoot that node's pairs.
+    moving = slice(0 if moves_sources else len(true), None)
+    nodes, place = nodes[moving].unique(return_inverse=True)
+    total = _summed(moves[moving], place, len(nodes))
+    change = (gradient[moving] * total.index_select(0, place)).sum(1)
+    sizes = _summed(torch.stack([half_gap[moving], change], 1).square(), place, len(nodes))
+    allowed, made = sizes.split(1, 1)
+    raw[nodes] += total * (allowed / made).sqrt().where(made > allowed, 1)
+    return estimate
+
+
+def _summed(rows: Tensor, place: Tensor, size: int) -> Tensor:
+    total = rows.new_zeros(size, rows.size(1))
+    if rows.is_cuda:  # there, only this one adds in a fixed order
+        return total.index_put_((place,), rows, accumulate=True)
+    return total.index_add_(0, place, rows)
+
+
+def estimates_of(decoder: DistanceDecoder, rows: Tensor) -> Tensor:
+    """The estimates between the first half of ``[2P, F]`` raw numbers and the second."""
+    pair_index = torch.arange(len(rows), device=rows.device).view(2, -1)
+    return decoder(decoder.space.project(rows), pair_index)
+
+
+def ways(
+    decoder: DistanceDecoder, rows: Tensor, estimate: Tensor, mobility: float
+) -> tuple[Tensor, Tensor]:
+    """For each row: its estimate's gradient in the decoder's unit, and the way that it steps.
+
+    The way is the gradient in the space's own metric.
+    """
+    (gradient,) = torch.autograd.grad(estimate.sum() / decoder.unit, rows, retain_graph=True)
+    space, way = decoder.space, gradient
+    if isinstance(space, Hyperbolic):  # a step around the origin goes sinh(r) / r times as far
+        radius = space.project(rows).detach().norm(dim=1, keepdim=True).clamp(1e-6, 40).float()
+        outward = torch.nn.functional.normalize(rows.detach(), dim=1)
+        along = outward * (outward * gradient).sum(1, keepdim=True)
+        way = along + (gradient - along) * (radius / radius.sinh()).square()
+    elif isinstance(space, Mixture) and space.weights == "learned":
+        way = gradient.clone()
+        way[:, -space.num_components :] *= mobility
+    return gradient, way
