@@ -36,9 +36,11 @@ def _drop_repeats(keys: Array) -> tuple[int, int]:
 
 
 @kernel
-def _unpack(keys: Array, index: Array, span: tuple[int, int]) -> None:
+def _unpack(index: Array, span: tuple[int, int]) -> None:
+    """Split the keys in the first row into tails and heads."""
     for k in range(span[0], span[1]):
-        index[0, k], index[1, k] = keys[k] >> 32, (keys[k] & 0xFFFFFFFF) >> 1
+        index[1, k] = (index[0, k] & 0xFFFFFFFF) >> 1
+        index[0, k] >>= 32
 
 
 def distinct_arcs(
@@ -48,10 +50,12 @@ def distinct_arcs(
     buckets = min(len(tails) // _BUCKET + 1, _MAX_BUCKETS)
     shift, sizes = (num_nodes // buckets).bit_length(), np.zeros(buckets, np.int64)
     _pack(tails, heads, both_ways, shift, sizes, np.empty(0, np.int64))
-    keys, ends = np.empty(sizes.sum(), np.int64), sizes.cumsum()
+    ends = sizes.cumsum()
+    keys = np.empty(2 * ends[-1], np.int64)  # with room to become the result
     _pack(tails, heads, both_ways, shift, ends - sizes, keys)
     run_parts(lambda k: keys[ends[k] - sizes[k] : ends[k]].sort(), buckets, threads)
-    size, listed = _drop_repeats(keys)
-    index, parts = np.empty((2, size), np.int64), min(buckets, threads)
-    run_parts(lambda k: _unpack(keys, index, share(size, k, parts)), parts)
-    return index, listed
+    size, listed = _drop_repeats(keys[: ends[-1]])
+    keys.resize((2, size), refcheck=False)
+    parts = min(buckets, threads)
+    run_parts(lambda k: _unpack(keys, share(size, k, parts)), parts)
+    return keys, listed

@@ -31,8 +31,16 @@ def _picked(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
+def _reading(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `read_either`. Unless it is to be quiet, it says what it has read."""
+    reading = _picked(arguments, READING)
+    if not getattr(arguments, "quiet", False) and Team().rank == 0:
+        reading["report"] = lambda text: print(text, file=sys.stderr)
+    return reading
+
+
 def _read(arguments: Namespace) -> Any:
-    return read_either(arguments.graph, **_picked(arguments, READING))
+    return read_either(arguments.graph, **_reading(arguments))
 
 
 def _check_output(output: str, *others: str | None) -> None:
@@ -171,7 +179,7 @@ def info(arguments: Namespace) -> None:
 
 
 def bench(arguments: Namespace) -> None:
-    reading = _picked(arguments, READING)
+    reading = _reading(arguments)
     results = benchmark.compare(
         {name: named_graph(name, arguments.local, **reading) for name in arguments.graphs},
         arguments.spaces,

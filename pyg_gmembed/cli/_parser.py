@@ -8,7 +8,21 @@ from typing import Any
 from pyg_gmembed import __version__
 
 SPACES = ("mixture", "mixture8", "euclidean", "l1", "linf", "hyperbolic")
-FORMATS = ("edges", "mtx", "dimacs", "graphml", "gml", "pajek", "newick", "matrix")
+FORMATS = (
+    "edges",
+    "mtx",
+    "dimacs",
+    "graphml",
+    "gml",
+    "pajek",
+    "newick",
+    "matrix",
+    "adjacency",
+    "sif",
+    "tntp",
+    "gexf",
+    "json",
+)
 PLOTS = (
     "densities",
     "estimates",

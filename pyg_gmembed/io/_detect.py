@@ -2,70 +2,87 @@
 
 import re
 
-from pyg_gmembed.io._layout import find_layout
-from pyg_gmembed.io._matrix import lacks_row_labels, looks_like_matrix
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._edge_list import KONECT
+from pyg_gmembed.io._source import Source
 
 _COMMENTS = r"\s*(?:[#%].*\n\s*)*+"
 _SIGNATURES = {
     "mtx": r"\s*%+ ?MatrixMarket",
+    "gexf": r"\s*(<[?!][^>]*>\s*)*+<gexf",
     "graphml": r"\s*<(?s:.*?)<?graphml",
-    "pajek": _COMMENTS + r"\*(vertices|network)\b",
+    "tntp": r"\s*(~.*\n\s*)*+<NUMBER OF ",
+    "json": r'\s*(//.*\s*)*+\{\s*["}]',
+    "pajek": _COMMENTS + r"\*(vertices|network|partition|vector|permutation|cluster)\b",
     "dimacs": r"\s*(?:c\b.*\n\s*)*+p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+",
     "gml": _COMMENTS + r'(?:\w+[ \t]+(?:"[^"]*"|[\d.]+)\s+){0,9}graph\s*\[',
 }
 _FOREIGN = {
     "NEXUS": r"\s*#NEXUS",
-    "XML other than GraphML": r"\s*<[?!a-z][^\n,;]*>",
-    "JSON": r'\s*(\{\s*["}]|\[\s*[\[{"])',
-    "Graphviz DOT": r"\s*(strict\s+)?(di)?graph\b[^\n{,;]*\s*\{",
+    "RDF": _COMMENTS + r"(@prefix |@base |<\w+:\S+> <)",
+    "XML other than GraphML and GEXF": r"\s*<[?!a-z][^\n,;]*>",
+    "JSON other than node-link": r'\s*\[\s*[\[{"]',
+    "Graphviz DOT": r"\s*((/\*(?s:.*?)\*/|//.*)\s*)*+(strict\s+)?(di)?graph\b[^\n{,;]*\s*\{",
     "PHYLIP": r"\s*\d+([ \t]+\d+[ \t]*\n\s*\S+[ \t]+[-A-Z?]{10}|[ \t]*\n\s*[^\s\d]\S*[ \t]*[\d\n])",
-    "a DL, GDF or LEDA file": r"\s*(dl[ ,]+n ?=|nodedef>|LEDA\.GRAPH)",
+    "a DL, GDF or LEDA file": _COMMENTS + r"(dl[\s,]+n ?=|nodedef>|LEDA\.GRAPH)",
+    "TSPLIB or SteinLib": r"\s*(NAME ?:.*\n(COMMENT|TYPE) ?:|33D32945 )",
+    "graph6 or sparse6": r">>(graph|sparse)6<<",
+    "an adjacency list": r"#.*\n# GMT |" + _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
 }
+_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".adjlist": "an adjacency list", ".lgl": "LGL"}
 
 
-def detect_format(source: Source, options: Options) -> str:
-    head = source.head.decode()
+def detect_format(source: Source) -> str | None:
+    """The format's name, or None for a table that may be an edge list or a matrix."""
+    head = source.head
     for name, pattern in _SIGNATURES.items():
         if re.match(pattern, head, re.IGNORECASE):
             return name
-    is_tree = source.data[-4096:].rstrip().endswith(b";") or re.match(
-        r"[^\n]*[:)]\S*,|\s*\(\s*\(", head
-    )
-    if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head) and (
-        is_tree or source.suffix in (".nwk", ".newick")
-    ):
-        return "newick"
-    foreign = [name for name, pattern in _FOREIGN.items() if re.match(pattern, head, re.IGNORECASE)]
-    if foreign or _is_metis(source):
-        source.fail(
-            f"this looks like {foreign[0] if foreign else 'METIS'}, which is not read; convert it "
-            "to an edge list, or use --format edges if it is one"
+    if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head):
+        is_tree = source.data[-4096:].rstrip().endswith(b";") or source.suffix in (
+            ".nwk",
+            ".newick",
         )
-    layout = find_layout(source, options)
-    if lacks_row_labels(layout):
-        source.fail(
-            "this looks like a distance matrix, which needs labels along the top and down the "
-            "side; use --format edges if it is an edge list"
-        )
-    return "matrix" if looks_like_matrix(layout) else "edges"
+        if is_tree or re.match(r"[^\n]*[:)]\S*,|\s*\(\s*\(", head):
+            return "newick"
+    if KONECT.match(head):
+        return "edges"
+    if source.suffix == ".sif":
+        return "sif"
+    if foreign := _foreign_format(source, head):
+        cure = "convert it to an edge list, or use --format edges if it is one"
+        source.fail(f"this looks like {foreign}, which is not read; {cure}")
+    return None if source.options.source is None else "edges"
+
+
+def _foreign_format(source: Source, head: str) -> str | None:
+    for name, pattern in _FOREIGN.items():
+        if re.match(pattern, head, re.IGNORECASE):
+            return name
+    if source.suffix in _FOREIGN_SUFFIXES and not re.fullmatch(r"(\S+\s\S+\n)*+", head):
+        return _FOREIGN_SUFFIXES[source.suffix]
+    above, bar, below = head.partition("\n#\n")  # TGF lists each node once, and then the edges
+    nodes = re.findall(r"(?m)^\S+", above) if bar else []
+    used = {name for edge in re.findall(r"(?m)^(\S+) (\S+)", below) for name in edge}
+    if used and used <= set(nodes) and len(set(nodes)) == len(nodes):
+        return "TGF"
+    if re.fullmatch(r"(# \S+\n([^#\s]+( [-+.\de]+)?\n)*+){2,}+", head):  # a node, its neighbours
+        hubs = set(re.findall(r"(?m)^# (\S+)", head))
+        if hubs & set(re.findall(r"(?m)^\S+", head)):
+            return "LGL"
+    return "METIS" if _is_metis(source) else None
 
 
 def _is_metis(source: Source) -> bool:
     """A line 'nodes edges [kind]', then a line of neighbours for each node."""
-    top = re.match(
-        rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}\b.*)? *\n", source.data
-    )
-    if top is None or re.match(rb"% *(sym|asym|bip)\b", source.data):  # KONECT says what it is
+    pattern = rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}(?!\S).*)? *\n"
+    top = re.match(pattern, source.data)
+    if top is None or not 0 <= source.data.count(b"\n", top.end()) - int(top[1]) <= 2:
         return False
     nodes, edges = int(top[1]), int(top[2])
-    if not nodes <= source.data.count(b"\n", top.end()) <= nodes + 2:
-        return False
     widths = [len(line.split()) for line in source.data[top.end() :].split(b"\n")[:-1]]
     if source.suffix in (".graph", ".metis") and len(set(widths[:nodes])) > 1:
         return True
     kind = f"{int(top[3].split()[0]) if top[3] else 0:03}"
     expected = 2 * edges * (1 + int(kind[2])) + nodes * (int(kind[0]) + int(kind[1]))
-    return (
-        sum(widths) == expected and not any(widths[nodes:]) and (len(set(widths)) > 1 or not top[3])
-    )
+    adds_up = sum(widths) == expected and not any(widths[nodes:])
+    return adds_up and (len(set(widths)) > 1 or not top[3])

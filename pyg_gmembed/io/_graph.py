@@ -1,10 +1,10 @@
 """What every reader ends in: records of edges, made into a simple PyG graph."""
 
-import re
 import shlex
 import unicodedata
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +12,11 @@ from torch_geometric.data import Data
 
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import compress
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io import _headings as headings
+from pyg_gmembed.io._numbers import to_number
+from pyg_gmembed.io._source import Source
 
-LENGTH_WORDS = ("length", "distance", "cost", "dist", "len")
+LineOf = Callable[[int], int | None]  # from an edge's index to its line in the file
 
 
 class Graph(NamedTuple):
@@ -27,10 +29,10 @@ class Graph(NamedTuple):
 class Column(NamedTuple):
     """A number for each edge: NaN where the file has none."""
 
-    label: str
+    label: str  # empty where the format has just one such number
     values: np.ndarray
     is_length: bool
-    lines: np.ndarray | None = None
+    line_of: LineOf = lambda edge: None
 
 
 @dataclass
@@ -38,15 +40,10 @@ class Records:
     """Edges as a file lists them."""
 
     names: list[str]
-    tails: np.ndarray
-    heads: np.ndarray
-    columns: list[Column]
-    directed: bool = False
-
-
-def is_length_label(label: str) -> bool:
-    """Whether a heading such as 'Length', 'edge_length' or 'Distance (km)' names lengths."""
-    return any(word in LENGTH_WORDS for word in re.findall("[a-z]+", label.lower()))
+    ends: np.ndarray  # [2, E]
+    columns: list[Column] = field(default_factory=list)  # at most one length and one weight
+    directed: bool | np.ndarray = False  # for all edges, or for each
+    end_labels: str = ""  # a table's two columns of ends
 
 
 def folded(text: str) -> str:
@@ -54,42 +51,63 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def third_column(
-    source: Source, options: Options, values: np.ndarray, lines: np.ndarray, is_length: bool = False
-) -> list[Column]:
-    """The one number that a format gives each edge, after its two ends."""
-    if options.length is not None:
-        if str(options.length).lower() not in ("3", "weight", "value", *LENGTH_WORDS):
-            source.fail(f"there is no column {options.length!r}; the edges' values are --length 3")
-        if np.isnan(values).all():
+def sole_column(source: Source, column: Column) -> list[Column]:
+    """The one number that a format gives each edge. ``--length`` makes it a length."""
+    is_blank = np.isnan(column.values).all()
+    if (choice := source.options.length) is not None:
+        if str(choice).lower() not in ("3", *headings.WEIGHT_WORDS, *headings.LENGTH_WORDS):
+            source.fail(f"there is no column {choice!r}; the edges' values are --length 3")
+        if is_blank:
             source.fail("the edges have no values to take as lengths")
-        is_length = True
-    return [] if np.isnan(values).all() else [Column("3", values, is_length, lines)]
+    return [] if is_blank else [column._replace(is_length=column.is_length or choice is not None)]
 
 
-def build(source: Source, records: Records, options: Options) -> Graph:
-    tails, heads = (np.ascontiguousarray(a, np.int32) for a in (records.tails, records.heads))
-    count, both_ways = len(records.names), not records.directed
+def attribute_columns(source: Source, edges: list[dict[Any, Any]]) -> list[Column]:
+    """The attributes of edges that hold their lengths and their weights."""
+    keys = {str(key): key for edge in edges for key in edge}
+    values = {name: np.array([to_number(edge.get(keys[name])) for edge in edges]) for name in keys}
+    if (choice := source.options.length) is None:
+        length = headings.choose_length(source, list(keys))
+    elif not (length := next((k for k in keys if folded(k) == folded(str(choice))), None)):
+        known = ", ".join(keys) or "none"
+        source.fail(f"--length {choice} is no attribute; the edges have {known}")
+    numeric = [key for key in keys if key not in (length, "id") and not np.isnan(values[key]).all()]
+    weight = headings.choose_weight(source, numeric)
+    return [Column(key, values[key], key == length) for key in (length, weight) if key]
+
+
+def build(source: Source, records: Records) -> Graph:
+    length, weight = _checked_values(source, records)
+    del source.data  # no later message needs a line, and the arcs need the memory
+    ends = np.ascontiguousarray(records.ends, np.int32)
+    directed = bool(np.any(records.directed))
+    rows: Any = slice(None)
+    if directed and not np.all(records.directed):
+        two_way = np.flatnonzero(np.logical_not(records.directed) & (ends[0] != ends[1]))
+        rows = np.concatenate([np.arange(ends.shape[1]), two_way])
+        ends = np.ascontiguousarray(np.hstack([ends, ends[::-1, two_way]]))
+    tails, heads = ends
+    count = len(records.names)
 
     def least(values: np.ndarray) -> np.ndarray:
         """For each distinct arc, the least value among its repeats."""
-        return compress(tails, heads, values, count, both_ways)[2]
+        return compress(tails, heads, values, count, not directed)[2]
 
-    length, weight = _choose_columns(source, records, options)
-    index, arcs = distinct_arcs(tails, heads, count, both_ways, torch.get_num_threads())
+    index, arcs = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
-    if length is not None:
-        data.edge_length = torch.from_numpy(least(length))
-    if weight is not None:
+    if length:
+        data.edge_length = torch.from_numpy(least(length.values[rows]))
+    if weight:
         first = least(np.arange(len(tails), dtype=np.float64)).astype(np.int64)
-        data.edge_weight = torch.from_numpy(weight[first]).float()
-    if records.directed:
+        data.edge_weight = torch.from_numpy(weight.values[rows][first]).float()
+    if directed:
         data.directed = True
 
-    loops, edges = int((tails == heads).sum()), index.shape[1] // (1 + both_ways)
+    loops = np.count_nonzero(tails == heads)
+    edges = index.shape[1] if directed else index.shape[1] // 2
     if repeats := len(tails) - loops - arcs:
-        rule = ", keeping the shortest" if length is not None else ", keeping the first"
-        source.note(f"{repeats} repeated edges are merged{rule}")
+        kept = "shortest" if length else "first"
+        source.note(f"{repeats} repeated edges are merged, keeping the {kept}")
     if edges < arcs < 2 * edges:
         source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
     if loops:
@@ -98,42 +116,47 @@ def build(source: Source, records: Records, options: Options) -> Graph:
     return Graph(data, records.names)
 
 
+def summary(records: Records, data: Data) -> str:
+    """What was read, in words."""
+    edges = data.num_edges if "directed" in data else data.num_edges // 2
+    text = f"{data.num_nodes:,} nodes and {edges:,} {'directed ' * ('directed' in data)}edges"
+    if records.end_labels:
+        text += f", between the columns {records.end_labels}"
+    if "edge_length" not in data:
+        return f"{text}. Distances count hops."
+    label = next(column.label for column in records.columns if column.is_length)
+    return f"{text}. Distances add up the lengths{f' in {label!r}' * (label != '')}."
+
+
 def _note_look_alikes(source: Source, names: list[str]) -> None:
-    joined = "\0".join(names)
-    if (plain := folded(joined)) == joined:
-        return
+    joined = "\0".join(names) + "\0"
+    plain = folded(joined).replace("\u200b", "").replace("\ufeff", "")  # these two are invisible
+    plain = plain.replace(".\0", "\0")
     first: dict[str, str] = {}
-    for name, key in zip(names, plain.split("\0"), strict=False):
+    for name, key in zip(names, plain.split("\0") if plain != joined else [], strict=False):
         if first.setdefault(key, name) != name:
             source.note(f"names such as {first[key]!a} and {name!a} look alike, and stay two nodes")
             return
 
 
-def _choose_columns(
-    source: Source, records: Records, options: Options
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    lengths = [c for c in records.columns if c.is_length and not options.hops]
-    weights = [c for c in records.columns if not c.is_length]
-    if len(lengths) > 1:
-        labels = " and ".join(repr(c.label) for c in lengths)
-        source.fail(f"{labels} could each be the lengths; choose with --length, or use --hops")
-    if lengths:
-        _, values, _, lines = lengths[0]
-        if not (good := (values >= 0) & (values < np.inf)).all():
-            e = int(good.argmin())
-            ends = " to ".join(
-                repr(records.names[side[e]]) for side in (records.tails, records.heads)
-            )
-            fault = "no number for a length" if np.isnan(values[e]) else f"length {values[e]:g}"
-            source.fail(
-                f"the edge from {ends} has {fault}; lengths must be finite and not negative, "
-                "and --hops ignores them",
-                None if lines is None else int(lines[e]),
-            )
-    elif weights and not options.hops:
-        label = shlex.quote(weights[0].label)
-        source.note(
-            f"column {label} becomes edge_weight and distances count hops; if it holds lengths, "
-            f"use --length {label}"
-        )
-    return lengths[0].values if lengths else None, weights[0].values if weights else None
+def _checked_values(source: Source, records: Records) -> tuple[Column | None, Column | None]:
+    hops = source.options.hops
+    length = next((column for column in records.columns if column.is_length and not hops), None)
+    weight = next((column for column in records.columns if not column.is_length), None)
+    if length and not (good := (length.values >= 0) & (length.values < np.inf)).all():
+        edge = int(good.argmin())
+        ends = " to ".join(repr(records.names[int(node)]) for node in records.ends[:, edge])
+        value = length.values[edge]
+        fault = "no number for a length" if np.isnan(value) else f"length {value:g}"
+        rule = "lengths must be finite and not negative, and --hops ignores them"
+        source.fail(f"the edge from {ends} has {fault}; {rule}", length.line_of(edge))
+    if weight and not length and not hops:
+        label = shlex.quote(weight.label or "3")
+        cure = f"if it holds lengths, use --length {label}"
+        source.note(f"column {label} becomes edge_weight and distances count hops; {cure}")
+    if weight and not length and (zeros := np.count_nonzero(weight.values == 0)):
+        source.note(f"{zeros} edges of weight 0 are kept; remove any that mean no edge")
+    if weight and (missing := np.isnan(weight.values)).any():
+        line = weight.line_of(int(missing.argmax()))
+        source.note(f"{missing.sum()} edges have no number for a weight, and get NaN", line)
+    return length, weight

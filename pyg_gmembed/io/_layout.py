@@ -1,167 +1,132 @@
-"""How a table is laid out, judged from its first lines: delimiter, title, header and first row."""
+"""How a table is laid out, judged from its first rows: delimiter, title and header."""
 
 import re
-from collections import Counter
+from dataclasses import replace
+from itertools import islice, takewhile
+from statistics import mode
 from typing import NamedTuple
 
-from pyg_gmembed.io._rows import Row, Rows, is_number
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._numbers import is_number
+from pyg_gmembed.io._source import Source
+from pyg_gmembed.io._table import Row, Table
 
-MAX_COLUMNS = 256
 _SAMPLE = 200
 _MAX_TITLE = 20
-_END_WORDS = [
-    ("source", "target"),
-    ("source", "destination"),
-    ("src", "dst"),
-    ("src", "dest"),
-    ("from", "to"),
-    ("start", "end"),
-    ("origin", "destination"),
-    ("origin", "dest"),
-    ("parent", "child"),
-    ("tail", "head"),
-]
-_LETTERS = [("u", "v"), ("i", "j")]  # headings or names, so they need other evidence
-_NUMBERED = re.compile(r"(node|id|vertex|name|protein|gene|user|person|city)(id)?([12ab])")
 
 
 class Layout(NamedTuple):
-    delimiter: str
+    table: Table
     title: list[Row]
     header: Row | None
     body: list[Row]  # its first rows
 
 
-def end_columns(labels: list[str], letters: bool = True) -> tuple[int, int] | None:
-    """The columns whose headings name the two ends of an edge."""
-    words = [re.sub("[^a-z0-9]", "", label.lower()) for label in labels]
-    stems = [re.sub("^node|(node)?(id|name)?$", "", word) for word in words]
-    for pair in _END_WORDS + _LETTERS * letters:
-        for known in (words, stems):
-            if pair[0] in known and pair[1] in known:
-                return known.index(pair[0]), known.index(pair[1])
-    numbered = [k for k, word in enumerate(words) if _NUMBERED.fullmatch(word)]
-    return (numbered[0], numbered[1]) if len(numbered) == 2 else None
-
-
-def is_comment(row: Row, width: int) -> bool:
-    """Whether a row that starts with # or % cannot be an edge between names such as #tag."""
-    first = row.fields[0] if row.fields else ""
-    spelled_out = first[1:2] in ("", " ", "#", "%")
-    return first.startswith(("#", "%")) and (spelled_out or len(row.fields) != width)
-
-
-def find_layout(source: Source, options: Options) -> Layout:
-    head = source.head
-    hint = re.match(rb'"?sep=(.)"?\n', head, re.IGNORECASE)  # as Excel writes
-    if hint:
-        head = b" " * (hint.end() - 1) + head[hint.end() - 1 :]
-    delimiter = options.delimiter or (hint[1].decode() if hint else _find_delimiter(head))
-    head = re.sub(rb"(?m)^[#%] .*", lambda comment: comment[0].replace(b'"', b"'"), head)
-    rows = Rows(head, delimiter, options.comments or "").listed(MAX_COLUMNS, 10 * _SAMPLE)
+def find_layout(source: Source) -> Layout:
+    options = source.options
+    hint = re.match(r'"?sep=([!#-~\t ])"?\n', source.head, re.IGNORECASE)  # as Excel writes
+    delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(source.head))
+    table = Table(source, delimiter, options.comments, start=2 if hint else 1)
+    last_line = source.head.count("\n") + 2
+    sample = list(takewhile(lambda row: row.line <= last_line, islice(table.rows(), 10 * _SAMPLE)))
+    plain = [row for row in sample if not table.is_comment(row, 0)] or sample
+    width = mode([len(row.fields) for row in reversed(plain)] or [0])
+    rows: list[Row] = []
     remarks: list[Row] = []
-    if options.comments is None:
-        width = _usual_width([row for row in rows if not is_comment(row, -1)] or rows)
-        remarks = [row for row in rows if is_comment(row, width) or _is_marked_header(row)]
-        rows = [row for row in rows if row not in remarks]
-    rows = rows[:_SAMPLE]
+    for row in sample:
+        is_heading = options.comments is None and row.mark in "#%" and end_columns(row.fields)
+        (remarks if is_heading or table.is_comment(row, width) else rows).append(row)
     if not rows:
         source.fail("there are no edges")
 
-    wanted = [
-        str(c).lower() for c in (options.source, options.target, options.length) if _is_label(c)
-    ]
+    start, has_header = _find_start(source, rows[:_SAMPLE], width)
+    first, *rest = rows[start : start + _SAMPLE]
+    header: Row | None
+    if has_header:
+        header = first._replace(fields=["", *first.fields]) if _lacks_corner(first, rest) else first
+        body = rest
+    else:
+        above = [row for row in remarks if row.line < first.line]
+        header = _header_in(above[-1], first) if above and options.header is None else None
+        body = [first, *rest]
+    return Layout(replace(table, start=(body or [first])[0].line), rows[:start], header, body)
+
+
+def _find_start(source: Source, rows: list[Row], width: int) -> tuple[int, bool]:
+    """The first row below any title, and whether it is a header."""
+    options = source.options
+    choices = (options.source, options.target, options.length)
+    wanted = {c.lower() for c in choices if isinstance(c, str) and not c.isdigit()}
     for k, row in enumerate(rows[:_MAX_TITLE] if options.header is not False else []):
-        labels = [field.lower() for field in row.fields]
         if _starts_with_numbers(row):
             break
-        named = any(label in labels for label in wanted) and len(labels) > 1
-        if (named or end_columns(labels, letters=False)) and all(
-            _is_title(r, row) for r in rows[:k]
-        ):
-            return Layout(delimiter, rows[:k], row, rows[k + 1 :])
+        is_wanted = len(row.fields) > 1 and wanted & {field.lower() for field in row.fields}
+        if is_wanted or end_columns(row.fields, letters=False) or _lacks_corner(row, rows[k + 1 :]):
+            has_numbers = any(is_number(field) for above in rows[:k] for field in above.fields)
+            is_second_header = not has_numbers and _looks_like_header(row, rows[k + 1 :])
+            if is_second_header or all(_is_title(above, row) for above in rows[:k]):
+                return k, True
 
-    typical = next(row for row in rows if len(row.fields) == _usual_width(rows))
+    typical = next((row for row in rows if len(row.fields) == width), rows[-1])
     start = 0
     while start < min(_MAX_TITLE, len(rows) - 1) and _is_title(rows[start], typical):
         start += 1
-    title, first, rest = rows[:start], rows[start], rows[start + 1 :]
-    if options.header or (options.header is None and _looks_like_header(first, rest)):
-        return Layout(delimiter, title, first, rest)
-    if options.header is None and (header := _header_in(remarks, first)):
-        return Layout(delimiter, title, header, [first, *rest])
-    return Layout(delimiter, title, None, [first, *rest])
-
-
-def _is_label(column: str | int | None) -> bool:
-    return isinstance(column, str) and not column.isdigit()
-
-
-def _usual_width(rows: list[Row]) -> int:
-    return Counter(len(row.fields) for row in reversed(rows)).most_common(1)[0][0] if rows else 0
+    if options.header is None:
+        return start, _looks_like_header(rows[start], rows[start + 1 :])
+    return start, options.header
 
 
 def _starts_with_numbers(row: Row) -> bool:
-    return len(row.fields) > 1 and all(map(is_number, row.fields[:2]))
+    return is_number(row.field(0)) and is_number(row.field(1))
 
 
 def _is_title(row: Row, below: Row) -> bool:
-    if _starts_with_numbers(row) or not row.fields or all(map(is_number, row.fields)):
+    if _starts_with_numbers(row) or all(map(is_number, row.fields)):
         return False
     if sum(map(bool, row.fields)) == 1 or row.fields[0].endswith(":"):
         return True
+    is_prose = _starts_with_numbers(below) and below.fields[0] not in row.fields[:2]
     heads_a_table = bool(end_columns(below.fields, letters=False))
-    return len(row.fields) != len(below.fields) and (heads_a_table or _is_prose(row, below))
+    return len(row.fields) != len(below.fields) and (heads_a_table or is_prose)
 
 
-def _is_prose(row: Row, below: Row) -> bool:
-    """Words above numbers, unless they are the labels of a matrix."""
-    return _starts_with_numbers(below) and below.fields[0] not in row.fields[:2]
+def _lacks_corner(header: Row, rest: list[Row]) -> bool:
+    """Whether these are headings as R writes them, with none above the rows' distinct names."""
+    is_short = {len(row.fields) for row in rest} == {len(header.fields) + 1} != {2}
+    is_headings = header.mark == '"' or bool(end_columns(header.fields))
+    return is_short and is_headings and len({row.fields[0] for row in rest}) == len(rest)
 
 
-def _is_marked_header(row: Row) -> bool:
-    return bool(row.fields and row.fields[0][:1] in ("#", "%") and end_columns(row.fields))
-
-
-def _header_in(remarks: list[Row], first: Row) -> Row | None:
-    """A header written as the last comment above the table."""
-    above = [row for row in remarks if row.line < first.line]
-    if not above:
-        return None
-    labels = [above[-1].fields[0].lstrip("#% "), *above[-1].fields[1:]]
-    labels = labels if labels[0] else labels[1:]
+def _header_in(remark: Row, first: Row) -> Row | None:
+    """A header written as a comment."""
+    labels = [remark.fields[0].lstrip("#% "), *remark.fields[1:]]
+    if not labels[0] and len(labels) > len(first.fields):
+        labels = labels[1:]
     fits = len(labels) == len(first.fields) and end_columns(labels)
-    return above[-1]._replace(fields=labels) if fits else None
+    return remark._replace(fields=labels) if fits else None
 
 
 def _looks_like_header(first: Row, rest: list[Row]) -> bool:
-    """Whether there are words above a column of numbers, and no number where a name would be."""
-    if not rest or any(map(is_number, first.fields[:2])):
+    """Whether the corner is blank, or there are words above a column of numbers."""
+    if rest and not first.fields[0] and all(row.fields[0] for row in rest):
+        return True
+    names = {field for row in rest for field in row.fields[:2]}
+    if not rest or any(is_number(label) or label in names for label in first.fields[:2]):
         return False
-    if {*first.fields[:2]} & {field for row in rest for field in row.fields[:2]}:
-        return False
-    return any(
-        label
-        and not is_number(label)
-        and all(is_number("".join(r.fields[k : k + 1])) for r in rest)
-        for k, label in enumerate(first.fields)
-    )
+    words = [k for k, label in enumerate(first.fields) if label and not is_number(label)]
+    return any(all(is_number(row.field(k)) for row in rest) for k in words)
 
 
-def _find_delimiter(head: bytes) -> str:
-    lines = [line for line in head.split(b"\n", 10 * _SAMPLE)[:-1] if line.strip()]
-    lines = [line for line in lines if not re.match(rb"\s*[#%]", line)] or lines
-    bare = re.sub(rb'"[^"]*"|\{.*\}\s*$', b"q", b"\n".join(lines[:_SAMPLE]), flags=re.MULTILINE)
-    lines = bare.split(b"\n")
-    lower = lines[len(lines) // 2 :]  # below any title
-    if all(re.fullmatch(rb"\s*\d+[ \t]+\d+([ \t]+[-\d.,eE]+)*\s*", line) for line in lower):
-        return " " if any(b" " in line.strip() for line in lower) else "\t"
+def _find_delimiter(head: str) -> str:
+    lines = [line for line in head.split("\n", 10 * _SAMPLE)[:-1] if line.strip()]
+    lines = [line for line in lines if not re.match(r"\s*[#%]", line)] or lines
+    lines = re.sub(r'(?m)"[^"]*"|\{.*\} *$', "q", "\n".join(lines[:_SAMPLE])).split("\n")
+    lower = [line.strip() for line in lines[len(lines) // 2 :]]  # below any title
+    if all(re.fullmatch(r"\d+[ \t]+\d+([ \t]+[-\d.,eE]+)*", line) for line in lower):
+        return " " if any(" " in line for line in lower) else "\t"
+    if all(re.fullmatch(r"[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?", line) for line in lower):
+        return " "  # names, then a number with a decimal comma
     for delimiter in "\t;|,":
-        if sum(delimiter.encode() in line.strip() for line in lower) > 0.7 * len(lower):
-            if delimiter == "," and all(
-                re.fullmatch(rb"[^\s,]+ +[^\s,]+ +\d+(,\d+)?", x) for x in lower
-            ):
-                break  # names, then a number with a decimal comma
+        if sum(delimiter in line for line in lower) > 0.7 * len(lower):
             return delimiter
     return " "

@@ -1,98 +1,177 @@
-"""Distance matrices with labels along the top and down the side."""
+"""Square tables: distance matrices and adjacency matrices."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.io._graph import folded
-from pyg_gmembed.io._layout import Layout, find_layout
-from pyg_gmembed.io._rows import Numbers, Row, Rows, is_number
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._graph import Column, Records, folded, sole_column
+from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._layout import find_layout
+from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
+from pyg_gmembed.io._source import Source
+from pyg_gmembed.io._table import Row, Table
+
+_EITHER = "--format matrix for distances, or --format adjacency"
 
 
-def _top_rows(layout: Layout) -> list[Row]:
-    rows = [*layout.title, *filter(None, [layout.header]), *layout.body]
-    start = next((k for k, row in enumerate(rows) if sum(map(bool, row.fields)) > 1), 0)
-    return rows[start:]
+class Square(NamedTuple):
+    names: list[str]
+    rows: list[Row]  # the entries alone, in the order of the names
 
 
-def looks_like_matrix(layout: Layout) -> bool:
-    """Whether the first column repeats the top row, with zeros where the two meet."""
-    top, *rest = _top_rows(layout)
-    top = top._replace(fields=list(map(folded, top.fields)))
-    side = [folded(row.fields[0]) for row in rest[: len(top.fields) - 1] if row.fields]
-    if len(side) < 2 or not all(
-        is_number(f) or f in ("", "-") or f.isalpha() for r in rest for f in r.fields[1:3]
-    ):
-        return False
-    if top.fields[0] == "" and set(side) <= set(top.fields) and len(set(side)) == len(side):
-        return len(rest) < len(top.fields)
-    has_corner = len(top.fields) == len(rest[0].fields) or top.fields[0] not in side
-    labels = top.fields[1:] if has_corner else top.fields
-    if not set(side) <= set(labels) or len(set(side)) < len(side) or len(rest) > len(top.fields):
-        return False
-    cells = (
-        row.fields[1 + labels.index(name) :][:1] for name, row in zip(side, rest, strict=False)
-    )
-    return not "".join(map("".join, cells)).strip("0.,-eE+")
-
-
-def lacks_row_labels(layout: Layout) -> bool:
-    """Whether the rows are a bare square of numbers, symmetric, with zeros on its diagonal."""
-    cells = [[field for field in row.fields if field] for row in _top_rows(layout)]
-    size = len(cells[-1])
-    cells = cells[1:] if len(cells) == size + 1 else cells
-    if size < 3 or len(cells) != size or any(len(row) != size for row in cells):
-        return False
-    is_symmetric = cells == [list(column) for column in zip(*cells, strict=True)]
-    return is_symmetric and not "".join(cells[k][k] for k in range(size)).strip("0.,eE+")
-
-
-def read_labelled_matrix(source: Source, options: Options) -> MatrixDistances:
-    layout = find_layout(source, options)
-    top = _top_rows(layout)[0]
-    start = source.data.rfind(b"\n", 0, top.offset) + 1
-    end = source.data.index(b"\n", start) + 1
-    labels = Rows(source.data[start:end], layout.delimiter).listed(end - start + 1)[0].fields
-
-    rows, side, lines = Rows(source.data, layout.delimiter, options.comments or ""), [], []
-    numbers, filled = Numbers(rows, source, options.decimal, layout.delimiter), []
-    for chunk in rows.chunks(len(labels) + 1, end, top.line + 1):
-        side += rows.strings(chunk.spans[:, 0])
-        lines += chunk.lines.tolist()
-        if (wrong := (chunk.widths < 0) | (chunk.widths > len(labels) + 1)).any():
-            source.fail("this row does not match the labels above", chunk.lines[wrong.argmax()])
-        cells = chunk.spans[:, 1:].reshape(-1, 2)
-        numbers.add(cells, chunk.lines.repeat(len(labels)))
-        dash = (cells[:, 1] - cells[:, 0] == 1) & (rows.text[cells[:, 0]] == ord("-"))
-        filled.append((cells[:, 1] > cells[:, 0]) & ~dash)
-    names = labels if len(labels) == len(side) else labels[1:]
-    if len(names) != len(side) or not side:
-        source.fail(
-            f"there are {len(labels) - 1} labels along the top, but {len(side)} rows", top.line
-        )
-    if set(names) != set(side) and len(spelling := {folded(s): s for s in side}) == len(side):
-        names = [spelling.get(folded(name), name) for name in names]
-    row_of = {name: r for r, name in enumerate(side)}
-    if len(row_of) < len(side) or set(names) != set(side):
-        r = next(r for r, name in enumerate(side) if name not in names or row_of[name] != r)
-        source.fail(f"the label {side[r]!r} repeats, or is not along the top", lines[r])
-
-    order = [row_of[name] for name in names]
-    matrix = numbers.finish(strict=True)[0].reshape(len(side), -1)[order]
-    given = np.concatenate(filled).reshape(len(side), -1)[order]
-    if given[:, len(names) :].any():
-        source.fail(
-            "a row has more entries than there are labels", lines[order[given[:, -1].argmax()]]
-        )
-    matrix, given = matrix[:, : len(names)], given[:, : len(names)]
-    np.fill_diagonal(matrix, np.where(given.diagonal(), matrix.diagonal(), 0))
-    matrix = np.where(given, matrix, matrix.T)  # one triangle is enough
-    if np.isnan(matrix).any():
-        i, j = np.argwhere(np.isnan(matrix))[0]
-        source.fail(f"there is no number from {names[i]!r} to {names[j]!r}", lines[order[i]])
-    if np.isin(matrix, (0, 1)).all() and (matrix == 0).sum() > len(names):
-        source.fail("with only 0 and 1, this is an adjacency matrix; list its edges instead")
+def read_square(source: Source, format: str | None) -> Records | MatrixDistances | None:
+    """Distances or edges. With no ``format`` the table decides, and None means an edge list."""
+    table, top, rest = _find_rows(source)
+    labelled = _labelled(source, top, rest, is_sure=format is not None)
+    if not (square := labelled or _unlabelled(top, rest)):
+        labels = top.fields[1:] if len(top.fields) > 3 or not top.fields[0] else []
+        repeated = [row for row in rest if row.fields[0] in labels and is_number(row.fields[-1])]
+        if format or (len(repeated) > len(rest) / 2 and not any(map(is_number, labels))):
+            _refuse_labels(source, top, rest)
+        return None
+    entries = _entries(table, square, is_sure=bool(labelled or format))
+    if entries is None:
+        return None
+    is_blank = np.isnan(entries)
+    matrix = np.where(is_blank, entries.T, entries)  # one triangle stands for both
+    kind = _judge(matrix)
+    if kind == "neither" and not (labelled or format):
+        return None
+    if (format or kind) == "adjacency":
+        is_triangle = not (np.triu(~is_blank, 1).any() and np.tril(~is_blank, -1).any())
+        return _adjacency(source, square.names, matrix if is_triangle else entries)
+    if kind == "adjacency":
+        source.fail("its zeros make this an adjacency matrix, not distances; read it as a graph")
+    if not labelled:
+        cure = "use --format adjacency for weights, or --format edges for an edge list"
+        source.fail(f"a distance matrix needs labels along the top and down the side; {cure}")
+    if (format or kind) == "either":
+        source.fail(f"its zeros may be distances or mean no edge; use {_EITHER}")
+    np.fill_diagonal(matrix, np.where(is_blank.diagonal(), 0, matrix.diagonal()))
     try:
-        return MatrixDistances(matrix, names)
+        return MatrixDistances(matrix, square.names)
     except ValueError as error:
-        source.fail(str(error).rstrip("."))
+        fault = str(error).rstrip(".").replace("nan, which is not a distance", "missing")
+        source.fail(f"{fault}; for a matrix of edges, use --format adjacency")
+
+
+def _find_rows(source: Source) -> tuple[Table, Row, list[Row]]:
+    """The top row below any title, and one more row than a square could have."""
+    layout = find_layout(source)
+    rows = [*layout.title, *filter(None, [layout.header]), *layout.body]
+    width = max(len(row.fields) for row in layout.body or rows)
+    tops = (row for row in rows if sum(map(bool, row.fields)) >= max(2, width - 1))
+    top = next((row for row in tops if not row.fields[0].endswith(":")), rows[0])
+    table = replace(layout.table, start=top.line + 1)
+    rest = (r for r in table.rows() if not table.is_comment(r, 0) or r.fields[0] in top.fields)
+    return table, top, list(islice(rest, len(top.fields) + 1))
+
+
+def _labelled(source: Source, top: Row, rest: list[Row], is_sure: bool) -> Square | None:
+    """The table, if its first column repeats its top row."""
+    row_of = {row.fields[0]: row._replace(fields=row.fields[1:]) for row in rest}
+    corner = top.fields[0] if len(top.fields) > len(rest) else "none"
+    spelling = {folded(name): name for name in row_of} | {name: name for name in row_of}
+    labels = top.fields[len(top.fields) > len(rest) :]
+    names = [spelling.get(label) or spelling.get(folded(label), "") for label in labels]
+    if not rest or len(names) != len(rest) or {*names} != {*row_of} or len(row_of) < len(rest):
+        return None
+    rows = [row_of[name] for name in names]
+    if is_number(corner) and corner in row_of:
+        return None
+    if not is_sure and corner:
+        diagonal = "".join(row.field(k) for k, row in enumerate(rows))
+        is_narrow = all(len(row.fields) <= 2 for row in rows)  # as an edge list is
+        if len(rows) < 2 or (is_narrow and diagonal.strip("0.,-eE+")):
+            return None
+        if to_number(corner) == 0:
+            cure = f"if they are labels along the top and down the side, use {_EITHER}"
+            source.fail(f"the first row and column may be entries; {cure}")
+    for row in rows:
+        if len(row.fields) > len(names):
+            source.fail("this row has more entries than there are labels", row.line)
+    return Square(names, rows)
+
+
+def _unlabelled(top: Row, rest: list[Row]) -> Square | None:
+    """A full square: bare, or with names along one side, or with row numbers and headings."""
+    rows = [top, *rest]
+    width = max(len(row.fields) for row in rows)
+    if len(rows) == width and all(map(is_number, top.fields)):
+        names = list(map(str, range(width)))
+    elif len(rows) == width and all(row.fields[0].isdecimal() for row in rest):
+        names, rows = top.fields[1 - width :], rest
+    elif len(rows) == width + 1:
+        names, rows = top.fields, rest
+    elif len(rows) == width - 1:
+        names = [row.fields[0] for row in rows]
+    else:
+        return None
+    if not 3 <= len(set(names)) == len(rows) or end_columns(top.fields, letters=False):
+        return None
+    if any(len(row.fields) < width for row in rows):
+        return None
+    return Square(names, [row._replace(fields=row.fields[-len(names) :]) for row in rows])
+
+
+def _refuse_labels(source: Source, top: Row, rest: list[Row]) -> NoReturn:
+    unused = set(map(folded, top.fields))
+    for row in rest:
+        if folded(row.fields[0]) not in unused:
+            source.fail(f"the label {row.fields[0]!r} repeats, or is not along the top", row.line)
+        unused.remove(folded(row.fields[0]))
+    source.fail(f"there are more labels along the top than the {len(rest)} rows", top.line)
+
+
+def _entries(table: Table, square: Square, is_sure: bool) -> np.ndarray | None:
+    """The numbers, with NaN for blanks. None if words show that this is no matrix."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    names, rows = square
+    size = len(names)
+    cells = pa.chunked_array([row.fields + [""] * (size - len(row.fields)) for row in rows])
+    matrix = parse_numbers(table, cells, lambda k: rows[k // size].line, is_sure).reshape(size, -1)
+    is_blank = np.array(pc.is_in(cells, pa.array(["", "-"]))).reshape(size, -1)
+    words = np.argwhere(np.isnan(matrix) & ~is_blank)
+    if not is_sure and len(words) > (size > 3):
+        return None
+    for i, j in words:
+        fault = f"there is no number from {names[i]!r} to {names[j]!r}, but {rows[i].fields[j]!r}"
+        table.source.fail(fault, rows[i].line)
+    return matrix
+
+
+def _judge(matrix: np.ndarray) -> str:
+    """Whether a matrix holds 'adjacency', 'distances', 'either' or 'neither'."""
+    size = len(matrix)
+    has_gaps = np.isnan(matrix).any()
+    matrix = np.nan_to_num(matrix, posinf=np.inf)
+    if has_gaps and matrix.diagonal().any():  # perhaps an upper triangle, pushed to the left
+        return "neither"
+    zeros = np.count_nonzero((matrix == 0) & ~np.eye(size, dtype=bool))
+    if np.isin(matrix, (0, 1)).all() and (zeros or matrix.diagonal().any()):
+        return "adjacency"
+    is_sparse = zeros > size * (size - 1) / 2
+    rounding = np.nan_to_num(matrix, posinf=0).max() * 1e-6
+    if not np.allclose(matrix, matrix.T, atol=rounding) or (matrix.diagonal() > rounding).any():
+        return "adjacency" if is_sparse else "neither"
+    # Two points at distance 0 are about equally far from any third one.
+    twin = (matrix <= rounding).argmax(axis=1)
+    zeros_fit = np.allclose(matrix, matrix[twin], atol=rounding * 1e5)
+    if is_sparse:
+        return "either" if zeros_fit else "adjacency"
+    return "distances" if zeros_fit else "either"
+
+
+def _adjacency(source: Source, names: list[str], matrix: np.ndarray) -> Records:
+    matrix = np.nan_to_num(matrix, posinf=0)
+    directed = not np.array_equal(matrix, matrix.T)
+    ends = np.stack(np.nonzero(matrix if directed else np.triu(matrix)))
+    weights = matrix[ends[0], ends[1]]
+    is_plain = (weights == 1).all() and source.options.length is None
+    columns = [] if is_plain else sole_column(source, Column("weight", weights, False))
+    return Records(names, ends, columns, directed)

@@ -6,14 +6,14 @@ from typing import NoReturn
 
 import numpy as np
 
-from pyg_gmembed.io._graph import Records, third_column
-from pyg_gmembed.io._rows import is_number
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._graph import Column, Records, sole_column
+from pyg_gmembed.io._numbers import is_number
+from pyg_gmembed.io._source import Source
 
 _TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;\[\]\n]*)|(\S))")
 
 
-def read_newick(source: Source, options: Options) -> Records:
+def read_newick(source: Source) -> Records:
     text = source.data.decode().rstrip()
     parent, label, length, offset = [-1], [""], [np.nan], [0]
     node, in_length, has_children = 0, False, set()
@@ -52,11 +52,14 @@ def read_newick(source: Source, options: Options) -> Records:
     if node:
         fail("a bracket does not close; the file may be cut off", len(text))
 
-    newlines = np.array([found.start() for found in re.finditer("\n", text)])
-    lines = np.searchsorted(newlines, offset[1:]) + 1
-    columns = third_column(source, options, np.array(length[1:]), lines, is_length=True)
-    names = _names(source, label, has_children)
-    return Records(names, np.array(parent[1:]), np.arange(1, len(parent)), columns)
+    lengths = np.array(length[1:])
+    if not source.options.hops and (negative := np.count_nonzero(lengths < 0)):
+        source.note(f"{negative} negative branch lengths, as neighbour joining gives, become 0")
+    column = Column(
+        "", lengths.clip(0), True, lambda edge: text.count("\n", 0, offset[edge + 1]) + 1
+    )
+    ends = np.array([parent[1:], range(1, len(parent))])
+    return Records(_names(source, label, has_children), ends, sole_column(source, column))
 
 
 def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:

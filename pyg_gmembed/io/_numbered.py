@@ -1,94 +1,119 @@
-"""Formats that declare their nodes, numbered from 1: Matrix Market, DIMACS, PACE and Pajek."""
+"""Formats that declare their nodes, numbered from 1: Matrix Market, DIMACS, TNTP and Pajek."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from pyg_gmembed._kernels.text import plain_numbers
-from pyg_gmembed.io._graph import Records, third_column
-from pyg_gmembed.io._rows import Numbers, Rows, is_number
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._graph import Column, Records, sole_column
+from pyg_gmembed.io._headings import is_length
+from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
+from pyg_gmembed.io._source import Source
+from pyg_gmembed.io._table import Table
 
-_PROBLEM_LINE = re.compile(rb"(?m)^[ \t]*p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n")
+_TNTP_COLUMNS = "init_node term_node capacity length free_flow_time b power speed toll link_type"
 _PAJEK_TOKEN = re.compile(r'"([^"]*)"|(\S+)')
+_PAJEK_EXTRAS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
 
 
-def _line_of(source: Source, offset: int) -> int:
-    return source.data.count(b"\n", 0, offset) + 1
-
-
-def _read_entries(
-    source: Source, options: Options, after: int, counts: tuple[int, int], tag: str, comments: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ends ``[2, E]``, values and lines of the rows ``[tag] u v [value]`` from offset ``after``."""
-    (num_nodes, num_entries), line, skip = counts, _line_of(source, after), len(tag)
-    source.check_node_count(num_nodes, line - 1)
-    rows, ends = Rows(source.data, " ", comments), [np.empty((2, 0), np.int32)]
-    numbers = Numbers(rows, source, options.decimal, " ")
-    for chunk in rows.chunks(skip + 3, after, line):
-        pair = np.stack([plain_numbers(rows.text, chunk.spans[:, skip + k].copy()) for k in (0, 1)])
-        good = ((pair >= 1) & (pair <= num_nodes) & (pair == pair.round())).all(0)
-        good &= rows.text[chunk.offsets] == ord(tag) if tag else True
-        if not good.all():
-            form = f"{tag} u v".strip()
-            source.fail(
-                f"expected '{form}', with nodes from 1 to {num_nodes}", chunk.lines[good.argmin()]
-            )
-        ends.append(pair.astype(np.int32) - 1)
-        if (chunk.widths > skip + 2).any():
-            numbers.add(chunk.spans[:, skip + 2], chunk.lines)
-        else:
-            numbers.add_blanks(chunk.lines)
-    values, lines = numbers.finish(strict=True)
-    if len(values) != num_entries:
-        source.fail(f"it promises {num_entries} entries, but {len(values)} follow", line - 1)
-    return np.concatenate(ends, 1), values, lines
-
-
-def _counted_names(count: int) -> list[str]:
+def _declared_names(source: Source, count: int, line: int) -> list[str]:
+    """Refuses a claimed size that the file is too short to be serious about."""
+    limit = min(2**31 - 1, max(10**7, 4 * len(source.data)))
+    if count > limit:
+        source.fail(f"it claims {count:,} nodes; the limit for a file this size is {limit:,}", line)
     return list(map(str, range(1, count + 1)))
 
 
-def read_matrix_market(source: Source, options: Options) -> Records:
+def _find(source: Source, pattern: bytes, what: str) -> tuple[re.Match[bytes], int]:
+    """The first line that starts with a pattern, and its number."""
+    if not (found := re.search(rb"(?m)^[ \t]*" + pattern, source.data)):
+        source.fail(f"the line {what} is missing")
+    return found, source.data.count(b"\n", 0, found.start()) + 1
+
+
+def _read_entries(
+    source: Source, line: int, counts: Sequence[bytes], comments: str, tag: str = "", value: int = 2
+) -> tuple[list[str], np.ndarray, Column]:
+    """The names, ends and values of the rows ``[tag] u v [value]`` below ``line``."""
+    names = _declared_names(source, int(counts[0]), line)
+    table = Table(source, " ", comments, line + 1)
+    table.start = next((row.line for row in table.rows()), table.start)
+    skip = len(tag)
+    tails, heads, cells, tags = table.columns([skip, skip + 1], [skip + value, 0])
+    ends = np.stack([parse_numbers(table, side, table.line_of) for side in (tails, heads)])
+    good = ((ends >= 1) & (ends <= len(names)) & (ends == ends.round())).all(0)
+    if tag and tags.unique().to_pylist() != [tag]:
+        good &= np.array(tags) == tag
+    if not good.all():
+        fault = f"expected '{f'{tag} u v'.strip()}', with nodes from 1 to {len(names)}"
+        source.fail(fault, table.line_of(int(good.argmin())))
+    if len(good) != int(counts[1]):
+        source.fail(f"it promises {int(counts[1])} entries, but {len(good)} follow", line)
+    values = parse_numbers(table, cells, table.line_of)
+    return names, ends.astype(np.int32) - 1, Column("", values, False, table.line_of)
+
+
+def read_matrix_market(source: Source) -> Records:
     """SciPy's reader refuses the common banner with one %, and reports no lines."""
-    banner = source.head.lstrip().split(b"\n", 1)[0].decode().lower().split()
+    banner = source.head.lstrip().split("\n", 1)[0].lower().split()
     if "coordinate" not in banner or "complex" in banner:
         source.fail("only real or pattern Matrix Market files in coordinate form hold a graph", 1)
-    size = re.search(rb"(?m)^[ \t]*([^%\s].*)\n", source.data)
-    fields = size[1].split() if size else []
-    if size is None or len(fields) != 3 or not all(f.isdigit() and len(f) < 30 for f in fields):
-        source.fail("the line of rows, columns and entries is missing")
-    height, width, entries = map(int, fields)
-    if height != width:
-        line = _line_of(source, size.start())
-        source.fail(f"a graph's matrix is square, not {height} by {width}", line)
-    ends, values, lines = _read_entries(source, options, size.end(), (height, entries), "", "%")
-    columns = third_column(source, options, values, lines)
-    return Records(_counted_names(height), ends[0], ends[1], columns, "general" in banner)
+    found, line = _find(source, rb"[^%\s].*", "of rows, columns and entries")
+    if not re.fullmatch(rb"(\s*\b\d{1,30}\b){3}\s*", found[0]):
+        source.fail("the line of rows, columns and entries is missing", line)
+    height, width, entries = found[0].split()
+    if int(height) != int(width):
+        source.fail(f"a graph's matrix is square, not {int(height)} by {int(width)}", line)
+    names, ends, column = _read_entries(source, line, [height, entries], "%")
+    if "skew-symmetric" in banner:
+        ends = np.hstack([ends, ends[::-1]])
+        column = Column("", np.concatenate([column.values, -column.values]), False)
+    directed = "general" in banner or "skew-symmetric" in banner
+    return Records(names, ends, sole_column(source, column), directed)
 
 
-def read_dimacs(source: Source, options: Options) -> Records:
+def read_dimacs(source: Source) -> Records:
     """Shortest-path and colouring files of the DIMACS challenges, and PACE's."""
-    problem = _PROBLEM_LINE.search(source.data)
-    if problem is None:
-        source.fail("the line 'p KIND NODES EDGES' is missing")
-    kind, counts = problem[1].decode(), (int(problem[2]), int(problem[3]))
+    pattern = rb"p[ \t]+(\S+)[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*\n"
+    problem, line = _find(source, pattern, "'p KIND NODES EDGES'")
+    kind = problem[1].decode()
+    if kind in ("hs", "htd"):
+        source.fail("this is a hypergraph, which is not read", line)
     if kind in ("max", "min", "asn", "cnf"):
-        line = _line_of(source, problem.start())
         source.fail(f"a DIMACS '{kind}' problem gives no lengths", line)
     tag = {"sp": "a", "edge": "e", "edges": "e", "col": "e"}.get(kind, "")
-    ends, values, lines = _read_entries(source, options, problem.end(), counts, tag, "c")
-    columns = third_column(source, options, values, lines, is_length=True)
-    return Records(_counted_names(counts[0]), ends[0], ends[1], columns, directed=kind == "sp")
+    names, ends, column = _read_entries(source, line, problem.groups()[1:], "c", tag)
+    return Records(names, ends, sole_column(source, column._replace(is_length=True)), kind == "sp")
 
 
-def read_pajek(source: Source, options: Options) -> Records:
+def read_tntp(source: Source) -> Records:
+    """A road network of the Transportation Networks collection."""
+    nodes, _ = _find(source, rb"<NUMBER OF NODES>\s*(\d{1,30})", "<NUMBER OF NODES>")
+    links, _ = _find(source, rb"<NUMBER OF LINKS>\s*(\d{1,30})", "<NUMBER OF LINKS>")
+    end, line = _find(source, rb"<END OF METADATA>.*(?:\s*~(.*))*", "<END OF METADATA>")
+    heading = (end[1] or b"").decode().lower().strip(" \t;")
+    labels = re.split(r" *\t\s*" if "\t" in heading else " +", heading)
+    if not any(map(is_length, labels)) or ("\t" not in heading and "node" in labels):
+        labels = _TNTP_COLUMNS.split()
+    label = str(source.options.length or next(filter(is_length, labels))).lower()
+    label = {str(k): name for k, name in enumerate(labels, 1)}.get(label, label)
+    if label not in labels[2:]:
+        source.fail(f"--length {label} is no column; there are {', '.join(labels[2:])}")
+    source.data = source.data.replace(b";", b"")
+    counts = [nodes[1], links[1]]
+    names, ends, column = _read_entries(source, line, counts, "~", value=labels.index(label))
+    return Records(names, ends, [column._replace(label=label, is_length=True)], directed=True)
+
+
+def read_pajek(source: Source) -> Records:
     """networkx's reader loses the second of *Arcs and *Edges, and needs every vertex listed."""
     names: list[str] = []
-    edges: list[tuple[int, int, float, int]] = []
-    section, one_way, row = "", [], 0
+    edges: list[tuple[int, int, float, int, bool]] = []  # the last says whether it is an arc
+    section = ""
+    has_values = False
+    first_mode = row = 0  # a two-mode matrix has rows for the first mode, and columns for the rest
 
-    def node(token: str, line: int) -> int:
+    def node(token: str) -> int:
         if not (token.isdecimal() and len(token) < 30 and 1 <= int(token) <= len(names)):
             source.fail(f"{token!r} is not a vertex from 1 to {len(names)}", line)
         return int(token) - 1
@@ -97,43 +122,50 @@ def read_pajek(source: Source, options: Options) -> Records:
         tokens = [quoted or bare for quoted, bare in _PAJEK_TOKEN.findall(text)]
         if not tokens or text.lstrip().startswith("%"):
             continue
-        count = len(edges)
-        if text.lstrip().startswith("*"):
-            section, row = tokens[0].lower(), 0
-            if section == "*vertices":
-                if names or not re.fullmatch(r"\d{1,30}", "".join(tokens[1:2]), re.ASCII):
-                    source.fail("expected one '*Vertices N' in the file", line)
-                source.check_node_count(int(tokens[1]), line)
-                names = _counted_names(int(tokens[1]))
+        keyword = tokens[0].lower() if text.lstrip().startswith("*") else ""
+        if keyword == "*network" and names:
+            source.note("there are several networks, and only the first is read", line)
+            break
+        if section in _PAJEK_EXTRAS and keyword in ("", "*vertices"):
+            continue
+        if keyword == "*vertices":
+            sizes = re.match(r"\s*\S+\s+(\d{1,30})\b(?:\s+(\d{1,30}))?", text, re.ASCII)
+            if names or not sizes:
+                source.fail("expected one '*Vertices N' in a network", line)
+            names = _declared_names(source, int(sizes[1]), line)
+            first_mode = int(sizes[2] or 0)
+        if keyword:
+            section = keyword
+            row = 0
         elif section == "*vertices":
-            k = node(tokens[0], line)
-            names[k] = "".join(tokens[1:2]) or names[k]
+            names[node(tokens[0])] = "".join(tokens[1:2]) or names[node(tokens[0])]
         elif section in ("*edges", "*arcs") and len(tokens) > 1:
-            value = _float("".join(tokens[2:3]))
-            edges.append((node(tokens[0], line), node(tokens[1], line), value, line))
+            is_given = len(tokens) == 3 or (len(tokens) > 3 and not tokens[2].isalpha())
+            value = to_number(tokens[2].replace(",", ".")) if is_given else 1  # Pajek's default
+            has_values |= is_given
+            edges.append((node(tokens[0]), node(tokens[1]), value, line, section == "*arcs"))
         elif section in ("*edgeslist", "*arcslist"):
-            edges += [(node(tokens[0], line), node(t, line), np.nan, line) for t in tokens[1:]]
-        elif (
-            section == "*matrix" and len(tokens) == len(names) > row and all(map(is_number, tokens))
-        ):
-            edges += [(row, k, _float(t), line) for k, t in enumerate(tokens) if _float(t)]
+            is_arc = section == "*arcslist"
+            edges += [(node(tokens[0]), node(token), 1, line, is_arc) for token in tokens[1:]]
+        elif section == "*matrix" and all(map(is_number, tokens)):
+            shift = len(names) - len(tokens)
+            if shift not in (0, first_mode) or row >= (shift or len(names)):
+                source.fail("this row does not fit the size of the *Matrix", line)
+            cells = enumerate((to_number(token.replace(",", ".")) for token in tokens), shift)
+            edges += [(row, column, value, line, not shift) for column, value in cells if value]
+            has_values = True
             row += 1
         else:
             source.fail(f"this line does not fit the Pajek section {section or 'at the top'}", line)
-        one_way += [not section.startswith("*edges")] * (len(edges) - count)
 
+    if not names:
+        source.fail("there is no Pajek network with '*Vertices N'")
     if len(set(names)) < len(names):
         source.note("labels repeat, so nodes are named by their numbers")
-        names = _counted_names(len(names))
-    if any(one_way):
-        two_way = [edge for edge, arc in zip(edges, one_way, strict=True) if not arc]
-        edges += [(v, u, value, line) for u, v, value, line in two_way]
-    tails, heads, values, lines = np.array(edges).reshape(-1, 4).T
-    return Records(names, tails, heads, third_column(source, options, values, lines), any(one_way))
-
-
-def _float(token: str) -> float:
-    try:
-        return float(token.replace(",", "."))
-    except ValueError:
-        return np.nan
+        names = _declared_names(source, len(names), 1)
+    fields = np.array(edges, np.float64).reshape(-1, 5).T
+    values, lines, one_way = fields[2:]
+    if not has_values:
+        values[:] = np.nan
+    column = Column("", values, False, lambda edge: int(lines[edge]))
+    return Records(names, fields[:2], sole_column(source, column), one_way > 0)

@@ -1,40 +1,38 @@
 """The readers' front door."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
+from dataclasses import replace
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pyg_gmembed.distances import MatrixDistances
+from pyg_gmembed.io import _documents, _numbered
 from pyg_gmembed.io._detect import detect_format
-from pyg_gmembed.io._edge_list import read_edge_list
-from pyg_gmembed.io._graph import Column, Graph, Records, build
-from pyg_gmembed.io._layout import end_columns, find_layout
-from pyg_gmembed.io._matrix import read_labelled_matrix
-from pyg_gmembed.io._networkx import read_gml, read_graphml
+from pyg_gmembed.io._edge_list import read_edge_list, read_sif
+from pyg_gmembed.io._graph import Column, Graph, Records, build, summary
+from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._layout import find_layout
+from pyg_gmembed.io._matrix import read_square
 from pyg_gmembed.io._newick import read_newick
-from pyg_gmembed.io._numbered import read_dimacs, read_matrix_market, read_pajek
 from pyg_gmembed.io._source import Options, Source
 
-
-def _matrix_as_edges(source: Source, options: Options) -> Records:
-    distances = read_labelled_matrix(source, options)
-    matrix = distances.matrix.numpy()
-    tails, heads = np.triu(matrix < np.inf, 1).nonzero()
-    lengths = Column("distance", matrix[tails, heads], is_length=True)
-    return Records(list(distances.names or ()), tails, heads, [lengths])
-
-
-_READERS = {
+_READERS: dict[str, Callable[[Source], Any]] = {
     "edges": read_edge_list,
-    "mtx": read_matrix_market,
-    "dimacs": read_dimacs,
-    "graphml": read_graphml,
-    "gml": read_gml,
-    "pajek": read_pajek,
+    "mtx": _numbered.read_matrix_market,
+    "dimacs": _numbered.read_dimacs,
+    "graphml": _documents.read_graphml,
+    "gml": _documents.read_gml,
+    "pajek": _numbered.read_pajek,
     "newick": read_newick,
-    "matrix": _matrix_as_edges,
+    "matrix": partial(read_square, format="matrix"),
+    "adjacency": partial(read_square, format="adjacency"),
+    "sif": read_sif,
+    "tntp": _numbered.read_tntp,
+    "gexf": _documents.read_gexf,
+    "json": _documents.read_node_link,
 }
 
 
@@ -60,8 +58,9 @@ def read_graph(
     `ReadError`. Their messages name the command's flags, which are these arguments.
 
     Args:
-        format: One of edges, mtx, dimacs, graphml, gml, pajek, newick and matrix. By default the
-            content decides.
+        path: The file.
+        format: One of edges, mtx, dimacs, graphml, gml, pajek, newick, matrix, adjacency, sif,
+            tntp, gexf and json. By default the content decides.
         source: An edge list's column of first ends, by heading or by number from 1.
         target: Its column of second ends.
         length: The column or attribute that holds lengths.
@@ -71,10 +70,20 @@ def read_graph(
         decimal: The decimal mark, ``"."`` or ``","``. The other then groups thousands.
         comments: The characters that start a comment line. ``""`` means none.
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Example:
+        >>> data, names = read_graph("datasets/globe.csv")
+        >>> data.num_nodes == len(names) and "edge_length" in data
+        True
     """
     options = Options(source, target, length, hops, header, delimiter, decimal, comments)
-    file, format = _open(path, format, encoding, options)
-    return build(file, _READERS[format](file, options), options)
+    file, found = _read(path, format, encoding, options)
+    if isinstance(found, MatrixDistances):
+        matrix = found.matrix.numpy()
+        ends = np.stack(np.triu(matrix < np.inf, 1).nonzero())
+        lengths = Column("distance", matrix[ends[0], ends[1]], is_length=True)
+        found = Records(list(found.names or ()), ends, [lengths])
+    return build(file, found)
 
 
 def read_matrix(
@@ -86,53 +95,54 @@ def read_matrix(
 ) -> MatrixDistances:
     """Read a CSV matrix of distances, labelled along the top and down the side.
 
-    One triangle is enough. The arguments are those of `read_graph`.
+    One triangle is enough. An adjacency matrix is refused: `read_graph` reads it, and describes
+    the arguments.
     """
     options = Options(delimiter=delimiter, decimal=decimal)
-    return read_labelled_matrix(_open(path, "matrix", encoding, options)[0], options)
+    return cast(MatrixDistances, _read(path, "matrix", encoding, options)[1])
 
 
 def read_either(
-    path: str | PathLike[str], format: str | None = None, encoding: str | None = None, **rest: Any
+    path: str | PathLike[str],
+    format: str | None = None,
+    encoding: str | None = None,
+    report: Callable[[str], None] = lambda text: None,
+    **rest: Any,
 ) -> Graph | MatrixDistances:
     """A matrix as its own distances, which paths might undercut, and any other file as a graph."""
-    options = Options(**rest)
-    file, format = _open(path, format, encoding, options)
-    if format == "matrix":
-        return read_labelled_matrix(file, options)
-    return build(file, _READERS[format](file, options), options)
+    file, found = _read(path, format, encoding, Options(**rest))
+    if isinstance(found, MatrixDistances):
+        report(f"Read {path}: a matrix of distances among {found.num_nodes:,} nodes.")
+        return found
+    graph = build(file, found)
+    report(f"Read {path}: {summary(found, graph.data)}")
+    return graph
 
 
 def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
     """The names in a file of pairs, two by two. The known names settle whether it has a header."""
-    file = Source(path)
-    layout = find_layout(file, Options())
-    top = (layout.header or layout.body[0]).fields[:2]
-    found = sum(name in known for name in top)
-    has_header = found == 0 and (layout.header is not None or len(layout.body) > 1)
-    options = Options(header=has_header, hops=True, delimiter=layout.delimiter)
-    records = read_edge_list(file, options)
-    if has_header and not end_columns((layout.header or layout.body[0]).fields):
-        file.note(f"{' and '.join(map(repr, top))} are no nodes, so they are taken as headings")
-    return [records.names[k] for k in np.column_stack([records.tails, records.heads]).ravel()]
+    file = Source(path, Options(hops=True))
+    layout = find_layout(file)
+    top = (layout.header or layout.body[0]).fields
+    is_unknown = not any(name in known for name in top[:2])
+    has_header = is_unknown and (layout.header is not None or len(layout.body) > 1)
+    file.options = replace(file.options, header=has_header)
+    records = read_edge_list(file)
+    if has_header and not end_columns(top):
+        file.note(f"{' and '.join(map(repr, top[:2]))} are no nodes, so they are taken as headings")
+    return [records.names[node] for node in records.ends.T.ravel()]
 
 
-def _open(
+def _read(
     path: str | PathLike[str], format: str | None, encoding: str | None, options: Options
-) -> tuple[Source, str]:
+) -> tuple[Source, Records | MatrixDistances]:
     if format is not None and format not in _READERS:
         raise ValueError(f"'format' must be one of {', '.join(_READERS)}, not {format!r}.")
-    if options.delimiter is not None and (
-        len(options.delimiter.encode()) != 1 or options.delimiter in '"\n\r\0'
-    ):
-        raise ValueError(f"'delimiter' must be one ASCII character, not {options.delimiter!r}.")
-    if options.decimal not in (None, ".", ","):
-        raise ValueError(f"'decimal' must be '.' or ',', not {options.decimal!r}.")
-    if options.hops and options.length is not None:
-        raise ValueError("'hops' ignores lengths, so it cannot go with 'length'.")
-    file = Source(path, encoding)
-    picks_columns = options.source is not None or options.target is not None
-    format = format or detect_format(file, options)
-    if picks_columns and format != "edges":
+    file = Source(path, options, encoding)
+    format = format or detect_format(file)
+    if format is None:
+        square = read_square(file, None)
+        return file, read_edge_list(file) if square is None else square
+    if options.source is not None and format != "edges":
         file.fail(f"--source and --target are for edge lists, and this is read as {format}")
-    return file, format
+    return file, _READERS[format](file)

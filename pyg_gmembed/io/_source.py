@@ -1,7 +1,6 @@
 """A file's text, whatever archive, encoding and line ends it came in."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -11,7 +10,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, NoReturn
 
 MAX_BYTES = 8 << 30
@@ -19,12 +18,15 @@ MAX_EXPANSION = 500
 _FREE_BYTES = 32 << 20  # an archive may expand this far, whatever its own size
 _MAX_LAYERS = 3
 _HEAD_BYTES = 1 << 18
-_ARCHIVES = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\x00": lzma.open, b"BZh91AY": bz2.open}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+_STREAMS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"\xfd7zXZ\0": lzma, rb"BZh\d1AY": bz2}
+_DAMAGE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_BINARY = {
+    "a MATLAB file": rb"MATLAB \d",
+    "a NumPy array or a pickle": rb"\x93NUMPY|\x80[\x02-\x05]",
+    "a Parquet or Arrow table": rb"PAR1\x15|ARROW1\0",
+    "an HDF5 or SQLite file": rb"\x89HDF|SQLite format",
+    "an R data file": rb"(RDX\d\n)?X\n\0",
+    "an Excel workbook": rb"\xd0\xcf\x11\xe0",
 }
 
 
@@ -49,38 +51,48 @@ class Options:
     decimal: str | None = None
     comments: str | None = None
 
+    def __post_init__(self) -> None:
+        mark = self.delimiter
+        if mark is not None and (len(mark.encode()) != 1 or mark in '"\n\r\0'):
+            raise ValueError(f"'delimiter' must be one ASCII character, not {mark!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"'decimal' must be '.' or ',', not {self.decimal!r}.")
+        if (self.source is None) != (self.target is None):
+            raise ReadError("--source and --target go together.")
+        if self.hops and self.length is not None:
+            raise ValueError("'hops' ignores lengths, so it cannot go with 'length'.")
+
 
 class Source:
     """UTF-8 text in which every line ends in a newline, and a way to report on it."""
 
-    def __init__(self, path: str | PathLike[str], encoding: str | None = None) -> None:
+    def __init__(
+        self, path: str | PathLike[str], options: Options, encoding: str | None = None
+    ) -> None:
         self.name = str(path)
-        with Path(path).open("rb") as file:
-            if Path(path).stat().st_size > MAX_BYTES:
-                self.fail(f"the file is larger than {MAX_BYTES >> 30} GiB")
-            data = file.read()
-        self._stored_size, self._inner = len(data), PurePath(self.name)
-        for _ in range(_MAX_LAYERS + 1):
-            if (unpacked := self._unpack(data)) is None:
-                break
-            data = unpacked
-        else:
-            self.fail(f"archives are nested more than {_MAX_LAYERS} deep")
-        suffixes = [s for s in self._inner.suffixes if s.lower() not in (".gz", ".xz", ".bz2")]
-        self.suffix = suffixes[-1].lower() if suffixes else ""
-
+        self.options = options
+        self._inner_name = self.name
+        if Path(path).stat().st_size > MAX_BYTES:
+            self.fail(f"the file is larger than {MAX_BYTES >> 30} GiB")
+        data = self._unpack(Path(path).read_bytes())
+        self.suffix = Path(re.sub(r"(\.gz|\.xz|\.bz2)+$", "", self._inner_name.lower())).suffix
+        for name, signature in _BINARY.items():
+            if re.match(signature, data):
+                self.fail(f"this is {name}, not a text file; save its edges as CSV")
         data = self._to_utf8(data, encoding)
+        if b"\0" in data:
+            self.fail("this is not a text file; if it is a tar archive, unpack it first")
         if b"\r" in data:
-            data = re.sub(b"\r+\n", b"\n", data) if b"\r\r\n" in data else data
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if not data or data.isspace():
             self.fail("the file is empty")
         self.data = data if data.endswith(b"\n") else data.removesuffix(b"\x1a") + b"\n"
 
     @property
-    def head(self) -> bytes:
+    def head(self) -> str:
         """The first lines, whole."""
-        return self.data[: self.data.find(b"\n", min(_HEAD_BYTES, len(self.data) - 1)) + 1]
+        end = self.data.find(b"\n", min(_HEAD_BYTES, len(self.data) - 1))
+        return self.data[: end + 1].decode()
 
     def fail(self, cause: str, line: int | None = None) -> NoReturn:
         raise ReadError(self._located(cause, line)) from None
@@ -88,94 +100,56 @@ class Source:
     def note(self, what: str, line: int | None = None) -> None:
         warnings.warn(self._located(what, line), ReadWarning, stacklevel=2)
 
-    def check_node_count(self, count: int, line: int) -> None:
-        """Refuse a claimed size that the file is too short to be serious about."""
-        limit = min(2**31 - 1, max(10**7, 4 * len(self.data)))
-        if count > limit:
-            self.fail(
-                f"it claims {count:,} nodes; the limit for a file this size is {limit:,}", line
-            )
-
     def _located(self, text: str, line: int | None) -> str:
         return f"{self.name}{'' if line is None else f', line {line}'}: {text}."
 
-    def _unpack(self, data: bytes) -> bytes | None:
-        packed = io.BytesIO(data)
-        magic = re.sub(rb"^BZh\d", b"BZh9", data[:8])
-        try:
-            if magic.startswith(b"PK\x03\x04"):
-                with zipfile.ZipFile(packed) as archive:
-                    member = self._only_member(archive)
-                    self._inner = PurePath(member.filename)
-                    return self._expand(archive.open(member), packed)
-            for mark, opener in _ARCHIVES.items():
-                if magic.startswith(mark):
-                    return self._expand(opener(packed), packed)  # type: ignore[operator]
-        except (
-            OSError,
-            EOFError,
-            RuntimeError,
-            lzma.LZMAError,
-            zlib.error,
-            zipfile.BadZipFile,
-        ) as e:
-            self.fail(f"the archive is cut off, damaged or locked ({e})")
-        return None
+    def _unpack(self, data: bytes) -> bytes:
+        stored_size = len(data)
+        for _ in range(_MAX_LAYERS + 1):
+            packed = io.BytesIO(data)
+            codec = next((_STREAMS[magic] for magic in _STREAMS if re.match(magic, data)), None)
+            if codec is None and not data.startswith(b"PK\x03\x04"):
+                return data
+            unpacked = io.BytesIO()
+            try:
+                stream = codec.open(packed) if codec else self._only_member(packed)
+                while unpacked.write(stream.read(1 << 22)):
+                    allowed = max(_FREE_BYTES, MAX_EXPANSION * min(packed.tell(), stored_size))
+                    if unpacked.tell() > min(MAX_BYTES, allowed):
+                        limits = f"{MAX_EXPANSION} times, or past {MAX_BYTES >> 30} GiB"
+                        self.fail(f"the archive expands more than {limits}; unpack it first")
+            except _DAMAGE as error:
+                self.fail(f"the archive is cut off, damaged or locked ({error})")
+            data = unpacked.getvalue()
+        self.fail(f"archives are nested more than {_MAX_LAYERS} deep")
 
-    def _only_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-        if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
+    def _only_member(self, packed: io.BytesIO) -> Any:
+        archive = zipfile.ZipFile(packed)
+        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             self.fail("this is a spreadsheet or a document; save the table as CSV")
         aside = re.compile(r"(^|/)(__MACOSX/|\.|readme|licen[cs]e|meta\.)|/$", re.IGNORECASE)
-        members = [m for m in archive.infolist() if not aside.search(m.filename)]
-        if len(members) != 1:
-            names = ", ".join(m.filename for m in members[:5])
-            self.fail(
-                f"the archive holds {len(members)} data files ({names}); unpack the one to read"
-            )
-        return members[0]
-
-    def _expand(self, stream: Any, packed: io.BytesIO) -> bytes:
-        parts, size = [], 0
-        with stream:
-            while part := stream.read(1 << 22):
-                parts.append(part)
-                size += len(part)
-                used = min(packed.tell(), self._stored_size)
-                if size > min(MAX_BYTES, max(_FREE_BYTES, MAX_EXPANSION * used)):
-                    self.fail(
-                        f"the archive expands more than {MAX_EXPANSION} times, or past "
-                        f"{MAX_BYTES >> 30} GiB; if that is right, unpack it first"
-                    )
-        return b"".join(parts)
+        names = [name for name in archive.namelist() if not aside.search(name)]
+        if len(names) != 1:
+            some = ", ".join(names[:5])
+            self.fail(f"the archive holds {len(names)} data files ({some}); unpack the one to read")
+        self._inner_name = names[0]
+        return archive.open(names[0])
 
     def _to_utf8(self, data: bytes, encoding: str | None) -> bytes:
-        encoding = encoding or _wide_encoding(data)
-        if encoding is None and b"\0" not in data:
-            if data.isascii():
-                return data
-            try:
-                data.decode()
-                return data.removeprefix(codecs.BOM_UTF8)
-            except UnicodeDecodeError:
-                encoding = "cp1252"
-                self.note(
-                    "this is not UTF-8, so it is read as Windows-1252; --encoding changes that"
-                )
+        """UTF-16 or UTF-32 by its mark or its zero bytes, UTF-8 if valid, or else Windows-1252."""
+        for wide in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+            if not encoding and data.startswith("\ufeff".encode(wide)):
+                encoding = wide
+        for wide, at in (("utf-16-be", 0), ("utf-16-le", 1)):
+            high, low = data[at:2000:2], data[1 - at : 2000 : 2]
+            if not encoding and high.count(0) > len(high) / 2 and 0 not in low:
+                encoding = wide
+        if not encoding and (data.isascii() or 0 in data):
+            return data
         try:
-            text = "\0" if encoding is None else data.decode(encoding)
+            return data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
         except (UnicodeError, LookupError) as error:
-            self.fail(f"the text cannot be decoded ({error}); name its encoding with --encoding")
-        if "\0" in text:
-            self.fail("this is not a text file; if it is a tar archive, unpack it first")
-        return text.removeprefix("\ufeff").encode()
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:2000:2], data[1:2000:2]
-    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if high.count(0) > len(high) / 2 and 0 not in low:
-            return encoding
-    return None
+            if encoding:
+                self.fail(f"the text cannot be decoded ({error}); name the right --encoding")
+        self.note("this is not UTF-8, so it is read as Windows-1252; --encoding changes that")
+        return self._to_utf8(data, "cp1252")
