@@ -5,7 +5,7 @@ import re
 from pyg_gmembed.io import _headings as headings
 from pyg_gmembed.io._graph import folded
 from pyg_gmembed.io._layout import Layout
-from pyg_gmembed.io._numbers import is_number
+from pyg_gmembed.io._numbers import SPACING, is_number
 from pyg_gmembed.io._source import Source
 
 _PICK = "pick them with --source and --target, by heading or by number from 1"
@@ -27,23 +27,14 @@ def find_ends(source: Source, layout: Layout, is_konect: bool) -> tuple[int, int
     if layout.header and (named := headings.end_columns(first.fields)):
         return named
 
-    filled = sorted({k for row in layout.body[:20] for k, field in enumerate(row.fields) if field})
-    labels = {k: label_of(layout, k) for k in filled}
-    if len(filled) == 3 and headings.is_measure(labels[filled[2]]):
-        labels.clear()  # only the other two are left to be the ends
-    for k, label in labels.items():
-        is_index = (
-            k == 0 and headings.is_row_names(label) and all(map(is_number, _sample(layout, k)))
-        )
-        if len(filled) > 2 and (is_index or headings.is_relation(label)):
-            filled.remove(k)
-    if len(filled) < 2:
+    columns = _candidates(layout)
+    if len(columns) < 2:
         source.fail("an edge needs two names; if they are there, name the --delimiter", first.line)
-    is_counted = re.fullmatch(r"(?i)(edge.?)?id|index|row|no\.?", label_of(layout, filled[0]))
-    if (len(filled) > 3 and not is_konect) or (len(filled) == 3 and is_counted):
-        fault = f"of the {len(filled)} columns, any two may be the ends"
+    is_counted = re.fullmatch(r"(?i)(edge.?)?id|index|row|no\.?", label_of(layout, columns[0]))
+    if (len(columns) > 3 and not is_konect) or (len(columns) == 3 and is_counted):
+        fault = f"of the {len(columns)} columns, any two may be the ends"
         source.fail(f"{fault}; {_PICK}, or use --format adjacency for a matrix", first.line)
-    for k, other in (filled[:2], filled[1::-1]):
+    for k, other in (columns[:2], columns[1::-1]):
         cells = _sample(layout, k)
         fractions = [cell for cell in cells if re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell)]
         differs = not re.search("[.,]", "".join(_sample(layout, other)))
@@ -51,33 +42,42 @@ def find_ends(source: Source, layout: Layout, is_konect: bool) -> tuple[int, int
         if is_headed or (differs and len(fractions) > len(cells) / 2):
             fault = f"column {k + 1} holds measurements such as {(fractions or cells)[0]}"
             source.fail(f"{fault}, not node names; if this file lists edges, {_PICK}", first.line)
-    if len(filled) == 3 and labels and not is_konect and options.length is None:
-        _question_third_column(source, layout, *filled)
-    return filled[0], filled[1]
+    is_settled = is_konect or headings.is_measure(label_of(layout, columns[-1]))
+    if len(columns) == 3 and options.length is None and not is_settled:
+        _question_third_column(source, layout, *columns)
+    return columns[0], columns[1]
+
+
+def _candidates(layout: Layout) -> list[int]:
+    """The filled columns, without those that are headed as row numbers or relations."""
+    filled = sorted({k for row in layout.body[:20] for k, field in enumerate(row.fields) if field})
+    kept = [k for k in filled if not headings.is_relation(label_of(layout, k))]
+    if headings.is_row_names(label_of(layout, 0)) and all(map(is_number, _sample(layout, 0))):
+        kept = kept[1:]
+    return kept if len(kept) > 1 and not headings.is_measure(label_of(layout, kept[1])) else filled
 
 
 def _question_third_column(source: Source, layout: Layout, a: int, b: int, c: int) -> None:
     """The ends of edges share names. Row numbers and relations share none with them."""
     first, second, third = (set(_sample(layout, k)) - {""} for k in (a, b, c))
+    is_apart = not first & second
     is_text = not any(map(is_number, third))
     is_counter = _counts_rows(layout, a)
-    is_apart = not first & second
-    is_relation = is_text or (len(second) < len(third) and not any(map(is_number, second)))
-    if (is_counter and second & third) or (is_apart and is_text and (is_counter or second & third)):
-        ends, other, is_likely = (b, c), f"column {a + 1} numbers the rows", is_apart
-    elif is_apart and (first & third or (is_text and len(second) < len(third))):
-        ends, other, is_likely = (
-            (a, c),
-            f"column {b + 1} is a relation",
-            is_relation and bool(first & third),
-        )
-    else:
-        return
+    has_few_words = len(second) < len(third) and not any(map(is_number, second))
+    has_loops_only = _sample(layout, a) == _sample(layout, b)
     usual = f"--source {a + 1} --target {b + 1}"
-    rival = f"--source {ends[0] + 1} --target {ends[1] + 1} if {other}"
-    if is_likely:
-        source.fail(f"the ends are in doubt; use {rival}, or else {usual}")
-    source.note(f"this is read as {usual}; use {rival}")
+    numbered = f"--source {b + 1} --target {c + 1} if column {a + 1} numbers the rows"
+    related = f"--source {a + 1} --target {c + 1} if column {b + 1} is a relation"
+
+    if is_apart and first & third and (is_text or has_few_words):
+        source.fail(f"the ends are in doubt; use {related}, or else {usual}")
+    signs = [is_counter, is_text, bool(second & third)]
+    if (is_apart or has_loops_only) and sum(signs) > 1:
+        source.fail(f"the ends are in doubt; use {numbered}, or else {usual}")
+    if is_apart and (first & third or (is_text and len(second) < len(third))):
+        source.note(f"this is read as {usual}; use {related}")
+    if is_counter and (second & third or (is_apart and all(map(str.isdecimal, third)))):
+        source.note(f"this is read as {usual}; use {numbered}")
 
 
 def find_values(source: Source, layout: Layout, ends: tuple[int, int]) -> dict[int, bool]:
@@ -98,9 +98,7 @@ def find_values(source: Source, layout: Layout, ends: tuple[int, int]) -> dict[i
         if k == length or (not is_named and (length is not None or is_index)):
             continue
         cells = list(filter(None, _sample(layout, k)))
-        words = [
-            cell for cell in cells if not is_number(re.sub(r"[ '’](?=\d{3}\b)", "", folded(cell)))
-        ]
+        words = [cell for cell in cells if not is_number(re.sub(SPACING, r"\1", folded(cell)))]
         if cells and not words:
             numeric.append(k)
         elif len(words) < len(cells) / 2 and not headings.is_length(labels[k]):

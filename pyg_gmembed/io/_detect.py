@@ -25,9 +25,11 @@ _FOREIGN = {
     "PHYLIP": r"\s*\d+([ \t]+\d+[ \t]*\n\s*\S+[ \t]+[-A-Z?]{10}|[ \t]*\n\s*[^\s\d]\S*[ \t]*[\d\n])",
     "a DL, GDF or LEDA file": _COMMENTS + r"(dl[\s,]+n ?=|nodedef>|LEDA\.GRAPH)",
     "TSPLIB or SteinLib": r"\s*(NAME ?:.*\n(COMMENT|TYPE) ?:|33D32945 )",
+    "a Markdown table": r".*\n\|? ?:?---+:? ?\|",
     "graph6 or sparse6": r">>(graph|sparse)6<<",
     "an adjacency list": r"#.*\n# GMT |" + _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
 }
+_PAIRS = re.compile(r"(\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
 _FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".adjlist": "an adjacency list", ".lgl": "LGL"}
 
 
@@ -38,15 +40,13 @@ def detect_format(source: Source) -> str | None:
         if re.match(pattern, head, re.IGNORECASE):
             return name
     if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head):
-        is_tree = source.data[-4096:].rstrip().endswith(b";") or source.suffix in (
-            ".nwk",
-            ".newick",
-        )
+        is_tree = source.data[-4096:].rstrip().endswith(b";")
+        is_tree |= source.suffix in (".nwk", ".newick")
         if is_tree or re.match(r"[^\n]*[:)]\S*,|\s*\(\s*\(", head):
             return "newick"
     if KONECT.match(head):
         return "edges"
-    if source.suffix == ".sif":
+    if source.suffix == ".sif" and not _PAIRS.fullmatch(head):
         return "sif"
     if foreign := _foreign_format(source, head):
         cure = "convert it to an edge list, or use --format edges if it is one"
@@ -58,7 +58,7 @@ def _foreign_format(source: Source, head: str) -> str | None:
     for name, pattern in _FOREIGN.items():
         if re.match(pattern, head, re.IGNORECASE):
             return name
-    if source.suffix in _FOREIGN_SUFFIXES and not re.fullmatch(r"(\S+\s\S+\n)*+", head):
+    if source.suffix in _FOREIGN_SUFFIXES and not _PAIRS.fullmatch(head):
         return _FOREIGN_SUFFIXES[source.suffix]
     above, bar, below = head.partition("\n#\n")  # TGF lists each node once, and then the edges
     nodes = re.findall(r"(?m)^\S+", above) if bar else []

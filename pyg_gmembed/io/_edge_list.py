@@ -18,8 +18,6 @@ KONECT = re.compile(r"% *(sym|asym|bip)\b *(\w*)")
 
 
 def read_edge_list(source: Source) -> Records:
-    import pyarrow as pa
-
     _quote_python_values(source)
     layout = find_layout(source)
     if not layout.body:
@@ -28,6 +26,25 @@ def read_edge_list(source: Source) -> Records:
         source.note(f"{' '.join(row.fields).strip()[:60]!r} is taken as a title", row.line)
     konect = KONECT.match(source.head)
     ends = find_ends(source, layout, konect is not None)
+    labels = [label_of(layout, k) or str(k + 1) for k in ends]
+    records = _read_columns(source, layout, ends)
+    records.end_labels = " and ".join(map(repr, labels) if layout.header else labels)
+    records.directed = re.match(r"% *asym\b|# *Directed", source.head) is not None
+    if source.options.header is None:
+        _question_first_row(source, layout, records, labels)
+    spaces = re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels))  # as Neo4j writes
+    if konect and konect[1] == "bip":
+        _part_sides(source, records, ["L", "R"])
+    elif len(set(spaces)) == 2 and np.isin(records.ends[0], records.ends[1]).any():
+        _part_sides(source, records, [f"{space}:" for space in spaces])
+    if konect and konect[2] in ("dynamic", "unweighted", "positive") and records.columns:
+        _apply_removals(layout.table, records)
+    return records
+
+
+def _read_columns(source: Source, layout: Layout, ends: tuple[int, int]) -> Records:
+    import pyarrow as pa
+
     table = layout.table
     table.width = len((layout.header or layout.body[0]).fields)
     if table.width > MAX_COLUMNS:
@@ -37,33 +54,21 @@ def read_edge_list(source: Source) -> Records:
     elif layout.header or source.options.source is None:
         table.widths = range(table.width, table.width + 1)
 
-    has_dicts = layout.body[0].field(2).startswith("{" if table.delimiter == " " else ("{'", "{}"))
-    has_dicts &= table.delimiter == " " or layout.header is None
+    third = layout.body[0].field(2)
+    is_dict = layout.header is None and third.startswith(("{'", "{}"))
+    has_dicts = is_dict or (table.delimiter == " " and third.startswith("{"))
     valued = {2: False} if has_dicts else find_values(source, layout, ends)
     cells = table.columns(ends, list(valued))
-    labels = [label_of(layout, k) or str(k + 1) for k in ends]
     records = Records(*number_names(source, [cells.pop(0), cells.pop(0)]))
     pa.default_memory_pool().release_unused()
-    records.end_labels = " and ".join(map(repr, labels))
-    records.directed = re.match(r"% *asym\b|# *Directed", source.head) is not None
-    if has_dicts:
-        texts = enumerate(cells[0].to_pylist())
-        records.columns = attribute_columns(source, [_parse_dict(table, *text) for text in texts])
-    else:
-        for (k, is_length), column in zip(valued.items(), cells, strict=True):
+    for (k, is_length), column in zip(valued.items(), cells, strict=True):
+        if has_dicts:
+            dicts = [_parse_dict(table, row, text) for row, text in enumerate(column.to_pylist())]
+            records.columns = attribute_columns(source, dicts)
+        else:
             values = parse_numbers(table, column, table.line_of, is_length)
             label = label_of(layout, k) or str(k + 1)
             records.columns.append(Column(label, values, is_length, table.line_of))
-
-    if source.options.header is None:
-        _question_first_row(source, layout, records, labels)
-    spaces = re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels))  # as Neo4j writes
-    if konect and konect[1] == "bip":
-        _part_sides(source, records, ["L", "R"])
-    elif len(set(spaces)) == 2:
-        _part_sides(source, records, [f"{space}:" for space in spaces])
-    if konect and konect[2] in ("dynamic", "unweighted", "positive") and records.columns:
-        _apply_removals(table, records)
     return records
 
 
@@ -72,7 +77,10 @@ def read_sif(source: Source) -> Records:
     delimiter = source.options.delimiter or ("\t" if b"\t" in source.data else " ")
     index: dict[str, int] = {}
     edges = []
-    for row in Table(source, delimiter, source.options.comments or "").rows():
+    table = Table(source, delimiter, source.options.comments)
+    for row in table.rows():
+        if table.is_comment(row, len(row.fields)):
+            continue
         if len(row.fields) == 2 or not row.fields[0]:
             form = "a node, a relation and its neighbours"
             source.fail(f"a SIF row is {form}; for an edge list, use --format edges", row.line)
@@ -90,10 +98,8 @@ def _quote_python_values(source: Source) -> None:
 
     if re.search(r"(?m)^\([^()\n]*,[^()\n]*\) \(.*\)", source.head):
         source.data = re.sub(rb"(?m)^(\([^()\n]*\)) (\([^()\n]*\))", quoted, source.data)
-    if re.search(
-        r'(?m)^(?:"[^"\n]*"|[^\s",;]+) +(?:"[^"\n]*"|[^\s"]+)[ \t]+\{.*\} *$', source.head
-    ):
-        source.data = re.sub(rb"(?m)(?<=[ \t])(\{[^}\n].*\}) *$", quoted, source.data)
+    if re.search(r'(?m)^(("[^"\n]*"|[^\s"]+)[ \t]+){2}(?<!\t)\{.*\} *$', source.head):
+        source.data = re.sub(rb"(?m)(?<= )(\{[^}\n].*\}) *$", quoted, source.data)
 
 
 def _parse_dict(table: Table, row: int, text: str) -> dict[str, object]:

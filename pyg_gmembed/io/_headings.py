@@ -11,23 +11,29 @@ _ENDS = (
     "origin/dest parent/child tail/head subject/object"
 )
 _LETTERS = " u/v i/j"  # headings or names, so they need other evidence
-_NUMBERED = re.compile(r"(node|id|vertex|name|protein|gene|user|person|city|entity)(id)?([12abxy])")
-_ID = re.compile(
-    r"(?i:(^|[\W_]|osm|su|uu|edge|link)(id|index|key)$|^(edge|row|no\.?)$)|[a-z]I[dD]$"
+_PAIRED = (
+    r"(node|id|vertex|name|protein|gene|user|person|city)(id)?[12ab]",
+    r"(node|id|vertex|name|protein|gene|user|person|city)(id)?[xy]|entity[12]",
+)
+_ID = (
+    r"(^|[\W_]|osm|pm|su|uu|edge|link|node|gene|user|row|object)(id|index|key)$|^(edge|row|no\.?)$"
 )
 
 
 def end_columns(labels: list[str], letters: bool = True) -> tuple[int, int] | None:
     """The columns whose headings name the two ends of an edge."""
-    words = [re.sub(r"\(.*\)|[^a-z0-9]", "", label.lower()) for label in labels]
+    words = [re.sub(r"(?<=id)\(.*\)|[^a-z0-9]", "", label.lower()) for label in labels]
     stems = [re.sub("^node|(node)?(id|name)?$", "", word) for word in words]
     for pair in (_ENDS + _LETTERS * letters).split():
         tail, head = pair.split("/")
         for known in (words, stems):
             if tail in known and head in known:
                 return known.index(tail), known.index(head)
-    numbered = [k for k, word in enumerate(words) if _NUMBERED.fullmatch(word)]
-    return (numbered[0], numbered[1]) if len(numbered) == 2 else None
+    for pattern in _PAIRED:
+        paired = [k for k, word in enumerate(words) if re.fullmatch(pattern, word)]
+        if len(paired) == 2:
+            return paired[0], paired[1]
+    return None
 
 
 def is_row_names(label: str) -> bool:
@@ -36,7 +42,9 @@ def is_row_names(label: str) -> bool:
 
 
 def is_id(label: str) -> bool:
-    return is_row_names(label) or bool(_ID.search(label))
+    return is_row_names(label) or bool(
+        re.search(_ID, label.lower()) or re.search("[a-z]I[dD]$", label)
+    )
 
 
 def is_length(label: str) -> bool:
@@ -49,7 +57,9 @@ def is_measure(label: str) -> bool:
 
 
 def is_relation(label: str) -> bool:
-    return bool(re.match(r"(?i)predicate|relation|interaction|rel$", label))
+    return bool(
+        re.fullmatch(r"(predicate|rel|relation(ship)?|interaction)(.?type)?", label.lower())
+    )
 
 
 def choose_length(source: Source, labels: list[str]) -> str | None:

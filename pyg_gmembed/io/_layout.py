@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from statistics import mode
 from typing import NamedTuple
 
-from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._headings import end_columns, is_relation
 from pyg_gmembed.io._numbers import is_number
 from pyg_gmembed.io._source import Source
 from pyg_gmembed.io._table import Row, Table
@@ -107,14 +107,15 @@ def _header_in(remark: Row, first: Row) -> Row | None:
 
 
 def _looks_like_header(first: Row, rest: list[Row]) -> bool:
-    """Whether the corner is blank, or there are words above a column of numbers."""
+    """Whether it has a blank corner, the heading of a relation, or words above numbers."""
     if rest and not first.fields[0] and all(row.fields[0] for row in rest):
         return True
     names = {field for row in rest for field in row.fields[:2]}
     if not rest or any(is_number(label) or label in names for label in first.fields[:2]):
         return False
     words = [k for k, label in enumerate(first.fields) if label and not is_number(label)]
-    return any(all(is_number(row.field(k)) for row in rest) for k in words)
+    is_triple = len(first.fields) > 2 and is_relation(first.fields[1])
+    return is_triple or any(all(is_number(row.field(k)) for row in rest) for k in words)
 
 
 def _find_delimiter(head: str) -> str:

@@ -35,14 +35,15 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
     entries = _entries(table, square, is_sure=bool(labelled or format))
     if entries is None:
         return None
-    is_blank = np.isnan(entries)
-    matrix = np.where(is_blank, entries.T, entries)  # one triangle stands for both
-    kind = _judge(matrix)
+    is_given = ~np.isnan(entries)
+    matrix = np.where(is_given, entries, entries.T)
+    if not (np.triu(is_given, 1).any() and np.tril(is_given, -1).any()):
+        entries = matrix  # one triangle stands for both
+    kind = _judge(entries) if labelled or not np.isin(entries, (0, 1)).all() else "adjacency"
     if kind == "neither" and not (labelled or format):
         return None
     if (format or kind) == "adjacency":
-        is_triangle = not (np.triu(~is_blank, 1).any() and np.tril(~is_blank, -1).any())
-        return _adjacency(source, square.names, matrix if is_triangle else entries)
+        return _adjacency(source, square.names, entries)
     if kind == "adjacency":
         source.fail("its zeros make this an adjacency matrix, not distances; read it as a graph")
     if not labelled:
@@ -50,7 +51,7 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
         source.fail(f"a distance matrix needs labels along the top and down the side; {cure}")
     if (format or kind) == "either":
         source.fail(f"its zeros may be distances or mean no edge; use {_EITHER}")
-    np.fill_diagonal(matrix, np.where(is_blank.diagonal(), 0, matrix.diagonal()))
+    np.fill_diagonal(matrix, np.where(is_given.diagonal(), matrix.diagonal(), 0))
     try:
         return MatrixDistances(matrix, square.names)
     except ValueError as error:
@@ -65,29 +66,31 @@ def _find_rows(source: Source) -> tuple[Table, Row, list[Row]]:
     width = max(len(row.fields) for row in layout.body or rows)
     tops = (row for row in rows if sum(map(bool, row.fields)) >= max(2, width - 1))
     top = next((row for row in tops if not row.fields[0].endswith(":")), rows[0])
-    table = replace(layout.table, start=top.line + 1)
-    rest = (r for r in table.rows() if not table.is_comment(r, 0) or r.fields[0] in top.fields)
+    table = replace(layout.table, start=top.line)
+    below = islice(table.rows(), 1, None)
+    rest = (row for row in below if not table.is_comment(row, 0) or row.fields[0] in top.fields)
     return table, top, list(islice(rest, len(top.fields) + 1))
 
 
 def _labelled(source: Source, top: Row, rest: list[Row], is_sure: bool) -> Square | None:
     """The table, if its first column repeats its top row."""
     row_of = {row.fields[0]: row._replace(fields=row.fields[1:]) for row in rest}
-    corner = top.fields[0] if len(top.fields) > len(rest) else "none"
+    has_corner = len(top.fields) > len(rest)
     spelling = {folded(name): name for name in row_of} | {name: name for name in row_of}
-    labels = top.fields[len(top.fields) > len(rest) :]
+    labels = top.fields[1:] if has_corner else top.fields
     names = [spelling.get(label) or spelling.get(folded(label), "") for label in labels]
     if not rest or len(names) != len(rest) or {*names} != {*row_of} or len(row_of) < len(rest):
         return None
     rows = [row_of[name] for name in names]
-    if is_number(corner) and corner in row_of:
+    corner = top.fields[0]
+    if has_corner and is_number(corner) and corner in row_of:
         return None
     if not is_sure and corner:
         diagonal = "".join(row.field(k) for k, row in enumerate(rows))
         is_narrow = all(len(row.fields) <= 2 for row in rows)  # as an edge list is
         if len(rows) < 2 or (is_narrow and diagonal.strip("0.,-eE+")):
             return None
-        if to_number(corner) == 0:
+        if has_corner and to_number(corner) == 0:
             cure = f"if they are labels along the top and down the side, use {_EITHER}"
             source.fail(f"the first row and column may be entries; {cure}")
     for row in rows:
@@ -106,7 +109,7 @@ def _unlabelled(top: Row, rest: list[Row]) -> Square | None:
         names, rows = top.fields[1 - width :], rest
     elif len(rows) == width + 1:
         names, rows = top.fields, rest
-    elif len(rows) == width - 1:
+    elif len(rows) == width - 1 and is_number(top.fields[-1]):
         names = [row.fields[0] for row in rows]
     else:
         return None
@@ -137,7 +140,8 @@ def _entries(table: Table, square: Square, is_sure: bool) -> np.ndarray | None:
     matrix = parse_numbers(table, cells, lambda k: rows[k // size].line, is_sure).reshape(size, -1)
     is_blank = np.array(pc.is_in(cells, pa.array(["", "-"]))).reshape(size, -1)
     words = np.argwhere(np.isnan(matrix) & ~is_blank)
-    if not is_sure and len(words) > (size > 3):
+    is_slip = len(words) == 1 and size > 3
+    if len(words) and not (is_sure or is_slip):
         return None
     for i, j in words:
         fault = f"there is no number from {names[i]!r} to {names[j]!r}, but {rows[i].fields[j]!r}"
@@ -148,20 +152,23 @@ def _entries(table: Table, square: Square, is_sure: bool) -> np.ndarray | None:
 def _judge(matrix: np.ndarray) -> str:
     """Whether a matrix holds 'adjacency', 'distances', 'either' or 'neither'."""
     size = len(matrix)
-    has_gaps = np.isnan(matrix).any()
+    off_diagonal = ~np.eye(size, dtype=bool)
+    has_gaps = np.isnan(matrix[off_diagonal]).any()
     matrix = np.nan_to_num(matrix, posinf=np.inf)
     if has_gaps and matrix.diagonal().any():  # perhaps an upper triangle, pushed to the left
         return "neither"
-    zeros = np.count_nonzero((matrix == 0) & ~np.eye(size, dtype=bool))
+    zeros = np.count_nonzero(matrix[off_diagonal] == 0)
     if np.isin(matrix, (0, 1)).all() and (zeros or matrix.diagonal().any()):
         return "adjacency"
     is_sparse = zeros > size * (size - 1) / 2
-    rounding = np.nan_to_num(matrix, posinf=0).max() * 1e-6
-    if not np.allclose(matrix, matrix.T, atol=rounding) or (matrix.diagonal() > rounding).any():
+    largest = np.nan_to_num(matrix, posinf=0).max()
+    rounding = 1e-6 * largest
+    is_symmetric = np.allclose(matrix, matrix.T, atol=rounding)
+    if has_gaps or not is_symmetric or (matrix.diagonal() > rounding).any():
         return "adjacency" if is_sparse else "neither"
     # Two points at distance 0 are about equally far from any third one.
     twin = (matrix <= rounding).argmax(axis=1)
-    zeros_fit = np.allclose(matrix, matrix[twin], atol=rounding * 1e5)
+    zeros_fit = np.allclose(matrix, matrix[twin], atol=largest / 10)
     if is_sparse:
         return "either" if zeros_fit else "adjacency"
     return "distances" if zeros_fit else "either"

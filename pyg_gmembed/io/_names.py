@@ -11,7 +11,7 @@ from pyg_gmembed.io._numbers import is_number
 from pyg_gmembed.io._source import Source
 from pyg_gmembed.io._table import Cells
 
-_NUMERAL = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d\d?)?")  # 007 is a code instead
+_NUMERAL = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d\d?)?")  # 007 is a code instead
 
 
 def number_names(source: Source, sides: list[Cells]) -> tuple[list[str], np.ndarray]:
@@ -31,7 +31,7 @@ def number_names(source: Source, sides: list[Cells]) -> tuple[list[str], np.ndar
     if 0 < len(words) <= 2 < len(names) - len(words):
         listed = " and ".join(map(repr, words.to_pylist()))
         source.note(f"all names are numbers but {listed}; remove any rows that are not edges")
-    if pc.any(pc.match_substring_regex(names, r"^-?\d+[.eE]")).as_py():
+    if pc.any(pc.match_substring_regex(names, r"^\+|^-?\d+[.eE]")).as_py():
         merged = pa.array(_merge_spellings(source, names.to_pylist())).dictionary_encode()
         codes = np.array(merged.indices)[codes]
         names = merged.dictionary
@@ -50,13 +50,15 @@ def _number_integers(sides: list[Cells]) -> tuple[list[str], np.ndarray] | None:
     chunks = sides[0].chunks + sides[1].chunks
     ends = np.empty((2, len(sides[0])), np.int32)
     parts = np.split(ends.ravel(), np.cumsum([len(chunk) for chunk in chunks]))
-    is_used = np.zeros(4 * ends.size, bool)
+    is_used = np.zeros(min(4 * ends.size, 2**31), bool)
 
     def convert(k: int) -> None:
-        parts[k][:] = chunks[k].cast(pa.int32()).to_numpy()
-        if set(chunks[k].filter(pc.less(chunks[k], "1")).unique().to_pylist()) - {"0"}:
-            raise ValueError("pyarrow also takes 007, 0x7 and -7 for numbers")
-        is_used[parts[k]] = True
+        values = chunks[k].cast(pa.uint32()).to_numpy()
+        leading_zeros = pc.starts_with(chunks[k], "0").true_count
+        if leading_zeros and leading_zeros > pc.equal(chunks[k], "0").true_count:
+            raise ValueError("pyarrow also takes 007 and 0x7 for numbers")
+        is_used[values] = True
+        parts[k][:] = values
 
     try:
         run_parts(convert, len(chunks), torch.get_num_threads())

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NoReturn
 
 import numpy as np
 
@@ -18,8 +17,8 @@ def read_newick(source: Source) -> Records:
     parent, label, length, offset = [-1], [""], [np.nan], [0]
     node, in_length, has_children = 0, False, set()
 
-    def fail(cause: str, at: int) -> NoReturn:
-        source.fail(cause, text.count("\n", 0, at) + 1)
+    def line_at(at: int) -> int:
+        return text.count("\n", 0, at) + 1
 
     for token in _TOKEN.finditer(text):
         quoted, word, mark = token.groups()
@@ -44,20 +43,19 @@ def read_newick(source: Source) -> Records:
             try:
                 length[node], offset[node], in_length = float(word), token.end(), False
             except ValueError:
-                fail(f"the branch length {word!r} is not a number", token.end())
+                source.fail(f"the branch length {word!r} is not a number", line_at(token.end()))
         elif (word or quoted is not None) and is_bare:
             label[node] = word.strip() if word else quoted.replace("''", "'")
         elif word or mark or quoted:
-            fail(f"{token[0].strip()[:30]!r} is out of place in a Newick tree", token.end())
+            fault = f"{token[0].strip()[:30]!r} is out of place in a Newick tree"
+            source.fail(fault, line_at(token.end()))
     if node:
-        fail("a bracket does not close; the file may be cut off", len(text))
+        source.fail("a bracket does not close; the file may be cut off", line_at(len(text)))
 
     lengths = np.array(length[1:])
     if not source.options.hops and (negative := np.count_nonzero(lengths < 0)):
         source.note(f"{negative} negative branch lengths, as neighbour joining gives, become 0")
-    column = Column(
-        "", lengths.clip(0), True, lambda edge: text.count("\n", 0, offset[edge + 1]) + 1
-    )
+    column = Column("", lengths.clip(0), True, lambda edge: line_at(offset[edge + 1]))
     ends = np.array([parent[1:], range(1, len(parent))])
     return Records(_names(source, label, has_children), ends, sole_column(source, column))
 

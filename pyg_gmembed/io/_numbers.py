@@ -8,6 +8,7 @@ import numpy as np
 
 from pyg_gmembed.io._table import Cells, Table
 
+SPACING = r"[ '’](\d{3})\b"  # as in 1 234 or 1'234
 _NUMBER = re.compile(r"^[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$", re.ASCII)
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+"
@@ -37,7 +38,7 @@ def parse_numbers(
             return np.array(cells.cast(pa.float64()))
     matches = pc.match_substring_regex
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
-    cells = pc.replace_substring_regex(cells, r"[ '’](\d{3})\b", r"\1")  # as in 1 234 or 1'234
+    cells = pc.replace_substring_regex(cells, SPACING, r"\1")
     for group, mark in (",.", ".,"):  # 1,234.5 leaves no doubt
         if not decimal and pc.any(matches(cells, _GROUPED % group + f"[{mark}]")).as_py():
             decimal = mark

@@ -72,9 +72,13 @@ def read_graph(
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
 
     Example:
-        >>> data, names = read_graph("datasets/globe.csv")
-        >>> data.num_nodes == len(names) and "edge_length" in data
-        True
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "roads.csv")
+        ...     _ = path.write_text("from,to,length\\nBern,Thun,30\\n")
+        ...     data, names = read_graph(path)
+        >>> names, data.edge_length.tolist()
+        (['Bern', 'Thun'], [30.0, 30.0])
     """
     options = Options(source, target, length, hops, header, delimiter, decimal, comments)
     file, found = _read(path, format, encoding, options)

@@ -82,6 +82,35 @@ def test_evaluate_and_info(run):
     assert "Spectral radius" in run("info", "stops.csv").out
 
 
+@pytest.mark.parametrize(
+    ("text", "flags", "said"),
+    [
+        (
+            "from,to,cost\na,b,2\nb,c,3\n",
+            [],
+            "'from' and 'to'. Distances add up the lengths in 'cost'.",
+        ),
+        ("from,to,cost\na,b,2\nb,c,3\n", ["--hops"], "'from' and 'to'. Distances count hops."),
+        (
+            "1 2\n2 3\n",
+            [],
+            "3 nodes and 2 edges, between the columns 1 and 2. Distances count hops.",
+        ),
+        ("p sp 3 1\na 1 2 5\n", [], "3 nodes and 1 directed edges. Distances add up the lengths."),
+        (",a,b\na,0,2\nb,2,0\n", [], "a matrix of distances among 2 nodes."),
+    ],
+)
+def test_the_command_says_what_it_read(run, folder, text, flags, said):
+    (folder / "said.txt").write_text(text)
+    out, err = run("info", "said.txt", "--json", *flags)
+    assert err.startswith("Read said.txt: ") and err.splitlines()[0].endswith(said)
+    assert json.loads(out)["components"] >= 1
+
+
+def test_a_quiet_fit_does_not_say_what_it_read(run):
+    assert "Read" not in run("fit", "stops.csv", "-o", "quiet.gmembed", "--steps=5", "-q").err
+
+
 def test_exports_hold_the_points_and_keep_names_as_text(run, folder):
     points = gm.load("stops.gmembed").points
     run("export", "stops.gmembed", "-o", "points.csv")

@@ -1,16 +1,17 @@
 """Structured formats, as other libraries write them."""
 
 import contextlib
+import json
 
 import networkx as nx
 import pytest
 import scipy.io
-from helpers import edges_of, true_distances
+from helpers import edges_of, run_python, true_distances
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyg_gmembed import read_graph
-from pyg_gmembed.io import ReadError
+from pyg_gmembed.io import ReadError, ReadWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyg_gmembed.io.ReadWarning")
 
@@ -23,8 +24,16 @@ SAMPLES = {
     "graphml": "\n".join(nx.generate_graphml(nx.path_graph(3))),
     "newick": "((a:1,'b c':2)x:0.5,d:3);",
     "csv": 'from,to,length\n"a",b,1.5\nb,c,2\n',
+    "gexf": "\n".join(nx.generate_gexf(nx.path_graph(3))),
+    "json": json.dumps(nx.node_link_data(nx.path_graph(3), edges="links")),
+    "tntp": "<NUMBER OF NODES> 4\n<NUMBER OF LINKS> 2\n<END OF METADATA>\n1 2 7 1.5 ;\n2 3 8 2;\n",
+    "adjacency": "0 1 0 0\n1 0 1 0\n0 1 0 1\n0 0 1 0\n",
     "matrix": ",a,b\na,0,2\nb,2,0\n",
 }
+
+
+def graphml(items, keys=""):
+    return f'<graphml>{keys}<graph edgedefault="undirected">{items}</graph></graphml>'
 
 
 @pytest.mark.parametrize("write", [nx.write_graphml, nx.write_gml, nx.write_pajek])
@@ -77,6 +86,146 @@ def test_newick_trees_keep_their_distances(file, size, seed, filler):
     )
 
 
+def test_a_negative_branch_becomes_zero(file):
+    with pytest.warns(ReadWarning, match="1 negative branch"):
+        graph = read_graph(file("(a:3,b:-0.02)r;"))
+    assert edges_of(graph) == {("a", "r"): 3, ("b", "r"): 0}
+
+
+LENGTH_KEY = '<key id="k" for="all" attr.name="length"><default>5</default></key>'
+NODES = '<node id="p"/><node id="q"/><node id="r"/>'
+PAJEK = '*Network roads\n*Vertices 2\n1 "p"\n2 "q"\n*Edges\n1 2\n'
+PARTITION = "*Partition sides\n*Vertices 2\n1\n2\n"
+EDGES = {
+    "a nested graph": (
+        graphml(
+            '<node id="p"><graph><node id="q"/><node id="r"/><edge source="q" target="r"/>'
+            '</graph></node><edge source="p" target="r"/>'
+        ),
+        {("p", "r"): 1, ("q", "r"): 1},
+    ),
+    "a repeated edge id, and a default": (
+        graphml(
+            NODES + '<edge id="e" source="p" target="q"><data key="k">2</data></edge>'
+            '<edge id="e" source="p" target="q"/><edge source="q" target="r"/>',
+            LENGTH_KEY,
+        ),
+        {("p", "q"): 2, ("q", "r"): 5},
+    ),
+    "yEd's labels": (
+        graphml(
+            "".join(
+                f'<node id="n{k}"><data key="d"><y:ShapeNode xmlns:y="yed"><y:NodeLabel>{name}'
+                "</y:NodeLabel></y:ShapeNode></data></node>"
+                for k, name in enumerate("pq")
+            )
+            + '<edge source="n0" target="n1"/>'
+        ),
+        {("p", "q"): 1},
+    ),
+    "an exponent in GML": (
+        'graph [ node [ id 0 label "a 1e3" ] node [ id 1 label "b" ] '
+        "edge [ source 0 target 1 length 3e-02 ] ]",
+        {("a 1e3", "b"): 0.03},
+    ),
+    "D3's positions": (
+        '{"nodes": [{"name": "p"}, {"name": "q"}], "links": [{"source": 1, "target": 0}]}',
+        {("p", "q"): 1},
+    ),
+    "a partition first": (PARTITION + PAJEK, {("p", "q"): 1}),
+    "a partition last": (PAJEK + PARTITION, {("p", "q"): 1}),
+    "two modes": ("*Vertices 3 1\n*Matrix\n1 1\n", {("1", "2"): 1, ("1", "3"): 1}),
+    "TNTP": (SAMPLES["tntp"], {("1", "2"): 1.5, ("2", "3"): 2}),
+    "TNTP's headings": (
+        SAMPLES["tntp"].replace("DATA>\n", "DATA>\n~\tInit node\tTerm node\tLength\tToll\t;\n"),
+        {("1", "2"): 7, ("2", "3"): 8},
+    ),
+    "a removal in KONECT": (
+        "% sym dynamic\n2 1 -1 7\n1 2 +1 5\n2 3 +1 5\n2 3 -1 6\n2 3 +1 8\n",
+        {("2", "3"): 1},
+    ),
+    "Neo4j's id spaces": (":START_ID(A),:END_ID(B)\n1,1\n", {("A:1", "B:1"): 1}),
+    "id spaces that share no id": (":START_ID(A),:END_ID(B)\n1,2\n", {("1", "2"): 1}),
+}
+
+
+@pytest.mark.parametrize("case", EDGES)
+def test_the_corners_of_each_format(file, case):
+    text, expected = EDGES[case]
+    assert edges_of(read_graph(file(text))) == expected
+
+
+def test_an_undirected_edge_among_arcs_goes_both_ways(file):
+    edges = '<edge source="q" target="p" directed="true"/><edge source="q" target="r"/>'
+    data = read_graph(file(graphml(NODES + edges))).data
+    assert data.directed and data.edge_index.T.tolist() == [[1, 0], [1, 2], [2, 1]]
+
+
+def test_an_attribute_does_not_rename_the_nodes_of_networkx(tmp_path):
+    graph = nx.Graph([("n0", "n1")])
+    nx.set_node_attributes(graph, {"n0": "p", "n1": "q"}, "name")
+    nx.write_graphml(graph, tmp_path / "graph")
+    assert read_graph(tmp_path / "graph").names == ["n0", "n1"]
+
+
+def test_pajeks_default_weight_is_one(file):
+    graph = read_graph(file("*Vertices 4\n*Edges\n1 2\n2 3 7\n3 4 c Blue\n"), length=3)
+    assert edges_of(graph) == {("1", "2"): 1, ("2", "3"): 7, ("3", "4"): 1}
+
+
+def test_a_skew_symmetric_matrix_has_scipys_signs(file):
+    path = file(SAMPLES["mtx"].replace("symmetric", "skew-symmetric"))
+    data = read_graph(path).data
+    with path.open("rb") as stream:
+        expected = scipy.io.mmread(stream).toarray()[tuple(data.edge_index.numpy())]
+    assert data.edge_weight.tolist() == expected.tolist() == [-1.5, 1.5, -2, 2]
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t"])
+def test_sif(tmp_path, delimiter):
+    (tmp_path / "g.sif").write_text("# by hand\np,pp,q,r\nalone\nq,pd,r\n".replace(",", delimiter))
+    graph = read_graph(tmp_path / "g.sif")
+    assert graph.names == ["p", "q", "r", "alone"]
+    assert set(edges_of(graph)) == {("p", "q"), ("p", "r"), ("q", "r")}
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("p hs 4 2\n1 2 4\n2 3 4\n", "hypergraph"),
+        (graphml("<hyperedge/>"), "hypergraph"),
+        ("# p\nq 1.5\n# q\nr 2\n", "LGL"),
+        ("7 Bern\n8 Thun\n#\n7 8\n", "TGF"),
+        ("\n".join(nx.generate_multiline_adjlist(nx.path_graph(3))), "adjacency list"),
+        ("/* roads */\ngraph {\n a -- b\n}\n", "DOT"),
+        ("<urn:a> <urn:r> <urn:b> .\n", "RDF"),
+        ("| a | b |\n| --- | --- |\n| 1 | 2 |\n", "Markdown"),
+        ("[[1, 2], [2, 3]]", "JSON"),
+        (b"MATLAB 5.0 MAT-file\0", "MATLAB"),
+        (b"\x93NUMPY\x01\0", "NumPy"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
+)
+def test_other_formats_are_refused_by_name(file, text, name):
+    with pytest.raises(ReadError, match=name):
+        read_graph(file(text))
+
+
+@pytest.mark.parametrize("text", ["1 2\n2 3\n#\n3 4\n", "# old\n1 2\n2 3\n# new\n3 4\n"])
+def test_comments_do_not_make_an_edge_list_another_format(file, text):
+    assert set(edges_of(read_graph(file(text)))) == {("1", "2"), ("2", "3"), ("3", "4")}
+
+
+def test_only_tables_need_pyarrow(file):
+    code = f"""
+import sys
+sys.modules["pyarrow"] = None
+import pyg_gmembed as gm
+print(gm.read_graph({str(file(SAMPLES["gml"]))!r}).names)
+"""
+    assert run_python(code).strip() == "['1', '2']"
+
+
 def test_a_newick_tree_may_be_deeper_than_pythons_stack(file):
     text = "(" * 20_000 + "a" + "".join(f",t{k})" for k in range(20_000)) + ";"
     assert read_graph(file(text)).data.num_nodes == 40_001
@@ -95,6 +244,10 @@ def test_a_newick_tree_may_be_deeper_than_pythons_stack(file):
         ("(a:1,a:2);", "2 leaves are called 'a'"),
         ('<?xml version="1.0"?><!DOCTYPE g [<!ENTITY a "b">]><graphml/>', "entity"),
         ("graph [ " + "a [ " * 5000, "nested too deeply"),
+        ('{"a": ' * 100_000, "nested too deeply"),
+        (graphml('<node id="a"><graph>' * 5000 + "</graph></node>" * 5000), "nested too deeply"),
+        (graphml('<node id="a"/><edge source="a" target=""/>'), "blank"),
+        (SAMPLES["tntp"].replace("NODES> 4", f"NODES> {10**12}"), "claims"),
     ],
     ids=lambda value: value[:24],
 )

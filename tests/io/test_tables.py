@@ -51,6 +51,13 @@ SAVED = {
     "capitals": CLEAN.replace("source,target,length", "FROM,To,Distance (km)"),
     "extra": 'id,Cost,note,target,source\n1,1.5,"a,\nb",007,Zürich\n2,2,,7,007\n3,.25,c,NA,7',
     "networkx": "Zürich 007 {'length': 1.5}\n007 7 {'length': 2}\n7 NA {'length': 0.25}\n",
+    "R": '"from" "to" "length"\n"1" "Zürich" "007" 1.5\n"2" "007" "7" 2\n"3" "7" "NA" .25',
+    "no-break spaces": CLEAN.replace(",007", ",007\u00a0"),
+    "spaces around quotes": CLEAN.replace(",007,", ' , "007" , '),
+    "a wrapped heading": CLEAN.replace("length", '"length\nin km"'),
+    "a comment among the rows": CLEAN.replace("\n7", "\n% by road\n7"),
+    "comments after the rows": CLEAN.replace(",", " ").replace("\n", " # seen\n"),
+    "dicts": "Zürich\t007\t{'length': 1.5}\n007\t7\t{'length': 2}\n7\tNA\t{'length': .25}",
     "gz": gzip.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "bz2": bz2.compress(CLEAN.encode()),
@@ -107,6 +114,26 @@ def test_the_arcs_of_a_long_list_are_sorted_and_distinct(file, num_nodes):
     assert np.array_equal(data.edge_index.T, np.unique([*pairs, *pairs[:, ::-1]], axis=0))
 
 
+@pytest.mark.parametrize("written", ["1,234.5", "1.234,5", "1 234,5", "1\u202f234,5", "1'234.5"])
+@pytest.mark.parametrize("heading", ["length", "weight"])
+def test_thousands_may_be_grouped(file, written, heading):
+    data = read_graph(file(f"from\tto\t{heading}\na\tb\t{written}\nb\tc\t7\n")).data
+    assert data[f"edge_{heading}"].tolist() == [1234.5, 1234.5, 7, 7]
+
+
+@pytest.mark.parametrize("odd", ["007", "0x7", "-7", "00", "4000000000"])
+def test_one_odd_name_among_many_integers_stays_itself(file, odd):
+    text = "".join(f"{k} {k + 1}\n" for k in range(3000)) + f"3 {odd}\n"
+    assert set(read_graph(file(text)).names) == {*map(str, range(3001)), odd}
+
+
+def test_a_fault_far_down_a_list_has_its_line(file):
+    text = "# roads\nfrom,to,length\n" + "a,b,1\n\n" * 3000
+    for row, message in [("a,b,-1", "length -1"), ("a,,1", "two names"), ('"a,b,1', "quote")]:
+        with pytest.raises(ReadError, match=f"line 6003: .*{message}"):
+            read_graph(file(text + row))
+
+
 def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
     calls = file("caller,callee,minutes\na,b,3\nb,c,4\n")
     with pytest.warns(ReadWarning) as caught:
@@ -131,6 +158,13 @@ def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
         ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
         (CLEAN.encode("cp1252"), "Windows-1252"),
         ("Roads\n" + CLEAN, "taken as a title"),
+        ("from,to\nBern,Basel\nBern.,Thun\n", "look alike"),
+        ("from,to\n1,2\n2,3\n3,n/a\n", "all names are numbers but 'n/a'"),
+        ("from,to,weight\na,b,0\nb,c,1\n", "1 edges of weight 0"),
+        ("from,to,weight\na,b,2\nb,c,\n", "line 3: 1 edges have no number for a weight"),
+        ("from,to,weight\na,b,2\nb,c,3\nc,d,many\n", "no weights, as 'many' is no number"),
+        ("0,1\n5,6\n6,7\n", "--header makes them headings"),
+        ("caller,callee\na,b\nb,c\n", "--header makes them headings"),
     ],
 )
 def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
@@ -159,6 +193,7 @@ def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
         ("a,b,c\n0,1,2\n1,0,3\n2,3,0\n", "labels along the top and down"),
         ("0 1 2\n1 0 3\n2 3 0\n", "labels along the top and down"),
         ("town,length\na,1\nb,2\n", "column 2 holds measurements"),
+        ("from,to" + ",x" * 255 + "\na,b\n", "257 columns"),
         (bytes(range(256)), "not a text file"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "2 data files"),

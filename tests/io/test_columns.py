@@ -1,0 +1,129 @@
+"""What the columns of a table mean."""
+
+import re
+
+import pytest
+from helpers import edges_of
+
+from pyg_gmembed import read_graph, read_matrix
+from pyg_gmembed.io import ReadError, ReadWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyg_gmembed.io.ReadWarning")
+
+PATH = {("p", "q"): 1, ("q", "r"): 1, ("r", "s"): 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",left,right\n0,p,q\n1,q,r\n2,r,s\n",
+        "Unnamed: 0,left,right\n4,p,q\n9,q,r\n2,r,s\n",
+        '"V1" "V2"\n"1" "p" "q"\n"2" "q" "r"\n"3" "r" "s"\n',
+        "from to\n1 p q\n2 q r\n3 r s\n",
+        "X,from,to\n1,p,q\n2,q,r\n3,r,s\n",
+        "subject,verb,object\np,has,q\nq,has,r\nr,is,s\n",
+        "drug,relation,disease\np,has,q\nq,has,r\nr,is,s\n",
+        "idx,node1,node2\n0,p,q\n1,q,r\n2,r,s\n",
+        "protein_x,protein_y\np,q\nq,r\nr,s\n",
+        "p,q,road\nq,r,rail\nr,s,road\n",
+        "from,to,edge_id\np,q,71\nq,r,72\nr,s,75\n",
+        "from,to,EdgeID,year,score\np,q,71,1990,.5\nq,r,72,1991,.5\nr,s,75,1992,.5\n",
+    ],
+)
+def test_row_numbers_relations_and_ids_are_neither_ends_nor_weights(file, text):
+    graph = read_graph(file(text))
+    assert edges_of(graph) == PATH and "edge_weight" not in graph.data
+
+
+def test_the_weights_may_follow_an_id(file):
+    data = read_graph(file("from,to,pmid,score\np,q,811,0.5\n")).data
+    assert data.edge_weight.tolist() == [0.5, 0.5]
+
+
+def test_an_index_is_an_end_if_only_one_other_column_can_be(file):
+    graph = read_graph(file(",boss,length\n1,0,5\n2,0,6\n3,1,7\n"))
+    assert edges_of(graph) == {("0", "1"): 5, ("0", "2"): 6, ("1", "3"): 7}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "names"),
+    [
+        ("p has q\nq has r\nr is s\n", "a relation", "pqrs"),
+        ("5 has 6\n6 has 7\n7 is 8\n", "a relation", "5678"),
+        ("0,p,q\n1,q,r\n2,r,s\n", "numbers the rows", "pqrs"),
+        ("14,p,q\n3,q,r\n9,r,s\n", "numbers the rows", "pqrs"),
+        ("1 5 6\n2 6 7\n3 7 8\n", "numbers the rows", "5678"),
+        ("0,0,1\n1,1,2\n2,2,3\n", "numbers the rows", "0123"),
+    ],
+)
+def test_doubtful_ends_are_refused_with_flags_that_work(file, text, cause, names):
+    with pytest.raises(ReadError, match=f"{cause}, or else --source 1 --target 2") as refusal:
+        read_graph(file(text))
+    source, target = re.search(r"--source (\d) --target (\d)", str(refusal.value)).groups()
+    graph = read_graph(file(text), source=source, target=target)
+    assert set(edges_of(graph)) == {(names[k], names[k + 1]) for k in range(3)}
+
+
+def test_a_less_likely_reading_gets_a_warning(file):
+    with pytest.warns(ReadWarning, match="--source 2 --target 3 if column 1 numbers the rows"):
+        graph = read_graph(file("1 2 4\n2 3 3\n3 4 9\n4 5 2\n"))
+    assert graph.names == ["1", "2", "3", "4", "5"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("7,8.0\n8,9.0\n", ["7", "8", "9"]),
+        ("5,2e+06\n2000000,6\n", ["5", "6", "2000000"]),
+        ("007,7.0\n7,8\n", ["007", "7", "8"]),
+        ("7.0,8.0\n8.0,9.0\n", ["7.0", "8.0", "9.0"]),
+        ("1.1,1.10\n1.10,1.2\n", ["1.1", "1.10", "1.2"]),
+    ],
+)
+def test_two_spellings_of_a_whole_number_are_one_node(file, text, names):
+    graph = read_graph(file("from,to\n" + text))
+    assert graph.names == names and graph.data.num_edges == 4
+
+
+@pytest.mark.parametrize(
+    "text", [",p,q,r\np,0,2,0\nq,2,0,3\nr,0,3,0\n", "0,1,2,3\n1,0,2,0\n2,2,0,3\n3,0,3,0\n"]
+)
+def test_a_matrix_that_could_mean_two_things_needs_a_format(file, text):
+    with pytest.raises(ReadError, match="--format matrix for distances, or --format adjacency"):
+        read_graph(file(text))
+    assert read_graph(file(text), format="adjacency").data.edge_weight.tolist() == [2, 2, 3, 3]
+    assert list(edges_of(read_graph(file(text), format="matrix")).values()) == [2, 0, 3]
+
+
+def test_points_that_coincide_leave_a_matrix_distances(file):
+    graph = read_graph(file(",p,q,r\np,0,0,4\nq,0,0,4.1\nr,4,4.1,0\n"))
+    assert edges_of(graph) == {("p", "q"): 0, ("p", "r"): 4, ("q", "r"): 4.1}
+
+
+def test_blanks_in_an_adjacency_matrix_keep_its_direction(file):
+    data = read_graph(file(",p,q,r\np,,1,\nq,,,1\nr,1,,\n")).data
+    assert data.directed and data.edge_index.T.tolist() == [[0, 1], [1, 2], [2, 0]]
+
+
+@pytest.mark.parametrize("read", [read_graph, read_matrix])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",p,q,r\np,0,1,2\nq,1,0,?\nr,2,1,0\n", r"line 3: .*'q' to 'r', but '\?'"),
+        ("0 1 0 0\n1 0 x 0\n0 1 0 1\n0 0 1 0\n", "line 2: .*but 'x'"),
+        (",p,q,r\np,0,,2\nq,,0,3\nr,2,3,0\n", "'p' to 'q' is missing"),
+        (",p,q,r\np,0,1,2\nq,1,0,3\nt,2,3,0\n", "line 4: the label 't'"),
+        (",p,q,r\np,0,1,2\nq,1,0,3\n", "more labels"),
+        ("p q r s\np 4 5 6\nq 7 8\nr 9\ns\n", "must be 0|missing"),
+    ],
+)
+def test_a_fault_in_a_matrix_is_named(file, read, text, message):
+    with pytest.raises(ReadError, match=message):
+        read(file(text))
+
+
+@pytest.mark.parametrize("text", ["1 2 3\n2 3 4\n3 1 5\n", "p q 1\np s 2\nq r 3\nr s 4\n"])
+def test_a_short_edge_list_is_no_matrix(file, text):
+    rows = [line.split() for line in text.splitlines()]
+    expected = {tuple(sorted(row[:2])): float(row[2]) for row in rows}
+    assert edges_of(read_graph(file(text), length=3)) == expected
