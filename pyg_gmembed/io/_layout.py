@@ -121,7 +121,8 @@ def _looks_like_header(first: Row, rest: list[Row]) -> bool:
 def _find_delimiter(head: str) -> str:
     lines = [line for line in head.split("\n", 10 * _SAMPLE)[:-1] if line.strip()]
     lines = [line for line in lines if not re.match(r"\s*[#%]", line)] or lines
-    lines = re.sub(r'(?m)"[^"]*"|\{.*\} *$', "q", "\n".join(lines[:_SAMPLE])).split("\n")
+    unquoted = re.sub(r'"[^"]*"', "q", "\n".join(lines[:_SAMPLE]))
+    lines = re.sub(r"(?m)^([^{\n]*+)\{.*\} *$", r"\1q", unquoted).split("\n")  # without dicts
     lower = [line.strip() for line in lines[len(lines) // 2 :]]  # below any title
     if all(re.fullmatch(r"\d+[ \t]+\d+([ \t]+[-\d.,eE]+)*", line) for line in lower):
         return " " if any(" " in line for line in lower) else "\t"
