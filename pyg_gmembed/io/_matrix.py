@@ -103,11 +103,13 @@ def _unlabelled(top: Row, rest: list[Row]) -> Square | None:
     """A full square: bare, or with names along one side, or with row numbers and headings."""
     rows = [top, *rest]
     width = max(len(row.fields) for row in rows)
-    if len(rows) == width and all(map(is_number, top.fields)):
+    words = sum(not is_number(field) for field in top.fields)
+    has_slip = words == 1 and width > 3 and all(top.fields)  # which `_entries` will name
+    if len(rows) == width and (words == 0 or has_slip):
         names = list(map(str, range(width)))
     elif len(rows) == width and all(row.fields[0].isdecimal() for row in rest):
         names, rows = top.fields[1 - width :], rest
-    elif len(rows) == width + 1:
+    elif len(rows) == width + 1 and all(top.fields):
         names, rows = top.fields, rest
     elif len(rows) == width - 1 and is_number(top.fields[-1]):
         names = [row.fields[0] for row in rows]

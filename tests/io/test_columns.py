@@ -111,6 +111,8 @@ def test_blanks_in_an_adjacency_matrix_keep_its_direction(file):
     [
         (",p,q,r\np,0,1,2\nq,1,0,?\nr,2,1,0\n", r"line 3: .*'q' to 'r', but '\?'"),
         ("0 1 0 0\n1 0 x 0\n0 1 0 1\n0 0 1 0\n", "line 2: .*but 'x'"),
+        ("x 1 0 0\n1 0 1 0\n0 1 0 1\n0 0 1 0\n", "line 1: .*but 'x'"),
+        (",p,q,r\np,0,1,2\nq,1,0,3\nr,2,3,0\nTotal,3,4,5\n", "line 5: the label 'Total'"),
         (",p,q,r\np,0,,2\nq,,0,3\nr,2,3,0\n", "'p' to 'q' is missing"),
         (",p,q,r\np,0,1,2\nq,1,0,3\nt,2,3,0\n", "line 4: the label 't'"),
         (",p,q,r\np,0,1,2\nq,1,0,3\n", "more labels"),
