@@ -28,8 +28,9 @@ class RealGraph(GeneratedGraph):
     """A real graph, checked against its SHA-256 each time it is read.
 
     The names are phylo_tree, csphd, diseasome, power, facebook, grqc, wla6, usca312, wordnet,
-    github-social, road-california, NY and FLA. Some carry no licence or a restrictive one: see
-    ``credit`` and ``licence``. Only the download is cached, so ``pre_transform`` runs each time.
+    github-social, jinan, road-california, NY and FLA. Some carry no licence or a restrictive one:
+    see ``credit`` and ``licence``. Only the download is cached, so ``pre_transform`` runs each
+    time.
 
     Args:
         root: The folder that keeps downloads.
