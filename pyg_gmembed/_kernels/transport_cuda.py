@@ -4,6 +4,7 @@ Arrays are anything with the CUDA array interface, and stay on the device.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,14 +19,11 @@ from pyg_gmembed._kernels.jit import Array
 _BLOCK = 128
 
 
-def is_available() -> bool:
-    return bool(cuda.is_available())
-
-
 @contextmanager
 def launching(device: int, stream: int) -> Iterator[Any]:
     """Select a device, and give the caller's own stream to launch on."""
-    with cuda.gpus[device]:
+    with cuda.gpus[device], warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is no fault
         yield cuda.external_stream(stream) if stream else cuda.default_stream()
 
 

@@ -5,6 +5,7 @@ rows. ``factor_dim`` is D where atoms hold covariance factors, and 0 otherwise.
 """
 
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,8 @@ from pyg_gmembed._kernels import transport_pot
 from pyg_gmembed._kernels.simplex import MAX_NODES
 
 _MAX_COMPONENTS = torch.iinfo(torch.int16).max
+
+_cuda_failures: list[Exception] = []
 
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -47,23 +50,38 @@ def _warn_once(reason: str) -> None:
     warnings.warn(f"{reason}, so transport distances are computed on the CPU.", stacklevel=2)
 
 
-def _gpu_kernels(p_atom: Tensor, q_atom: Tensor) -> Any:
-    """The CUDA kernels where they can serve these mixtures. Other devices are warned about."""
+def check_devices(*tensors: Tensor) -> None:
+    """A kernel would take another device's address for one of its own."""
+    if any(tensor.device != tensors[0].device for tensor in tensors):
+        devices = " and ".join(sorted({str(tensor.device) for tensor in tensors}))
+        raise ValueError(f"The mixtures and their pairs must be on one device, not on {devices}.")
+
+
+def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any, Any], None]) -> bool:
+    """Call ``launch(kernels, stream)`` if CUDA can serve these mixtures, or else warn why not."""
     if p_atom.is_cpu:
-        return None
+        return False
     if not p_atom.is_cuda:
-        return _warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
+        _warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
+        return False
     if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
-        return _warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
-    from pyg_gmembed._kernels import transport_cuda
+        _warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
+        return False
+    if _cuda_failures:
+        return False
+    try:
+        from pyg_gmembed._kernels import transport_cuda
 
-    if not transport_cuda.is_available():
-        return _warn_once("numba finds no CUDA (the 'cuda' extra installs it)")
-    return transport_cuda
-
-
-def _launching(gpu: Any, device: torch.device) -> Any:
-    return gpu.launching(device.index, torch.cuda.current_stream(device).cuda_stream)
+        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
+        with transport_cuda.launching(p_atom.device.index, stream) as numba_stream:
+            launch(transport_cuda, numba_stream)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a mismatched toolkit, driver or NumPy fails in many ways
+        _cuda_failures.append(error)
+        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        _warn_once(f"numba cannot run CUDA kernels ({cause}; the 'cuda' extra has a set that can)")
+    return not _cuda_failures
 
 
 def _on_gpu(*tensors: Tensor) -> Any:
@@ -84,6 +102,7 @@ def transport(
     keep_slopes: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each pair's distance, its plan's cells, and its slopes in those cells and in the weights."""
+    check_devices(p_weight, p_atom, q_weight, q_atom, index)
     if index.numel():
         lowest, highest = index.amin(1).tolist(), index.amax(1).tolist()
         for low, high, size in zip(lowest, highest, (len(p_atom), len(q_atom)), strict=True):
@@ -94,18 +113,19 @@ def transport(
         raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
     settings = (float(order), take_root, noise, 1e-11 if p_atom.dtype == torch.float64 else 1e-7)
 
-    if gpu := _gpu_kernels(p_atom, q_atom):
-        out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
+    out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
+
+    def empty(shape: Any, dtype: str) -> Tensor:
+        return p_atom.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def launch(gpu: Any, stream: Any) -> None:
         p, q = _on_gpu(p_weight, p_atom), _on_gpu(q_weight, q_atom)
+        gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, empty, stream)
 
-        def empty(shape: Any, dtype: str) -> Tensor:
-            return p_atom.new_empty(shape, dtype=getattr(torch, dtype))
-
-        with _launching(gpu, p_atom.device) as stream:
-            gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, empty, stream)
+    if _ran_on_gpu(p_atom, q_atom, launch):
         return out
 
-    out = _empty_outputs(p_atom.cpu(), q_atom, index, keep_slopes)
+    out = _moved(out, torch.device("cpu"))
     p, q, pairs = _host(p_weight, p_atom), _host(q_weight, q_atom), _host(index)[0]
     if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
         transport_pot.forward(p, q, pairs, factor_dim, settings, _host(*out))
@@ -127,13 +147,17 @@ def transport_backward(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients in the four tables of `transport`."""
     inputs = (p_atom, q_atom, index, cells, cell_slope, weight_slope, upstream)
-    if gpu := _gpu_kernels(p_atom, q_atom):
-        out, a = _empty_gradients(p_atom, q_atom), _on_gpu(*inputs)
-        with _launching(gpu, p_atom.device) as stream:
-            gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), stream)
+    check_devices(*inputs)
+    out = _empty_gradients(p_atom, q_atom)
+
+    def launch(gpu: Any, stream: Any) -> None:
+        a = _on_gpu(*inputs)
+        gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), stream)
+
+    if _ran_on_gpu(p_atom, q_atom, launch):
         return out
 
-    out, a = _empty_gradients(p_atom.cpu(), q_atom), _host(*inputs)
+    out, a = _moved(out, torch.device("cpu")), _host(*inputs)
     sides = (_host(*out[:2]), _host(*out[2:]))
     cpu_kernels.backward(a[:2], a[2], factor_dim, a[3:6], a[6], sides, torch.get_num_threads())
     return _moved(out, p_atom.device)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
-from pyg_gmembed.mixture._operator import Four, transport
+from pyg_gmembed.mixture._operator import Four, check_devices, transport
 
 
 def check_order(order: float) -> None:
@@ -38,6 +38,7 @@ def solve(
     dtype = torch.float64 if torch.float64 in (p.dtype, q.dtype) else torch.float32
     first = _table(p, full, dtype)
     tables = (*first, *(first if q is p else _table(q, full, dtype)))
+    check_devices(*tables, index)
     noise = 1e-14 if p.weight.dtype == q.weight.dtype == torch.float64 else 2.0**-22
     keep = keep_plan or (torch.is_grad_enabled() and any(t.requires_grad for t in tables))
     return transport(*tables, index.long(), p.dim * full, float(order), take_root, noise, keep)
@@ -51,6 +52,7 @@ def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:
                 f"Batches of shapes {list(p.shape)} and {list(q.shape)} cannot be paired. "
                 "For all pairs, use 'mw2_matrix'."
             )
+    check_devices(p.mean, q.mean)
     rows = [torch.arange(math.prod(m.shape), device=m.device).view(m.shape) for m in (p, q)]
     return torch.stack(torch.broadcast_tensors(*rows))
 

@@ -135,4 +135,8 @@ class _EncoderLearner(Learner):
         device = encoder.centre.device
         nodes, ends = compact(pairs.pair_index)
         z = encoder(self._points.landmark_dist.index_select(0, nodes).to(device))
-        return self._objective.decoder(z, ends.to(device))
+        ends = ends.to(device)
+        if device.type == "cuda":  # there, only indexing sums a node's gradients in a fixed order
+            z = z[ends.flatten()]
+            ends = torch.arange(ends.numel(), device=device).view(2, -1)
+        return self._objective.decoder(z, ends)

@@ -1,6 +1,5 @@
 """Run the CUDA kernels in numba's simulator, through the operator, against the CPU's results."""
 
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import torch
@@ -37,11 +36,15 @@ def as_device_array(argument):
     return argument
 
 
+def ran_in_simulator(p_atom, q_atom, launch):
+    launch(transport_cuda, 0)
+    return True
+
+
 if __name__ == "__main__":
     expected = [values_and_gradients(*case) for case in CASES]
     transport_cuda._wrapped, transport_cuda._BLOCK = as_device_array, 4
-    _operator._gpu_kernels = lambda *_: transport_cuda
-    _operator._launching = lambda *_: nullcontext(0)
+    _operator._ran_on_gpu = ran_in_simulator
     _operator.cpu_kernels = SimpleNamespace()
     torch.testing.assert_close([values_and_gradients(*case) for case in CASES], expected)
     broken = GaussianMixture([[0.5, 0.5]], [[0.0, torch.nan]], [[1.0, 1.0]])
