@@ -88,6 +88,11 @@ def _root(value: Any, order: float) -> Any:
 
 
 @step
+def _within(value: Any, limit: Any) -> Any:
+    return where(value > limit, limit, where(value < 0.0 - limit, 0.0 - limit, value))
+
+
+@step
 def forward(
     p: Any, q: Any, k: Any, u: Any, v: Any, m: int, n: int, settings: Any, scratch: Any, out: Any
 ) -> None:
@@ -133,8 +138,12 @@ def forward(
         p_mean += dual[i] * (mass[i] * (1.0 / TOTAL_MASS))
     for j in range(m, m + n):
         q_mean += dual[j] * (mass[j] * (1.0 / TOTAL_MASS))
+    # Near the root's cusp these grow without bound, until float32 overflows. Long before that,
+    # the weights' rounding has left them no meaning.
+    limit = result / (noise * noise) if take_root else value * 0.0 + math.inf
     p_outer, q_outer, first = outer * p_norm[u], outer * q_norm[v], k * (m + n)
     for i in range(m):
-        weight_slope[first + p_slot[u * m + i]] = (dual[i] - p_mean) * p_outer
+        weight_slope[first + p_slot[u * m + i]] = _within((dual[i] - p_mean) * p_outer, limit)
     for j in range(n):
-        weight_slope[first + m + q_slot[v * n + j]] = (dual[m + j] - q_mean) * q_outer
+        slope = (dual[m + j] - q_mean) * q_outer
+        weight_slope[first + m + q_slot[v * n + j]] = _within(slope, limit)

@@ -60,5 +60,7 @@ def forward(
         cells[k, 0, : len(i)], cells[k, 1, : len(i)] = i, j
         cell_slope[k] = 0
         cell_slope[k, : len(i)] = outer * flow
-        weight_slope[k, :m] = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
-        weight_slope[k, m:] = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])
+        p_slope = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
+        q_slope = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])
+        limit = values[k] / noise**2 if take_root else np.inf  # as in `pair.forward`
+        weight_slope[k] = np.concatenate([p_slope, q_slope]).clip(-limit, limit)
