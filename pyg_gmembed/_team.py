@@ -3,31 +3,41 @@
 import atexit
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+_TORCHRUN_VARIABLES = {"RANK", "WORLD_SIZE", "MASTER_ADDR"}
+
+_started_here: list[Any] = []  # default process groups
+
+
+def has_foreign_group() -> bool:
+    """Whether other code has started a process group, for a purpose that we do not know."""
+    return dist.is_available() and dist.is_initialized() and dist.group.WORLD not in _started_here
+
 
 class Team:
-    """The default process group, which is started if ``torchrun`` asks for one, or one process."""
+    """This process alone, or if ``distributed``, all ranks of the default process group.
 
-    def __init__(self) -> None:
-        launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "MASTER_ADDR" in os.environ
-        if dist.is_available() and launched and not dist.is_initialized():
-            dist.init_process_group()
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-        joined = dist.is_available() and dist.is_initialized()
-        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if joined else (0, 1)
+    That group is started if there is none and ``torchrun`` has launched several processes.
+    """
+
+    def __init__(self, distributed: bool = False) -> None:
+        self._group = _joined_group() if distributed and dist.is_available() else None
+        self.rank = 0 if self._group is None else dist.get_rank()
+        self.size = 1 if self._group is None else dist.get_world_size()
 
     def average(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its mean over the team, in one message."""
         if self.size == 1:
             return
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+        flat = torch.cat([tensor.reshape(-1).cpu() for tensor in tensors])
         try:
-            dist.all_reduce(flat)
+            dist.all_reduce(flat, group=self._group)
         except RuntimeError as error:
             raise ConnectionError(
                 f"Rank {self.rank} lost another rank, so training stops."
@@ -39,12 +49,32 @@ class Team:
         """Every rank's value."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, value, group=self._group)
         return values
 
-    def leaders(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """Rank 0's value."""
         values = [value]
         if self.size > 1:
-            dist.broadcast_object_list(values)
+            dist.broadcast_object_list(values, src=0, group=self._group)
         return values[0]
+
+    def disagreements(self, settings: dict[str, Any]) -> list[str]:
+        """The keys whose values are not the same on every rank."""
+        first, *others = self.gather(settings)
+        return [key for key in first if any(other[key] != first[key] for other in others)]
+
+
+def _joined_group() -> Any:
+    is_launched = os.environ.keys() >= _TORCHRUN_VARIABLES and int(os.environ["WORLD_SIZE"]) > 1
+    if is_launched and not dist.is_initialized():
+        dist.init_process_group("gloo")
+        _started_here.append(dist.group.WORLD)
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    return _cpu_group(dist.group.WORLD) if dist.is_initialized() else None
+
+
+@cache
+def _cpu_group(world: Any) -> Any:
+    """Messages go through the CPU, which a foreign group's backend may not serve."""
+    return world if world in _started_here else dist.new_group(backend="gloo")

@@ -58,6 +58,8 @@ class Ladder(PairSource):
         near: How much the lower rungs count together, from 0 to 1.
         nodes: A mask or the indices of the nodes to use. By default, all.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves.
+        num_sources: A limit on the top rung's whole searches, which also thins the lower rungs.
+            By default it searches from every node up to 8,192, and else from 256 to 2,048.
         seed: Fixes every draw, whatever the number of threads.
 
     >>> from pyg_gmembed.distances import MatrixDistances
@@ -74,14 +76,17 @@ class Ladder(PairSource):
         *,
         nodes: Sequence[int] | Tensor | None = None,
         holdout: int | None = None,
+        num_sources: int | None = None,
         seed: int = 0,
     ) -> None:
         check_near(near)
+        if num_sources is not None and num_sources < 1:
+            raise ValueError(f"'num_sources' must be at least 1, not {num_sources}.")
         self.near = near
         usable = None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes")
-        reserve = -1 if holdout is None else holdout % 2**63
-        self._scope = Scope(distances, usable, reserve, seed % 2**63)
-        self._top = TopRung(self._scope)
+        reserve = -1 if holdout is None else int(holdout) % 2**63
+        self._scope = Scope(distances, usable, reserve, int(seed) % 2**63)
+        self._top = TopRung(self._scope, num_sources)
 
     @property
     def has_edges(self) -> bool:

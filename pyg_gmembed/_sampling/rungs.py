@@ -106,15 +106,17 @@ class TopRung(Rung):
 
     level = 0
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, max_sources: int | None = None) -> None:
         super().__init__(scope)
         self.candidates = scope.joined
         self.num_sources = len(scope.joined)
-        self.has_few_sources = len(scope.joined) > MAX_SIDE
-        if self.has_few_sources:
+        if len(scope.joined) > MAX_SIDE:
             self.candidates = scope.joined[~is_fresh(scope.joined, scope.reserve)]
             affordable = _SEARCH_TIME // scope.distances._row_cost()
             self.num_sources = min(int(np.clip(affordable, *_TOP_SOURCES)), len(self.candidates))
+        self.num_sources = min(self.num_sources, max_sources or self.num_sources)
+        self.has_few_sources = self.num_sources < len(scope.joined)
+        if self.has_few_sources:
             self.lifetime = _REUSE * BLOCK_ENTRIES
 
     def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:

@@ -34,7 +34,7 @@ def _picked(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
 def _reading(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `read_either`. Unless it is to be quiet, it says what it has read."""
     reading = _picked(arguments, READING)
-    if not getattr(arguments, "quiet", False) and Team().rank == 0:
+    if not getattr(arguments, "quiet", False) and Team(distributed=True).rank == 0:
         reading["report"] = lambda text: print(text, file=sys.stderr)
     return reading
 
@@ -54,12 +54,13 @@ def fit(arguments: Namespace) -> None:
     if arguments.output is None and Path(output).exists():
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
     _check_output(output, arguments.graph, arguments.checkpoint)
-    space, is_leader = named_space(arguments.space, arguments.floats), Team().rank == 0
+    space = named_space(arguments.space, arguments.floats)
+    is_leader = Team(distributed=True).rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     graph = _read(arguments)
     settings = _picked(arguments, (*_TRAINING, "landmarks", "checkpoint", "seed", "device"))
-    result = embedding.fit(graph, space, **settings, progress=not arguments.quiet)
+    result = embedding.fit(graph, space, **settings, distributed=True, progress=not arguments.quiet)
     if not is_leader:
         return
     result.save(output, bounds=not arguments.no_bounds)

@@ -6,14 +6,12 @@ import os
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from pyg_gmembed import _memory
 from pyg_gmembed._atomic import check_writable
 from pyg_gmembed._sampling import BLOCK_ENTRIES, check_near
-from pyg_gmembed._team import Team
-from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances import _landmarks as choice
+from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.nn import DistortionLoss, LandmarkEncoder
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import check_sizes
@@ -21,7 +19,7 @@ from pyg_gmembed.training._objective import Loss
 
 NUM_LANDMARKS = 64
 OBJECTIVES = ("balanced", "uniform")
-_MIN_PAIRS_TO_RESERVE = 10_000
+_BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
 
 
 def near_for(objective: str, near: float | None) -> float | None:
@@ -33,10 +31,17 @@ def near_for(objective: str, near: float | None) -> float | None:
 
 
 def check_arguments(
-    refine: Any, near: Any, steps: Any, lr_scale: float, init_scale: float, checkpoint: Any
+    refine: Any,
+    near: Any,
+    steps: Any,
+    lr_scale: float,
+    init_scale: float,
+    checkpoint: Any,
+    distributed: Any,
 ) -> None:
-    if refine not in (True, False, "auto"):
-        raise ValueError(f"'refine' must be True, False or 'auto', not {refine!r}.")
+    for name, value in (("refine", refine), ("distributed", distributed)):
+        if value not in (True, False, "auto"):
+            raise ValueError(f"'{name}' must be True, False or 'auto', not {value!r}.")
     if near is not None:
         check_near(near)
     if steps is not None:
@@ -45,6 +50,29 @@ def check_arguments(
         raise ValueError("'lr_scale' and 'init_scale' must be positive and finite.")
     if checkpoint is not None:
         check_writable(checkpoint)
+
+
+def check_init(
+    init: Embedding,
+    space: Space | None,
+    encoder: LandmarkEncoder | None,
+    num_landmarks: int | None,
+    landmarks: Any,
+    alpha: float | str,
+) -> None:
+    """The other arguments may repeat what ``init`` brings, but not contradict it."""
+    if not isinstance(init, Embedding):
+        raise TypeError(f"'init' must be an Embedding, as load gives, not {type(init).__name__}.")
+    own_alpha = init.decoder.alpha.item()
+    agrees = {
+        "space": space is None or repr(space) == repr(init.space),
+        "encoder": encoder is None,
+        "num_landmarks": num_landmarks in (None, init.landmarks.size(1)),
+        "landmarks": isinstance(landmarks, str) and landmarks == "auto",
+        "alpha": isinstance(alpha, str) or math.isclose(alpha, own_alpha, rel_tol=1e-5),
+    }
+    if differing := [name for name, same in agrees.items() if not same]:
+        raise ValueError(f"'init' brings its own {' and '.join(differing)}: leave that out.")
 
 
 def usable_device(name: str | torch.device) -> torch.device:
@@ -66,6 +94,11 @@ def new_encoder(
     landmarks: Any,
     scale: float,
 ) -> LandmarkEncoder:
+    if not isinstance(given, LandmarkEncoder | None):
+        raise TypeError(
+            f"'encoder' must be a LandmarkEncoder, not a {type(given).__name__}. "
+            "Train any other in a loop of your own."
+        )
     listed = None if isinstance(landmarks, str) else len(landmarks)
     trained = None if given is None else given.num_landmarks
     if len(counts := {n for n in (count, listed, trained) if n is not None}) > 1:
@@ -73,11 +106,16 @@ def new_encoder(
     if given is not None:
         if space is not None and repr(space) != repr(given.space):
             raise ValueError(f"The encoder makes points of {given.space}, not of {space}.")
-        return copy.deepcopy(given)
+        return copy.deepcopy(given).to("cpu", torch.float32)
     if not isinstance(space, Space | None):
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
-    space = Mixture(5) if space is None else copy.deepcopy(space)
-    encoder = LandmarkEncoder(counts.pop() if counts else NUM_LANDMARKS, space)
+    space = Mixture(5) if space is None else copy.deepcopy(space).to("cpu", torch.float32)
+    width = counts.pop() if counts else NUM_LANDMARKS
+    check_sizes(num_landmarks=width)
+    width = int(width)
+    job = f"An encoder for {width:,} landmarks"
+    _memory.require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
+    encoder = LandmarkEncoder(width, space)
     for parameter in list(encoder.network.children())[-1].parameters():
         parameter.detach().mul_(scale)
     return encoder
@@ -90,25 +128,10 @@ def will_refine(refine: bool | str, num_nodes: int, encoder: LandmarkEncoder) ->
     needed = num_nodes * per_node + 6 * min(BLOCK_ENTRIES, num_nodes**2)
     further = num_nodes * (8 * floats + 100) + min(BLOCK_ENTRIES * 4, num_nodes * 2000)
     if refine == "auto":
-        refine = all(Team().gather(needed + further <= _memory.available_memory()))
+        refine = needed + further <= _memory.available_memory()
     cure = "Use fewer landmarks or floats" + (", or refine=False." if refine else ".")
     _memory.require_memory(needed + further * bool(refine), f"Fitting {num_nodes:,} nodes", cure)
     return bool(refine)
-
-
-def holdout_seed(distances: Distances, seed: int) -> int | None:
-    sizes = distances.components().bincount()
-    return seed % 2**63 if (sizes * (sizes - 1) // 2).sum() >= _MIN_PAIRS_TO_RESERVE else None
-
-
-def find_landmarks(
-    distances: Distances, landmarks: Any, count: int, seed: int, allowed: Tensor | None
-) -> choice.Landmarks:
-    if not isinstance(landmarks, str):
-        return choice.given_landmarks(distances, landmarks)
-    if landmarks == "auto":
-        landmarks = choice.suited_strategy(distances)
-    return choice.choose_landmarks(distances, count, landmarks, seed, allowed)
 
 
 def loss_function(loss: str | Loss, alpha: float | str, diameter: float) -> Loss | None:

@@ -29,18 +29,18 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str] | None, identity: Header, recipe: Recipe
+        self, path: str | os.PathLike[str] | None, identity: Header, recipe: Recipe, team: Team
     ) -> None:
         self.recipe = recipe
         self._path = path
-        self._identity = _container.plain(identity)
-        self._team = Team()
+        self._identity = _container.plain(identity | {"ranks": team.size})
+        self._team = team
         self._state: State | None = None
         if path is None:
             return
 
-        exists = self._team.rank == 0 and Path(path).exists()
-        saved = self._team.leaders(_container.read(path, "checkpoint", VERSION) if exists else None)
+        exists = team.rank == 0 and Path(path).exists()
+        saved = team.broadcast(_container.read(path, "checkpoint", VERSION) if exists else None)
         if saved is None:
             return
         header, self._state = saved
@@ -82,6 +82,10 @@ def _from_version_1(
         separates=False,
         encoder_trains_decoder=True,
     )
+
+    alpha, seed, init_scale, _ = header["run"]  # any number of ranks can go on from it
+    header = header | {"alpha": alpha, "seed": seed, "init_scale": init_scale, "init": None}
+    header |= {name: identity[name] for name in ("ranks", "loss_values", "initial_weights")}
 
     # It did not record these arguments, but only what followed from them.
     near = header["refine_near"] if rounds else header["encoder_near"]

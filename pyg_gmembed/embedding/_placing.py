@@ -7,6 +7,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed.embedding._contents import Contents, row_bounds
 from pyg_gmembed.embedding._recipe import LARGE
 from pyg_gmembed.nn import LandmarkEncoder
@@ -27,6 +28,7 @@ def encode_rows(encoder: LandmarkEncoder, rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
+@float32_arithmetic()
 def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     """Raw numbers for landmark rows, in the frame that refinement left.
 
@@ -36,7 +38,8 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     the same row, it is then drawn towards the bounds that its estimates break.
     """
     raw = encode_rows(contents.encoder, rows)
-    if contents.table is None and len(contents.raw) > LARGE:  # these stay near the encoder's
+    stays_near_encoder = contents.table is None and len(contents.raw) > LARGE
+    if stays_near_encoder or len(rows) == 0:
         return raw
 
     # Rounding varies with a row's place in its batch, and the steps below would magnify it.

@@ -1,6 +1,6 @@
 """How long and how hard `fit` trains. It follows from the graph and the kind of space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -17,6 +17,11 @@ ENCODER_RATE = 1.5e-2
 
 _ENCODER_BATCH = 4096
 _MOST_PAIRS = 200_000_000  # of the top rung, in all rounds
+_REFINING_RATE = 3e-2  # for points that are about in their place
+
+_LARGE_CHANGE = 0.1  # from here on, a warm start trains for as long as a cold one
+_LEAST_EFFORT = 0.15
+_SOURCES_AT_FULL_EFFORT = 3000
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Settings:
     has_own_encoder: bool
     is_relative: bool  # whether the loss is the default one
     is_on_cpu: bool
+    change: float | None = None  # of the graph's distances, in a warm start
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Recipe:
     ranks: bool  # whether neighbours are ranked
 
     imitation_steps: int  # which bring the encoder to the refined points
+    num_sources: int | None = None  # a limit on the ladder's whole searches
 
     @property
     def steps(self) -> int:
@@ -62,6 +69,35 @@ class Recipe:
 
 
 def choose_recipe(landmark_dist: Tensor, space: Space, settings: Settings) -> Recipe:
+    recipe = _from_scratch(landmark_dist, space, settings)
+    if settings.change is None:
+        return recipe
+    return _from_old_points(recipe, settings.change, settings)
+
+
+def _from_old_points(full: Recipe, change: float, settings: Settings) -> Recipe:
+    """A part of the last stage alone. The decoder is held, so that points keep their meaning."""
+    effort = min(max(change / _LARGE_CHANGE, _LEAST_EFFORT), 1.0)
+    recipe = replace(
+        full,
+        separates=False,
+        encoder_trains_decoder=False,
+        rounds_train_decoder=False,
+        num_sources=None if effort == 1 else round(effort * _SOURCES_AT_FULL_EFFORT),
+    )
+    if not settings.refine:
+        steps = settings.steps or round(effort * full.encoder_steps)
+        return replace(recipe, encoder_steps=steps, encoder_rate=effort * full.encoder_rate)
+    return replace(
+        recipe,
+        encoder_steps=0,
+        rounds=settings.steps or round(effort * full.rounds),
+        rate=max(min(change, _REFINING_RATE) * settings.lr_scale, full.final_rate),
+        imitation_steps=0 if effort == _LEAST_EFFORT else full.imitation_steps,
+    )
+
+
+def _from_scratch(landmark_dist: Tensor, space: Space, settings: Settings) -> Recipe:
     num_nodes = len(landmark_dist)
     is_large = num_nodes > LARGE
     near = settings.near
@@ -85,7 +121,7 @@ def choose_recipe(landmark_dist: Tensor, space: Space, settings: Settings) -> Re
         rate, final_rate = 3e-3, 3e-5
     elif needs_encoder:
         encoder_steps, rounds = _clip(num_nodes // 20, 600 if has_outliers else 150, 1500), 400
-        rate, final_rate = 3e-2, 3e-4
+        rate, final_rate = _REFINING_RATE, 3e-4
     else:
         encoder_steps, rounds = 0, 400
         rate, final_rate = 0.3, 2e-4

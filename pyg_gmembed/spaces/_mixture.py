@@ -63,7 +63,7 @@ class Mixture(Space):
         count, dim = self.num_components, self.dim
         weight = self._weight(share)
         spacing = self.gap or _SPACING * self.order
-        home = spacing * (torch.arange(count, device=raw.device) - (count - 1) / 2)
+        home = spacing * (torch.arange(count, dtype=raw.dtype, device=raw.device) - (count - 1) / 2)
         rest = _SEPARATED_STD * self.gap or _RESTING_STD * self.order
         if dim == 1:
             return GaussianMixture(weight, mean + home, (spread + rest).abs())

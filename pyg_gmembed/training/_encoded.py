@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed._sampling import Pairs, compact
 from pyg_gmembed._team import Team
 from pyg_gmembed.nn import LandmarkEncoder
@@ -43,6 +44,7 @@ class EncodedPoints(TrainedPoints):
         self.landmark_dist = landmark_dist
 
     @torch.no_grad()
+    @float32_arithmetic()
     def raw(self) -> Tensor:
         """``[N, num_floats]`` on the CPU. Equal rows give equal numbers, in any batch."""
         # A float32 product rounds a row by its place in the batch. A subclass may insist on it.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from pyg_gmembed._sampling import PairSource
+from pyg_gmembed._precision import float32_arithmetic
+from pyg_gmembed._sampling import Pairs, PairSource
 from pyg_gmembed._team import Team
 from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.training._objective import Objective
@@ -49,6 +50,10 @@ class Stage:
             if rate is not None and not 0 < rate < math.inf:
                 raise ValueError(f"A rate must be positive and finite, not {rate!r}.")
 
+    def _draw(self, step: int, team: Team) -> list[Pairs]:
+        size = math.ceil(self.batch_size / team.size)
+        return self.pairs.draw(step, size, team.rank, team.size)
+
     def _moment(self, step: int) -> Moment:
         left = 1 - step / self.steps
         if self.final_rate is None:
@@ -60,7 +65,10 @@ class Stage:
 class Training:
     """Runs stages in order. It changes their points and decoders in place.
 
-    Under ``torchrun`` the ranks share each step's pairs, and all end with the same points.
+    Args:
+        stages: What to run.
+        distributed: Whether all ranks share each step's pairs, and end with the same points. They
+            must have equal stages. Under ``torchrun``, it starts a process group if there is none.
 
     >>> from pyg_gmembed.distances import MatrixDistances
     >>> from pyg_gmembed.nn import DistanceDecoder
@@ -75,7 +83,7 @@ class Training:
     tensor([3., 4., 5.])
     """
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
+    def __init__(self, stages: Sequence[Stage], distributed: bool = False) -> None:
         self.stages = list(stages)
         """What is run."""
 
@@ -85,7 +93,7 @@ class Training:
         self.losses = torch.zeros(sum(stage.steps for stage in self.stages))
         """The loss at each step."""
 
-        self._team = Team()
+        self._team = Team(distributed)
         self._active: tuple[int, Learner] | None = None
 
     def run(self) -> torch.Tensor:
@@ -96,12 +104,12 @@ class Training:
 
     @torch.inference_mode(False)
     @torch.enable_grad()
+    @float32_arithmetic()
     def advance(self) -> None:
         """Take one step."""
         number, step = self._locate(self.step)
-        stage, team = self.stages[number], self._team
-        size = -(-stage.batch_size // team.size)
-        batches = stage.pairs.draw(step, size, team.rank, team.size)
+        stage = self.stages[number]
+        batches = stage._draw(step, self._team)
         try:
             self.losses[self.step] = self._learner(number).step(batches, stage._moment(step))
         except FloatingPointError as cause:

@@ -2,6 +2,7 @@ import math
 import warnings
 
 import networkx as nx
+import numpy as np
 import pytest
 import torch
 from helpers import all_pairs, cycle, graph, grid, path, true_distances
@@ -13,7 +14,7 @@ from pyg_gmembed._sampling import rungs
 from pyg_gmembed.datasets import SphereGraph
 from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances
 from pyg_gmembed.distances._landmarks import suited_strategy
-from pyg_gmembed.nn import DistortionLoss, ProbabilisticTransformer
+from pyg_gmembed.nn import DistortionLoss, LandmarkSetEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 from pyg_gmembed.training import _encoded, _steps
 
@@ -44,6 +45,71 @@ def test_components_are_infinitely_far_apart():
     assert embedding.distance([0, 2, 6], [3, 6, 5]).isinf().all()
     report = embedding.evaluate(data)
     assert (report["pairs"], report["num_pairs"]) == ("all", 6)
+
+
+def test_a_component_without_any_of_the_given_landmarks_chooses_its_own():
+    paths = graph([(k, k + 1) for k in range(11) if k != 5])
+    embedding = gm.fit(paths, landmarks=[0, 5], steps=300)
+    assert embedding.landmarks[0].tolist() == [0, 5] and (embedding.landmarks[1] >= 6).all()
+    assert error(embedding, paths) < 0.02
+    assert [float(bound) for bound in embedding.bounds(6, 11)] == [5, 5]
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+@pytest.mark.parametrize("train_nodes", [None, [0, 3, 7]])
+def test_nodes_at_distance_0_get_one_point(as_matrix, train_nodes):
+    data = graph(path(8).edge_index.T.tolist(), lengths=[1, 0, 0, 0, 0, 0, 1])
+    given = MatrixDistances(true_distances(data)) if as_matrix else data
+    embedding = gm.fit(given, train_nodes=train_nodes, steps=200)
+    assert embedding.distance(1, torch.arange(1, 7)).eq(0).all()
+    assert error(embedding, data) < 0.02
+
+
+def test_twins_are_not_taken_for_nodes_at_distance_0():
+    star = graph([(0, 1), (0, 2), (0, 3), (1, 4), (2, 5)], lengths=[1, 1, 1, 0, 0])
+    embedding = gm.fit(MatrixDistances(true_distances(star)), landmarks=[0], steps=200)
+    assert embedding.distance([1, 2], [4, 5]).eq(0).all() and error(embedding, star) < 0.05
+
+
+@pytest.mark.parametrize(("longest", "warns"), [(1e3, False), (1e9, True), (1e12, True)])
+def test_extreme_lengths_are_embedded_well_or_warned_about(longest, warns):
+    edges = grid(6, 6).edge_index.T.tolist()
+    data = graph([*edges, (5, 36)], lengths=[1] * len(edges) + [longest])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        corners = float(gm.fit(data).distance(0, 35))
+    assert any("orders of magnitude" in str(w.message) for w in caught) == warns
+    assert warns or corners == pytest.approx(10, rel=0.1)
+
+
+def test_a_tiny_edge_at_order_8_has_a_finite_gradient():
+    data = graph([(0, 1), (1, 2), (2, 3)], lengths=[1, 1e-5, 1])
+    embedding = gm.fit(data, Mixture(4, order=8))
+    assert float(embedding.distance(0, 3)) == pytest.approx(2, rel=0.01)
+
+
+def test_neither_autocast_nor_a_float64_default_changes_the_result():
+    def points():
+        embedding = gm.fit(path(9), steps=20, num_landmarks=3)
+        return torch.cat([embedding.points, embedding.encode(embedding.landmark_dist + 0.5)]).mean
+
+    expected = points()
+    with torch.autocast("cpu"):
+        assert torch.equal(points(), expected) and torch.is_autocast_enabled("cpu")
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert torch.equal(points(), expected) and torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_numpy_integers_serve_as_sizes_and_seeds(tmp_path):
+    def fitted(whole):
+        sizes = {"steps": whole(200), "num_landmarks": whole(3), "seed": whole(7)}
+        embedding = gm.fit(path(9), Normed(whole(2)), checkpoint=tmp_path / "state", **sizes)
+        embedding.save(tmp_path / "e")
+        return embedding.points
+
+    assert torch.equal(fitted(np.int32), fitted(int))
 
 
 def test_refinement_parts_nodes_with_the_same_landmark_distances():
@@ -218,6 +284,10 @@ def test_refinement_is_left_out_only_where_memory_lacks(monkeypatch):
         (path(4), {"landmarks": [9]}, IndexError, "node 9"),
         (path(4), {"landmarks": [1], "num_landmarks": 2}, ValueError, "disagree"),
         (path(4), {"length_attr": "km"}, ValueError, "km"),
+        (path(4), {"distributed": "yes"}, ValueError, "'distributed'"),
+        (path(4), {"encoder": LandmarkSetEncoder(Mixture(2))}, TypeError, "loop of your own"),
+        (path(4), {"num_landmarks": 10**9}, MemoryError, "1,000,000,000 landmarks"),
+        (path(4), {"init": "old.gmembed"}, TypeError, "as load gives"),
         (path(4), {"device": "abacus"}, ValueError, "abacus"),
     ],
 )

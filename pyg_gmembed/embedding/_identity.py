@@ -1,0 +1,48 @@
+"""What tells one run of `fit` from another, for a checkpoint and for the other ranks."""
+
+import warnings
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed._team import Team, has_foreign_group
+from pyg_gmembed.training._objective import Loss
+
+_PROBES = 64
+
+
+def checksum(tensors: Iterable[Tensor]) -> int:
+    total = 0
+    for tensor in tensors:
+        flat = tensor.detach().cpu().contiguous().view(-1)
+        total = zlib.crc32(flat.view(torch.uint8).numpy().data, total)
+    return total
+
+
+def probe_loss(loss: Loss | None, unit: float, device: torch.device) -> list[str]:
+    """A loss is known by its values, as two lambdas have one name. Four digits suit any machine."""
+    if loss is None:
+        return []
+    true = unit * torch.logspace(-2, 0.5, _PROBES, device=device)
+    wobble = torch.arange(_PROBES, device=device).sin()
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        return [f"{float(loss(true * spread**wobble, true)):.3e}" for spread in (1.05, 3.0)]
+
+
+def agreeing_team(distributed: bool | str, identity: dict[str, Any]) -> Team:
+    """The ranks that train together. They must all have been given the same job."""
+    team = Team(not has_foreign_group() if distributed == "auto" else bool(distributed))
+    differing = ", ".join(team.disagreements(identity))
+    if not differing:
+        return team
+    if distributed != "auto":
+        raise ValueError(f"The ranks cannot train together, as they differ in {differing}.")
+    warnings.warn(
+        f"The ranks differ in {differing}, so each trains alone. "
+        "Pass distributed=False if that is meant.",
+        stacklevel=3,
+    )
+    return Team()
