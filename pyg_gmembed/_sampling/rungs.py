@@ -139,6 +139,9 @@ class TopRung(Rung):
             c, turn = divmod(keys[order[low]], slices.max())
             own = members[starts[c] + turn : starts[c + 1] : slices[c]]
             own = own[:width] if len(own) <= width else rng.choice(own, width, replace=False)
+            if not self.has_few_sources:
+                # A source meets runs of columns, and nodes with close numbers pull it one way.
+                own = rng.permutation(own)
             column = np.arange(width) % len(own)  # a small component repeats its nodes
             targets[r] = own[column]
             rows = max(64, _CHUNK_ENTRIES // width)

@@ -114,3 +114,10 @@ def test_the_reserving_hash_is_symmetric_even_and_fixed():
     assert reserved(u, v, 3).mean() == pytest.approx(1 / 64, rel=0.05)
     first = reserved(np.zeros(300, int), np.arange(300), 0)  # saved files rely on these
     assert np.flatnonzero(first).tolist() == [90, 93, 229, 231, 240, 254]
+
+
+def test_a_source_that_moves_meets_no_run_of_nodes_with_close_numbers():
+    (top,) = Ladder(GraphDistances(path(1000)), near=0).draw(0, 20_000)
+    sources, targets = top.pair_index[:, top.pair_index[0].argsort(stable=True)]
+    assert top.moves_sources
+    assert (targets.diff().abs() < 5)[sources.diff() == 0].float().mean() < 0.05
