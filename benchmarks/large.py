@@ -11,16 +11,19 @@ from torch_geometric.data import Data
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.spaces import Mixture
+
+SPACES = {"default": Mixture(5), "order-1": Mixture(7, order=1, weights="uniform")}
 
 
 def peak_memory():
     return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
 
 
-def real(folder, name, threads):
+def real(folder, name, space, threads):
     torch.set_num_threads(threads)
     data = real_graph(folder, name)
-    seconds, embedding = timed(lambda: gm.fit(data))
+    seconds, embedding = timed(lambda: gm.fit(data, SPACES[space]))
     report = embedding.evaluate(data, ranking=False)
     low, high = report["confidence_interval"]
     cells = [name, f"{data.num_nodes:,}", f"{report['mean_distortion']:.4f} ({low:.4f}–{high:.4f})"]
@@ -32,7 +35,7 @@ def real(folder, name, threads):
     estimates = 10**6 / best_time(lambda: embedding.distance(*pairs), 2)
     searches = 200 / timed(lambda: distances.paired(pairs[:, :200]))[0]
     cells += [f"{estimates:,.0f}", f"{searches:,.0f}"]
-    extra = {"FLA": against_scipy, "NY": nearest, "road-california": edges}.get(name)
+    extra = {"FLA": against_scipy, "NY": nearest}.get(name)
     return cells, extra and f"{name}: {extra(data, embedding, seconds)}"
 
 
@@ -57,14 +60,6 @@ def nearest(data, embedding, seconds):
     return f"nearest is {peer / own:.0f} times a full scan, after {building:.1f} s for its index."
 
 
-def edges(data, embedding, seconds):
-    true = GraphDistances(data).paired(data.edge_index)
-    fits = gm.fit(data, refine=False), embedding
-    errors = [(fitted.distance(*data.edge_index) / true - 1).abs() for fitted in fits]
-    mean, median = ("{:.2f} to {:.2f}".format(*map(f, errors)) for f in (torch.mean, torch.median))
-    return f"refinement takes the error on edges from {mean}, and its median from {median}."
-
-
 def generated(count, threads):
     """A square grid that has lost a fifth of its edges, much like a map of streets."""
     torch.set_num_threads(threads)
@@ -73,20 +68,21 @@ def generated(count, threads):
     ends = torch.cat([torch.stack([n[:-1], n[1:]]).flatten(1) for n in (nodes, nodes.T)], 1)
     data = Data(edge_index=ends[:, torch.rand(ends.size(1)) < 0.8], num_nodes=nodes.numel())
     del ends
-    seconds, embedding = timed(lambda: gm.fit(data, refine=False))
+    seconds, embedding = timed(lambda: gm.fit(data))
     error = embedding.evaluate(data, ranking=False)["mean_distortion"]
     return f"{data.num_nodes:,}", f"{error:.4f}", f"{seconds:.0f} s", peak_memory()
 
 
 if __name__ == "__main__":
     graphs = ["road-california", "NY", "FLA", "wordnet", "github-social"]
-    args = arguments(__doc__, ["real", "scaling"], graphs=graphs, sizes=[10**5, 10**6, 10**7])
+    sizes = [10**5, 10**6, 10**7]
+    args = arguments(__doc__, ["real", "scaling"], graphs=graphs, space="default", sizes=sizes)
     if "real" in args.only:
         columns = "Graph, Nodes, Estimate, Clamped, Lower bound, Upper bound, Edges, Bytes, Fit"
         heading(*columns.split(", "), "Peak", "Estimates a second", "Searches a second")
         notes = []
         for name in args.graphs:
-            ((cells, note),) = side_by_side(real, [(args.data, name, args.threads)], 1)
+            ((cells, note),) = side_by_side(real, [(args.data, name, args.space, args.threads)], 1)
             row(*cells)
             notes.append(note)
         print("", *filter(None, notes), sep="\n")
