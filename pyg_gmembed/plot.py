@@ -12,7 +12,7 @@ from torch import Tensor
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._drawing import layout
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.embedding._evaluation import scored_pairs
+from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import DistortionCurve
 from pyg_gmembed.mixture import GaussianMixture
 
@@ -179,7 +179,8 @@ def _sample(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Pairs, their true distances and their estimates, in bounded number."""
     contents, generator = embedding._contents, torch.Generator().manual_seed(0)
-    batches = list(scored_pairs(contents, distances, held_out and contents.reserve >= 0, None))
+    held_out = held_out and has_held_out_pairs(contents)
+    batches = list(scored_pairs(contents, distances, held_out, None))
     ends, true = (torch.cat(part, -1) for part in zip(*batches, strict=True))
     kept = torch.rand(len(true), generator=generator) * len(true) < _MAX_PAIRS
     return ends[:, kept], true[kept], contents.estimate(ends[:, kept])

@@ -11,7 +11,7 @@ from pyg_gmembed._sampling import Ladder
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.embedding._contents import Contents, compact_table
-from pyg_gmembed.embedding._evaluation import scored_pairs
+from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
 
 Batches = list[tuple[Tensor, Tensor]]
@@ -22,9 +22,9 @@ def validation_and_test(
 ) -> tuple[Batches, Batches]:
     """The reserved pairs are halved: one half chooses settings, and the other is reported.
 
-    A graph that is too small to reserve any uses all its pairs for both.
+    A graph whose components are too small to have any uses all its pairs for both.
     """
-    is_split = contents.reserve >= 0
+    is_split = has_held_out_pairs(contents)
     halves: tuple[Batches, Batches] = ([], [])
     for ends, true in scored_pairs(contents, distances, is_split, None):
         for parity, half in enumerate(halves):

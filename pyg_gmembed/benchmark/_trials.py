@@ -13,13 +13,13 @@ from typing import Any
 
 from pyg_gmembed import __version__
 from pyg_gmembed._atomic import replacing
-from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.embedding import Embedding, fit
 from pyg_gmembed.embedding._contents import fingerprint
 from pyg_gmembed.embedding._evaluation import edge_scores
+from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, is_sampled
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
@@ -83,8 +83,8 @@ class Trials:
             yield self._store.get(key, partial(self._untrained, name, seed, floats))
 
     def _row(self, embedding: Embedding, seed: int) -> dict[str, Any]:
-        pairs = "all" if self._distances.num_nodes <= MAX_SIDE else "sampled"
-        pairs = "held out" if self._held_out and embedding._contents.reserve >= 0 else pairs
+        pairs = "sampled" if is_sampled(embedding._contents) else "all"
+        pairs = "held out" if self._held_out and has_held_out_pairs(embedding._contents) else pairs
         return {"seed": seed, "pairs": pairs, "map": None, "alpha": None}
 
     def _trained(self, space: Space, seed: int, scales: tuple[float, float]) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def fit(arguments: Namespace) -> None:
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
     report = result.evaluate(graph)
     if report["pairs"] != "held out":
-        warnings.warn("The graph is too small to keep pairs out of training.", stacklevel=1)
+        warnings.warn("The components are too small to keep pairs out of training.", stacklevel=1)
     print(to_json(report) if arguments.json else _reports.evaluation(report))
 
 

@@ -9,6 +9,11 @@ _PAIRS = {
     "all": "all {:,} pairs, which include those that training saw",
     "sampled": "{:,} sampled pairs, which include some that training saw",
 }
+_RIVALS = {
+    "lower_bound": "the landmarks' lower bound",
+    "upper_bound": "the landmarks' upper bound",
+    "constant": "a constant",
+}
 _OTHER_SCORES = {
     "map": "Neighbour mAP",
     "max_relative_error": "Largest relative error",
@@ -19,12 +24,21 @@ _OTHER_SCORES = {
 
 def evaluation(report: dict[str, Any]) -> str:
     pairs = _PAIRS[report["pairs"]].format(report["num_pairs"])
+    if report["components"] > 1:
+        pairs += f", in {report['components']:,} components"
     lines = [f"Mean relative error on {pairs}", _mean_errors(report)]
+    if count := report["other_components"]:
+        error = report["other_components_distortion"]
+        lines.append(
+            f"In the {count:,} components with no such pair, the estimate's error is {error:.4f}, "
+            "on pairs that training mostly saw."
+        )
     if report["edge_distortion"] is not None:
         lines += ["The estimate's error on edges", _edge_errors(report)]
-    if report["best"] != "estimate":
-        bound = report["best"].replace("_", " ")
-        lines.append(f"On this graph the landmarks' {bound} beats the estimate.")
+    for kind, rival in _RIVALS.items():
+        error = report[f"{kind}_distortion"]
+        if error is not None and error < report["mean_distortion"]:
+            lines.append(f"On this graph {rival} beats the estimate.")
     lines += ["", "The estimate's error by true distance"]
     lines += [aligned(map(_distance_row, report["by_distance"])), ""]
     known = {label: report[key] for key, label in _OTHER_SCORES.items() if report[key] is not None}
@@ -40,6 +54,7 @@ def _mean_errors(report: dict[str, Any]) -> str:
         ("clamped to the bounds", "clamped", f"{report['bytes_per_node']} bytes a node in all"),
         ("lower bound alone", "lower_bound", ""),
         ("upper bound alone", "upper_bound", ""),
+        ("the best constant", "constant", ""),
     ]
     return aligned(
         (f"  {label}", f"{error:.4f}", remark)

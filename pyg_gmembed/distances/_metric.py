@@ -20,7 +20,8 @@ def _as_float64(values: Any) -> Tensor:
 class MatrixDistances(Distances):
     """Distances given as a symmetric ``[N, N]`` matrix, with infinity between components.
 
-    The triangle inequality is not checked, and an embedding's ``bounds`` hold only if it does.
+    Where it breaks the triangle inequality, an embedding's ``bounds`` are widened until they hold.
+    Rounding errors are forgiven, also those of `torch.cdist` in float32.
     """
 
     def __init__(self, matrix: Any, names: Sequence[str] | None = None) -> None:

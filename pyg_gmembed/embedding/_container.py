@@ -14,8 +14,11 @@ from torch import Tensor
 from pyg_gmembed._atomic import replacing
 
 
-def _checksum(header: str, tensors: dict[str, Tensor]) -> str:
+def _checksum(version: int, header: str, tensors: dict[str, Tensor]) -> str:
     total = zlib.crc32(header.encode())
+    if version > 1:
+        layout = [[name, str(t.dtype), list(t.shape)] for name, t in sorted(tensors.items())]
+        total = zlib.crc32(json.dumps(layout).encode(), total)
     for name in sorted(tensors):
         if tensors[name].numel():
             total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
@@ -35,7 +38,7 @@ def write(
     metadata = {"format": f"pyg_gmembed {kind}", "version": str(version), "header": text}
     with replacing(path) as draft:
         try:
-            save_file(own, draft, {**metadata, "crc32": _checksum(text, own)})
+            save_file(own, draft, {**metadata, "crc32": _checksum(version, text, own)})
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
 
@@ -57,7 +60,7 @@ def read(path: str | PathLike[str], kind: str, version: int) -> tuple[Any, dict[
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a pyg_gmembed {kind} ({error}).") from None
-    if metadata.get("crc32") != _checksum(metadata.get("header", ""), tensors):
+    if metadata.get("crc32") != _checksum(int(found), metadata.get("header", ""), tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match.")
     return json.loads(metadata["header"]), tensors
 

@@ -33,6 +33,7 @@ class Contents:
     reserve: int  # the seed that reserves pairs for evaluation, or −1
     losses: Tensor  # one for each step
     encoder_steps: int
+    slack: float = 0.0  # widens the bounds, where the distances break the triangle inequality
 
     @cached_property
     def points(self) -> Points:
@@ -51,6 +52,9 @@ class Contents:
         for part in ends.split(_CHUNK // 16, 1):
             parts.append(row_bounds(*(table.index_select(0, side) for side in part)))
         lower, upper = (torch.cat(side) for side in zip(*parts, strict=True))
+        if self.slack:
+            slack = self.slack * (1 + _WIDENING)
+            lower, upper = lower - slack, upper + slack
         lower = lower.clamp(min=0 if table.is_floating_point() else 1)
         return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
 
@@ -76,13 +80,18 @@ class Contents:
         cure = "Read it as it was read for fitting, or use 'extend' if it has grown."
         if distances.num_nodes != len(self.raw):
             fault = f"it has {distances.num_nodes} nodes, and the embedding {len(self.raw)}"
-        elif self.names and distances.names and list(self.names) != list(distances.names):
+        elif self.names and distances.names and list(self.names) != text_names(distances):
             fault = "its nodes have other names"
         elif self.fingerprint != fingerprint(distances, self.landmarks):
             fault = "its edges or lengths differ"
         else:
             return
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
+
+
+def text_names(distances: Distances) -> list[str] | None:
+    """The nodes' names as an embedding keeps them."""
+    return None if distances.names is None else [str(name) for name in distances.names]
 
 
 def row_bounds(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -113,7 +113,10 @@ class Embedding:
         return (estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate).view(shape)
 
     def bounds(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
-        """Certain lower and upper bounds on the true distances, from the landmarks."""
+        """Certain lower and upper bounds on the true distances, from the landmarks.
+
+        For a matrix that breaks the triangle inequality, they are widened until they hold.
+        """
         ends, shape = self._pairs(u, v)
         lower, upper = self._contents.bounds(ends)
         return lower.view(shape), upper.view(shape)
@@ -176,9 +179,9 @@ class Embedding:
 
         Args:
             graph: The graph that was embedded. Another one is an error.
-            pairs: ``"held out"`` scores pairs that training did not see, or all where none were
-                reserved. ``"all"`` scores every pair, or a sample above 8,192 nodes. The report's
-                ``"pairs"`` says which it was.
+            pairs: ``"held out"`` scores pairs that training did not see, or all where most
+                components are too small to have any. ``"all"`` scores every pair, or a sample above
+                34 million. The report's ``"pairs"`` says which it was.
             nodes: A mask or indices. Only pairs with an end among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
         """

@@ -1,18 +1,22 @@
 """Measuring an embedding against its graph, in bounded memory."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels import hashing
-from pyg_gmembed._sampling import MAX_SIDE, is_fresh
+from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._nearest import PointIndex
+from pyg_gmembed.embedding._scored_pairs import (
+    has_held_out_pairs,
+    is_sampled,
+    pairs_from_one_node,
+    scored_pairs,
+)
 from pyg_gmembed.metrics import (
     DistortionCurve,
     MaxRelativeError,
@@ -22,53 +26,31 @@ from pyg_gmembed.metrics import (
 )
 
 _DISTORTIONS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 2.0, 3.0, 5.0, 10.0)
-_SEARCH_TIME = 3 * 10**9  # in the unit of `Distances._row_cost`
-_SOURCES = (64, 1024)
-_SAMPLED_TARGETS = 1 << 14
 _SAMPLED_EDGES = 50_000
 _SAMPLED_RANKINGS = 500
 _OCTAVES = 160  # float32 lies within 2^±160
 
 
-def scored_pairs(
-    contents: Contents, distances: Distances, held_out: bool, nodes: Tensor | None
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Pairs ``[2, P]`` and their true distances: all of a small graph's, or a large one's sample.
+class _BestConstant:
+    """The error of the best constant estimate, among the numbers with 11 significant bits."""
 
-    With a mask ``nodes``, each pair starts at one of them.
-    """
-    count, rng = distances.num_nodes, np.random.default_rng(0)
-    chosen = np.ones(count, bool) if nodes is None else nodes.numpy()
-    eligible = np.ones(count, bool)
-    if held_out:  # a landmark's distances are the encoder's input
-        eligible[contents.landmarks[contents.landmarks >= 0]] = False
-        eligible |= not eligible.any()
-    sources, targets = np.flatnonzero(chosen & eligible), np.flatnonzero(eligible)
-    if count > MAX_SIDE:
-        if held_out and (fresh := is_fresh(sources, contents.reserve)).any():
-            sources = sources[fresh]
-        wanted = int(np.clip(_SEARCH_TIME // distances._row_cost(), *_SOURCES))
-        sources = rng.permutation(sources)[:wanted]
-        most = _SAMPLED_TARGETS * (hashing.RESERVED_ONE_IN if held_out else 1)
-        targets = np.sort(rng.permutation(targets)[:most])
+    _DROPPED_BITS = 13
 
-    rows = int(np.clip((1 << 21) // max(len(targets), 1), 32, 256))
-    for start in range(0, len(sources), rows):
-        chunk = sources[start : start + rows]
-        block = distances.between(torch.from_numpy(chunk), torch.from_numpy(targets)).numpy()
-        ends, true = [], []
-        for source, row in zip(chunk, block, strict=True):
-            kept = np.flatnonzero(
-                hashing.reserved(np.broadcast_to(source, targets.shape), targets, contents.reserve)
-                if held_out
-                else targets != source
-            )
-            kept = kept[(row[kept] > 0) & (row[kept] < np.inf)]
-            if count <= MAX_SIDE:  # each pair once
-                kept = kept[(targets[kept] > source) | ~chosen[targets[kept]]]
-            ends.append(np.stack([np.full(len(kept), source), targets[kept]]))
-            true.append(row[kept].astype(np.float32))
-        yield torch.from_numpy(np.concatenate(ends, 1)), torch.from_numpy(np.concatenate(true))
+    def __init__(self) -> None:
+        self._sums = torch.zeros(2, 1 << (31 - self._DROPPED_BITS), dtype=torch.float64)
+
+    def update(self, true: Tensor) -> None:
+        bins = true.view(torch.int32) >> self._DROPPED_BITS  # positive floats sort as their bits
+        self._sums[0] += bins.bincount(minlength=self._sums.size(1))
+        self._sums[1] += bins.bincount(1 / true.double(), self._sums.size(1))
+
+    def compute(self) -> float:
+        """Σ abs(c/d − 1) is Σ (c/d − 1) over d < c, less that sum over the other d."""
+        bins = self._sums[0].nonzero().view(-1)
+        constant = (bins.int() << self._DROPPED_BITS).view(torch.float32)
+        sums = self._sums[:, bins]
+        count, inverse = 2 * (sums.cumsum(1) - sums) - sums.sum(1, keepdim=True)
+        return max(0.0, float((constant * inverse - count).min() / sums[0].sum()))
 
 
 class _Breakdown:
@@ -118,7 +100,7 @@ def evaluate(
     held_out: bool,
     nodes: Tensor | None,
 ) -> dict[str, Any]:
-    held_out = held_out and contents.reserve >= 0
+    held_out = held_out and has_held_out_pairs(contents)
     alpha = float(contents.decoder.alpha.detach())
     curve, breakdown = DistortionCurve(_DISTORTIONS), _Breakdown(distances.num_nodes)
     own = {
@@ -127,10 +109,14 @@ def evaluate(
         "worst_case_distortion": WorstCaseDistortion(alpha),
     }
     rivals = {name: MeanDistortion() for name in ("clamped", "lower_bound", "upper_bound")}
+    constant = _BestConstant()
+    is_scored = torch.zeros(len(contents.landmarks), dtype=torch.bool)
     for ends, true in scored_pairs(contents, distances, held_out, nodes):
         estimate = contents.estimate(ends)
         for metric in (*own.values(), curve):
             metric.update(estimate, true)
+        constant.update(true)
+        is_scored[contents.component[ends[0]]] = True
         breakdown.update(ends, estimate, true, contents.is_unseen(ends))
         if contents.table is not None:
             lower, upper = contents.bounds(ends)
@@ -143,12 +129,15 @@ def evaluate(
             return evaluate(contents, distances, index, False, nodes)
         raise ValueError("There are no pairs to score: none has a positive, finite distance.")
 
-    is_sample = held_out or distances.num_nodes > MAX_SIDE
+    is_sample = held_out or is_sampled(contents)
     report: dict[str, Any] = {name: float(metric.compute()) for name, metric in own.items()}
     report |= {
         "pairs": "held out" if held_out else "sampled" if is_sample else "all",
         "num_pairs": breakdown.count,
         "confidence_interval": breakdown.interval() if is_sample else None,
+        "constant_distortion": constant.compute(),
+        "components": int(is_scored.sum()),
+        **_other_components(contents, distances, is_scored, nodes),
         **edge_scores(contents, distances, index, nodes),
     }
     for name, metric in rivals.items():
@@ -156,6 +145,7 @@ def evaluate(
     scores = {"estimate": report["mean_distortion"]}
     if contents.table is not None:
         scores |= {name: report[f"{name}_distortion"] for name in ("lower_bound", "upper_bound")}
+    scores["constant"] = report["constant_distortion"]
     point_bytes = contents.raw[0].nbytes
     return report | {
         "best": min(scores, key=lambda name: scores[name]),
@@ -169,6 +159,24 @@ def evaluate(
             {"distortion": d, "share": share}
             for d, share in zip(_DISTORTIONS, curve.compute().tolist(), strict=True)
         ],
+    }
+
+
+def _other_components(
+    contents: Contents, distances: Distances, is_scored: Tensor, nodes: Tensor | None
+) -> dict[str, float | None]:
+    """How many components have pairs but no scored one, and the error on a sample from each."""
+    candidates = ~is_scored[contents.component]
+    if nodes is not None:
+        candidates &= nodes
+    error = MeanDistortion()
+    is_other = torch.zeros_like(is_scored)
+    for ends, true in pairs_from_one_node(contents, distances, candidates):
+        error.update(contents.estimate(ends), true)
+        is_other[contents.component[ends[0]]] = True
+    return {
+        "other_components": int(is_other.sum()),
+        "other_components_distortion": float(error.compute()) if is_other.any() else None,
     }
 
 

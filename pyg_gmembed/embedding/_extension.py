@@ -1,13 +1,15 @@
 """Carrying an embedding over to a graph that has grown."""
 
+import warnings
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
-from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint
+from pyg_gmembed.distances._triangles import triangle_slack
+from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint, text_names
 from pyg_gmembed.embedding._placing import encode_rows, place
 
 
@@ -32,7 +34,7 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
 
     same_frame = frame[component[spot]] == contents.component
     moved = ~same_frame | (table[spot] != old_table).any(1)
-    raw = torch.empty(distances.num_nodes, contents.raw.size(1))
+    raw = contents.raw.new_empty(distances.num_nodes, contents.raw.size(1))
     raw[spot] = contents.raw
     before = encode_rows(contents.encoder, old_table[moved])
     raw[spot[moved]] += encode_rows(contents.encoder, table[spot[moved]]) - before
@@ -45,11 +47,30 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
         table=table,
         component=component.clone(),
         refined=torch.zeros_like(fresh).index_put_((spot,), contents.refined & same_frame),
-        names=None if distances.names is None else list(distances.names),
+        names=text_names(distances),
+        slack=triangle_slack(distances, table),
         fingerprint=fingerprint(distances, nodes),
         reserve=contents.reserve if torch.equal(spot, torch.arange(len(spot))) else -1,
     )
+    if moved.any() and isinstance(distances, GraphDistances):
+        _check_unit(old_table, distances)
+    if strangers := int(((frame < 0) & (component.bincount() > 1))[component].sum()):
+        warnings.warn(
+            f"{strangers} new nodes lie in components that training never saw, where estimates may "
+            "be worse than a constant. Use their bounds, or fit again.",
+            stacklevel=3,
+        )
     return grown, int(moved.sum())
+
+
+def _check_unit(old_table: Tensor, distances: GraphDistances) -> None:
+    if old_table.is_floating_point() != distances.has_lengths:
+        old, new = ("hops", "lengths") if distances.has_lengths else ("lengths", "hops")
+        warnings.warn(
+            f"The embedding's distances are {old}, but this graph's are {new}. To choose, pass "
+            "GraphDistances(data, length_attr).",
+            stacklevel=4,
+        )
 
 
 def _find_old_nodes(contents: Contents, distances: Distances) -> Tensor:
@@ -57,7 +78,7 @@ def _find_old_nodes(contents: Contents, distances: Distances) -> Tensor:
     count = len(contents.raw)
     if contents.names is None and distances.names is None and distances.num_nodes >= count:
         return torch.arange(count)
-    new_names = distances.names or map(str, range(distances.num_nodes))
+    new_names = text_names(distances) or map(str, range(distances.num_nodes))
     index = {name: k for k, name in enumerate(new_names)}
     names = contents.names or [str(k) for k in range(count)]
     if missing := [name for name in names if name not in index]:

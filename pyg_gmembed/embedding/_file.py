@@ -45,6 +45,8 @@ def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -
         tensors |= {f"{part}.{k}": v for k, v in getattr(contents, part).state_dict().items()}
     if bounds and contents.table is not None:
         tensors["table"] = contents.table
+    if contents.slack:
+        tensors["slack"] = torch.tensor(contents.slack, dtype=torch.float64)
     if contents.names is not None:  # in tensors, as the header holds at most 100 MB
         encoded = [name.encode(errors="surrogatepass") for name in contents.names]
         tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
@@ -57,12 +59,12 @@ def load_contents(
 ) -> Contents:
     header, tensors = _container.read(path, "embedding", VERSION)
     try:
-        _check_shapes(tensors)
+        _check_arrays(tensors)
         # Sizes from the file are tried without memory first, against the weights that it holds.
         with torch.device("meta"):
-            _load_model(header, tensors, space, encoder, trial=True)
+            _load_model(header, tensors, space, encoder)
         with torch.random.fork_rng(devices=[]):
-            model = _load_model(header, tensors, space, encoder, trial=False)
+            model = _load_model(header, tensors, space, encoder)
         fields = {name: header[name] for name in _SETTINGS}
         fields |= {name: tensors[name] for name in _ARRAYS if name != "component"}
         return Contents(
@@ -72,6 +74,7 @@ def load_contents(
             decoder=model[1],
             table=tensors.get("table"),
             names=_names(tensors),
+            slack=float(tensors.get("slack", 0)),
         )
     except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
         raise ValueError(
@@ -79,20 +82,39 @@ def load_contents(
         ) from None
 
 
-def _check_shapes(tensors: dict[str, Tensor]) -> None:
-    count, (components, width) = len(tensors["raw"]), tensors["landmarks"].shape
-    shapes = {
-        "component": (count,),
-        "refined": (count,),
-        "table": (count, width),
-        "name_lengths": (count,),
+def _check_arrays(tensors: dict[str, Tensor]) -> None:
+    """The checksum of version 1 covers only the tensors' bytes."""
+    count = len(tensors["raw"])
+    components, width = tensors["landmarks"].shape
+    layouts = {
+        "raw": ("float", (count, tensors["raw"].size(1))),
+        "landmarks": ("int64", (components, width)),
+        "component": ("int32", (count,)),
+        "refined": ("bool", (count,)),
+        "losses": ("float", (tensors["losses"].numel(),)),
+        "table": (("int", "float32"), (count, width)),
+        "slack": ("float64", ()),
     }
-    for name, shape in shapes.items():
-        if name in tensors and tensors[name].shape != shape:
-            raise TypeError(f"'{name}' has the wrong shape")
+    if "name_bytes" in tensors:
+        layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
+        layouts["name_lengths"] = ("int32", (count,))
+    for name, tensor in tensors.items():
+        if name.startswith(("encoder.", "decoder.")):
+            continue
+        dtype, shape = layouts[name]
+        if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:
+            raise TypeError(f"'{name}' has the wrong type or shape")
+
     component = tensors["component"]
     if component.min() < 0 or component.max() >= components or tensors["landmarks"].max() >= count:
         raise IndexError("a component or a landmark is out of range")
+    table = tensors.get("table")
+    if (
+        table is not None
+        and table.dtype == torch.int32
+        and not -1 <= table.min() <= table.max() < count
+    ):
+        raise TypeError("'table' does not hold hops")
 
 
 def _load_space(header: dict[str, Any], given: Space | type[Space] | None) -> Space:
@@ -114,7 +136,6 @@ def _load_model(
     tensors: dict[str, Tensor],
     given_space: Space | type[Space] | None,
     given_encoder: LandmarkEncoder | None,
-    trial: bool,
 ) -> tuple[LandmarkEncoder, DistanceDecoder]:
     layout, width = header["encoder"], tensors["landmarks"].size(1)
     sizes = layout["hidden_channels"], layout["num_layers"]
@@ -136,7 +157,10 @@ def _load_model(
         state = {
             k.removeprefix(f"{part}."): v for k, v in tensors.items() if k.startswith(f"{part}.")
         }
-        module.load_state_dict(state, assign=trial)
+        for name, own in module.state_dict().items():
+            if name in state and state[name].is_floating_point() != own.is_floating_point():
+                raise TypeError(f"'{part}.{name}' has the wrong type")
+        module.load_state_dict(state, assign=True)  # the file's types, whatever the default is
     return encoder.eval(), decoder.eval()
 
 

@@ -9,7 +9,7 @@ from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
 from pyg_gmembed._sampling import Ladder, rungs
-from pyg_gmembed.embedding import _evaluation, _placing, _recipe
+from pyg_gmembed.embedding import _placing, _recipe, _scored_pairs
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
@@ -117,12 +117,12 @@ def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
 
 
 def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
-    for module in (rungs, _evaluation):
+    for module in (rungs, _scored_pairs):
         monkeypatch.setattr(module, "MAX_SIDE", 500)
     data = grid(40, 40)
     embedding = gm.fit(data, num_landmarks=8, steps=20)
     distances = embedding._distances(data)
-    batches = _evaluation.scored_pairs(embedding._contents, distances, True, None)
+    batches = _scored_pairs.scored_pairs(embedding._contents, distances, True, None)
     sources = torch.cat([ends[0] for ends, _ in batches]).unique()
     searched = Ladder(distances, holdout=0)._top.candidates
     assert len(sources) > 10

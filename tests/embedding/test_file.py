@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import all_pairs, path
+from helpers import all_pairs, graph, path
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -138,3 +138,65 @@ with replacing(sys.argv[1]) as draft:
     before = saved.read_bytes()
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
     assert saved.read_bytes() == before
+
+
+def edit_layout(source, target, name, **changes):
+    """Change what a safetensors file says about one tensor, and none of its bytes."""
+    whole = source.read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    layout = json.loads(whole[8:end])
+    new_name = changes.pop("rename", name)
+    layout[new_name] = layout.pop(name) | changes
+    text = json.dumps(layout).encode()
+    target.write_bytes(len(text).to_bytes(8, "little") + text + whole[end:])
+
+
+@pytest.mark.parametrize(("version", "message"), [(1, "whole embedding"), (2, "checksum")])
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("name_bytes", {"rename": "name_bytez"}),
+        ("table", {"rename": "tablf"}),
+        ("table", {"dtype": "I32"}),
+        ("raw", {"dtype": "I32"}),
+        ("decoder.unit", {"dtype": "I32"}),
+        ("decoder.unit", {"shape": [1, 1]}),
+    ],
+)
+def test_an_edited_name_type_or_shape_is_refused(version, message, name, changes, tmp_path):
+    source = RELEASED / f"v{version}-mixture.gmembed"
+    edit_layout(source, tmp_path / "e", name)
+    assert gm.load(tmp_path / "e").names == gm.load(source).names
+    edit_layout(source, tmp_path / "e", name, **changes)
+    with pytest.raises(ValueError, match=message):
+        gm.load(tmp_path / "e")
+
+
+@pytest.fixture
+def float64_default():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+def test_a_file_opens_the_same_under_a_float64_default(fitted, town, saved, request):
+    def use():
+        loaded = gm.load(saved)
+        return loaded.nearest(0), loaded.encoder(fitted.landmark_dist).mean, loaded.bounds(0, 9)
+
+    expected, report = use(), fitted.evaluate(town)
+    request.getfixturevalue("float64_default")
+    torch.testing.assert_close(use(), expected)
+    assert gm.load(saved).evaluate(town) == report
+
+
+@pytest.mark.xfail(strict=True, reason="EncodedPoints.raw takes the default type")
+def test_new_nodes_are_placed_the_same_under_a_float64_default(fitted, town, request):
+    grown = Graph(graph([*town.data.edge_index.T.tolist(), (7, 180)]), [*town.names, "leaf"])
+
+    def use():
+        return fitted.extend(grown).points.mean, fitted.encode(fitted.landmark_dist[:3] + 1).mean
+
+    expected = use()
+    request.getfixturevalue("float64_default")
+    torch.testing.assert_close(use(), expected)
