@@ -1,10 +1,12 @@
 """Graphs × spaces × seeds."""
 
+import operator
 import sys
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.benchmark._names import SPACES, named_graph, named_space
 from pyg_gmembed.benchmark._results import Results
 from pyg_gmembed.benchmark._trials import Settings, Store, Trials
@@ -14,6 +16,7 @@ from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.spaces import Space
 
 
+@python_integers
 def compare(
     graphs: Sequence[Any] | Mapping[str, Any],
     spaces: Sequence[str | Space] = tuple(SPACES),
@@ -57,6 +60,7 @@ def compare(
         raise ValueError(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
+    seeds = [operator.index(seed) for seed in seeds]
     rivals = {
         s if isinstance(s, str) else repr(s): named_space(s, floats) if isinstance(s, str) else s
         for s in spaces

@@ -1,17 +1,19 @@
 """The fits of one graph, and the store that lets a stopped comparison resume."""
 
+import copy
 import hashlib
 import inspect
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyg_gmembed import __version__
+import torch
+
 from pyg_gmembed._atomic import replacing
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.distances import Distances
@@ -45,7 +47,7 @@ class Store:
             self._folder.mkdir(parents=True, exist_ok=True)
 
     def get(self, key: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        name = hashlib.sha256(json.dumps([__version__, key]).encode()).hexdigest()[:32]
+        name = hashlib.sha256(json.dumps([_package_hash(), key]).encode()).hexdigest()[:32]
         path = self._folder / f"{name}.json" if self._folder else None
         if name not in self._rows and path and path.exists():
             self._rows[name] = json.loads(path.read_text())
@@ -119,10 +121,36 @@ class Trials:
         return self._row(blank, seed) | scores
 
 
+@cache
+def _package_hash() -> str:
+    """The package's own code, which changes more often than its version."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
 def _identity(space: Space) -> list[Any]:
-    """A space's settings, its starting parameters and, where Python can find it, its code."""
-    try:
-        code = inspect.getsource(type(space))
-    except (OSError, TypeError):
-        code = type(space).__qualname__
-    return [code, space.config(), [value.tolist() for value in space.state_dict().values()]]
+    """A space's settings, its starting parameters, its code and its behaviour.
+
+    Python finds no code for a notebook's class, and a class's own may call code elsewhere.
+    """
+    code = []
+    for kind in type(space).__mro__[: type(space).__mro__.index(Space)]:
+        try:
+            code.append(inspect.getsource(kind))
+        except (OSError, TypeError):
+            code.append(kind.__qualname__)
+    state = [value.tolist() for value in space.state_dict().values()]
+    return [code, space.config(), state, _behaviour(space)]
+
+
+def _behaviour(space: Space) -> list[str]:
+    """Distances and gradients at fixed points of several sizes, to five digits."""
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        raw = torch.randn(32, space.num_floats) * torch.logspace(-2, 1.5, 32)[:, None]
+        space = copy.deepcopy(space)
+        distance = space.distance(
+            space.project(raw.requires_grad_()), torch.arange(32).view(16, 2).T
+        )
+        (gradient,) = torch.autograd.grad(distance.sum(), raw)
+    return [f"{value:.4e}" for value in (*distance.tolist(), *gradient.norm(dim=1).tolist())]

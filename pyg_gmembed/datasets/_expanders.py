@@ -1,10 +1,13 @@
 """Expanders: sparse graphs that no small Euclidean space holds well."""
 
 import math
+import random
 from itertools import product
+from typing import Any
 
 import networkx as nx
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
@@ -25,6 +28,7 @@ class LPSGraph(GeneratedGraph):
     square mod q, and otherwise twice as many, and is then bipartite.
     """
 
+    @python_integers
     def __init__(
         self,
         p: int,
@@ -47,6 +51,7 @@ class LPSGraph(GeneratedGraph):
 class MargulisGraph(GeneratedGraph):
     """The Margulis–Gabber–Galil expander on ``side``² nodes, without its loops and repeats."""
 
+    @python_integers
     def __init__(
         self,
         side: int,
@@ -62,6 +67,7 @@ class MargulisGraph(GeneratedGraph):
 class RandomRegularGraph(GeneratedGraph):
     """A random graph in which every node has the same ``degree``."""
 
+    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -74,10 +80,32 @@ class RandomRegularGraph(GeneratedGraph):
         if degree >= num_nodes or num_nodes * degree % 2:
             raise ValueError(f"No graph has {num_nodes} nodes that all have degree {degree}.")
         check_fits(num_nodes, num_nodes * degree // 2)
-        data = from_networkx(nx.random_regular_graph(degree, num_nodes, seed))
+        data = from_networkx(_regular_graph(num_nodes, degree, seed))
         super().__init__(
             data, transform, pre_transform, num_nodes=num_nodes, degree=degree, seed=seed
         )
+
+
+class _LimitedRandom(random.Random):
+    """Gives up once it has shuffled so many items."""
+
+    items_left = 4_000_000
+
+    def shuffle(self, items: Any) -> None:  # type: ignore[override]
+        self.items_left -= len(items)
+        if self.items_left < 0:
+            raise TimeoutError
+        super().shuffle(items)
+
+
+def _regular_graph(num_nodes: int, degree: int, seed: int) -> nx.Graph:
+    """networkx starts again at each dead end, which on a dense graph may go on for ever."""
+    if 2 * degree < num_nodes:
+        return nx.random_regular_graph(degree, num_nodes, seed)
+    try:
+        return nx.random_regular_graph(degree, num_nodes, _LimitedRandom(seed))
+    except TimeoutError:
+        return nx.complement(nx.random_regular_graph(num_nodes - 1 - degree, num_nodes, seed))
 
 
 def _generators(p: int, q: int) -> list[Matrix]:

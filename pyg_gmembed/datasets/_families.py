@@ -3,6 +3,7 @@
 import networkx as nx
 import torch
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
@@ -19,6 +20,7 @@ class BalancedTree(GeneratedGraph):
     127
     """
 
+    @python_integers
     def __init__(
         self,
         branching: int,
@@ -36,6 +38,7 @@ class BalancedTree(GeneratedGraph):
 class RandomTree(GeneratedGraph):
     """A uniformly random labelled tree, with ``edge_length`` uniform in ``lengths`` if given."""
 
+    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -62,6 +65,7 @@ class RandomTree(GeneratedGraph):
 class FriendshipGraph(GeneratedGraph):
     """``num_triangles`` triangles that share one node."""
 
+    @python_integers
     def __init__(
         self,
         num_triangles: int,
@@ -77,6 +81,7 @@ class FriendshipGraph(GeneratedGraph):
 class CompleteBipartiteGraph(GeneratedGraph):
     """Each of ``left`` nodes joined to each of ``right`` others."""
 
+    @python_integers
     def __init__(
         self,
         left: int,
@@ -93,6 +98,7 @@ class CompleteBipartiteGraph(GeneratedGraph):
 class CocktailPartyGraph(GeneratedGraph):
     """``num_couples`` couples, in which everyone is joined to all but their partner."""
 
+    @python_integers
     def __init__(
         self,
         num_couples: int,
@@ -108,6 +114,7 @@ class CocktailPartyGraph(GeneratedGraph):
 class WheelGraph(GeneratedGraph):
     """A hub joined to every node of a cycle, ``num_nodes`` in all."""
 
+    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -123,6 +130,7 @@ class WheelGraph(GeneratedGraph):
 class RandomGraph(GeneratedGraph):
     """G(n, m): a uniformly random graph with so many nodes and edges. It may be disconnected."""
 
+    @python_integers
     def __init__(
         self,
         num_nodes: int,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from torch_geometric.data import Data
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
@@ -27,6 +28,7 @@ class SextetGraph(GeneratedGraph):
     102
     """
 
+    @python_integers
     def __init__(
         self,
         p: int,

@@ -4,6 +4,8 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
+from pyg_gmembed._integers import python_integers
+from pyg_gmembed._memory import require_memory
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
@@ -25,6 +27,7 @@ class SphereGraph(GeneratedGraph):
     SphereDistances(num_nodes=100)
     """
 
+    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -39,6 +42,8 @@ class SphereGraph(GeneratedGraph):
         at_least(0, num_neighbors=num_neighbors, num_landmarks=num_landmarks)
         at_least(max(num_neighbors + 1, num_landmarks), num_nodes=num_nodes)
         check_fits(num_nodes, num_nodes * num_neighbors)
+        copies = 4 * (num_nodes * (num_neighbors + 1) + num_landmarks**2)
+        require_memory(8 * copies * (dim + 1), f"A graph of points in {dim + 1:,} dimensions")
         generator = torch.Generator().manual_seed(seed)
         points = torch.randn(num_nodes, dim + 1, dtype=torch.float64, generator=generator)
         points = SphereDistances(points).points

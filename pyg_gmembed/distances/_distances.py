@@ -12,12 +12,16 @@ from torch import Tensor
 _BLOCK = 1 << 24  # distances asked for at once
 
 
-def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
-    """Checked node indices, on the CPU."""
+def _as_tensor(nodes: Any, name: str) -> Tensor:
     try:
-        index = torch.as_tensor(nodes).cpu()
+        return torch.as_tensor(nodes).cpu()
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"'{name}' must hold node indices, not names or other objects.") from None
+
+
+def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
+    """Checked node indices, on the CPU."""
+    index = _as_tensor(nodes, name)
     if index.numel() == 0:
         return index.long()
     if index.is_floating_point() or index.dtype == torch.bool:
@@ -30,14 +34,22 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
     return index
 
 
+def as_float64(values: Any) -> Tensor:
+    """Numbers on the CPU. Those of a list are not rounded to float32 on the way."""
+    if isinstance(values, Tensor):
+        return values.detach().cpu().double()
+    return torch.from_numpy(np.array(values, dtype=np.float64))
+
+
 def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
-    """A checked mask, from a mask or from node indices."""
-    mask = torch.as_tensor(nodes) if isinstance(nodes, Tensor | np.ndarray) else None
-    if mask is not None and mask.dtype == torch.bool:
-        if mask.shape != (num_nodes,):
-            raise ValueError(f"The mask '{name}' has shape {list(mask.shape)}, not [{num_nodes}].")
-        return mask.cpu()
-    index = as_nodes(nodes, num_nodes, name).view(-1)
+    """A checked mask, from node indices, from booleans, or from a 0 or 1 for each node."""
+    given = _as_tensor(nodes, name)
+    is_binary = given.shape == (num_nodes,) and bool(((given == 0) | (given == 1)).all())
+    if given.dtype == torch.bool or (is_binary and num_nodes > 2):  # [0, 1] names two nodes
+        if given.shape != (num_nodes,):
+            raise ValueError(f"The mask '{name}' has shape {list(given.shape)}, not [{num_nodes}].")
+        return given.bool()
+    index = as_nodes(given, num_nodes, name).reshape(-1)
     return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
 
 

@@ -26,7 +26,7 @@ class GraphDistances(Distances):
     shortest counts. Memory is linear in the graph, and loader workers share it.
 
     Args:
-        data: A graph with ``edge_index`` or ``adj_t``.
+        data: A graph with ``edge_index`` or ``adj_t``, or a SciPy sparse matrix of lengths.
         length_attr: The attribute with the edges' lengths, or ``"adj_t"`` for that matrix's
             values. Hops count if it is None, or if the graph lacks the default one.
         directed: Whether paths must follow the edges' direction. Components still ignore it.
@@ -41,6 +41,7 @@ class GraphDistances(Distances):
     ) -> None:
         tails, ends, given, self.num_nodes = read_edges(data, length_attr)
         self.directed, self.has_lengths = directed, given is not None
+        self._length_attr = length_attr
         lengths = _NO_LENGTHS if given is None else given
         rows = graph.compress(tails, ends, lengths, self.num_nodes, True)
         component, order, depth = graph.survey(*rows[:2])

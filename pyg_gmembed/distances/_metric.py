@@ -8,13 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed.distances._distances import Distances, as_nodes
+from pyg_gmembed.distances._distances import Distances, as_float64, as_nodes
 
-
-def _as_float64(values: Any) -> Tensor:
-    if isinstance(values, Tensor):
-        return values.detach().to("cpu", torch.float64)
-    return torch.from_numpy(np.array(values, dtype=np.float64))
+_FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
 
 
 class MatrixDistances(Distances):
@@ -25,25 +21,33 @@ class MatrixDistances(Distances):
     """
 
     def __init__(self, matrix: Any, names: Sequence[str] | None = None) -> None:
-        matrix = _as_float64(matrix)
+        is_float32 = getattr(matrix, "dtype", None) in (torch.float32, np.float32)
+        matrix = as_float64(matrix)
         if matrix.dim() != 2 or matrix.size(0) != matrix.size(1):
             raise ValueError(f"A distance matrix must be square, not {list(matrix.shape)}.")
         if names is not None and len(names) != len(matrix):
             raise ValueError(f"There are {len(names)} names for {len(matrix)} nodes.")
         self.num_nodes, self.names = len(matrix), None if names is None else list(names)
 
-        rounding = 1e-6 * float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
-        faults = {
-            "which is not a distance": ~(matrix >= 0),
-            "but must be 0": torch.diag(matrix.diagonal() > rounding),
-            "but differs the other way": ~torch.isclose(matrix, matrix.T, rtol=0, atol=rounding),
-        }
-        for fault, where in faults.items():
-            self._refuse(matrix, where, fault)
+        largest = float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
+        self._refuse(matrix, ~(matrix >= -1e-6 * largest), "which is not a distance")
+        matrix = matrix.clamp(min=0)
+        self._check_symmetry(matrix, largest, is_float32)
         self.matrix = matrix.minimum(matrix.T).fill_diagonal_(0)
         label = self.components()
         broken = (label[:, None] == label) != self.matrix.isfinite()
         self._refuse(matrix, broken, "which contradicts the paths through other nodes")
+
+    def _check_symmetry(self, matrix: Tensor, largest: float, is_float32: bool) -> None:
+        """`torch.cdist` expands the squares, so it is those that carry its rounding errors."""
+        diagonal = matrix.diagonal()
+        limit = (1e-2 if is_float32 else 1e-6) * largest
+        self._refuse(matrix, torch.diag(diagonal > limit), "but must be 0")
+        agrees = torch.isclose(matrix, matrix.T, rtol=0, atol=1e-6 * largest)
+        if is_float32 and not agrees.all():
+            noise = max(_FLOAT32_NOISE * largest**2, 8 * float(diagonal.max()) ** 2)
+            agrees |= torch.isclose(matrix.square(), matrix.T.square(), rtol=0, atol=noise)
+        self._refuse(matrix, ~agrees, "but differs the other way")
 
     def _refuse(self, matrix: Tensor, where: Tensor, fault: str) -> None:
         if where.any():
@@ -95,7 +99,7 @@ class SphereDistances(Distances):
 
 
 def _directions(points: Any) -> Tensor:
-    points = _as_float64(points)
+    points = as_float64(points)
     if points.dim() != 2:
         raise ValueError(f"'points' must have shape [N, D + 1], not {list(points.shape)}.")
     length = points.norm(dim=1, keepdim=True)

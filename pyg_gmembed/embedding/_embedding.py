@@ -13,6 +13,7 @@ from unicodedata import normalize
 import torch
 from torch import Tensor
 
+from pyg_gmembed._memory import require_memory
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._distances import as_mask, as_nodes
 from pyg_gmembed.embedding import _evaluation, _extension
@@ -97,9 +98,15 @@ class Embedding:
         """The loss at each step of training, without the ranking term."""
         return self._contents.losses
 
-    def index(self, names: str | Iterable[str]) -> Tensor:
-        """The indices of named nodes. An unknown name is a `KeyError` with suggestions."""
-        if isinstance(names, str) or not isinstance(names, Iterable):
+    def index(self, names: Any) -> Tensor:
+        """The indices of named nodes. An unknown name is a `KeyError` with suggestions.
+
+        Names are compared as text. A tuple that names a node, as on a networkx grid, is one name.
+        """
+        if isinstance(names, Tensor):
+            names = names.tolist()
+        is_one = isinstance(names, tuple | frozenset) and str(names) in self._indices
+        if is_one or isinstance(names, str) or not isinstance(names, Iterable):
             return self.index([names])[0]
         return torch.tensor([self._find(str(name)) for name in names], dtype=torch.long)
 
@@ -129,6 +136,8 @@ class Embedding:
         """
         check_sizes(k=k)
         nodes = as_nodes(u, self.num_nodes, "u")
+        if k > self.num_nodes:
+            require_memory(64 * nodes.numel() * int(k), f"Padding to k={k:,}", "Lower 'k'.")
         found = self._index.nearest(nodes.reshape(-1), k).view(*nodes.shape, k)
         estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
         return estimate.masked_fill(found < 0, torch.inf), found
@@ -205,7 +214,11 @@ class Embedding:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        return {name: k for k, name in enumerate(self.names)}
+        indices = {name: k for k, name in enumerate(self.names)}
+        if len(indices) < self.num_nodes:
+            name = next(name for k, name in enumerate(self.names) if indices[name] != k)
+            warnings.warn(f"Names such as {name!r} repeat, and give their last node.", stacklevel=4)
+        return indices
 
     @cached_property
     def _index(self) -> PointIndex:

@@ -3,19 +3,23 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import torch
+from scipy.sparse import issparse
 from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.distances._describe import describe_distances
-from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
+from pyg_gmembed.distances._edges import LENGTH_ATTR, from_scipy, read_edges, warn_of_hops
+from pyg_gmembed.embedding._contents import text_names
 from pyg_gmembed.io import Graph
 
 
@@ -26,13 +30,14 @@ def as_distances(
     if isinstance(graph, Distances):
         if getattr(graph, "directed", False):
             raise ValueError("Every space is symmetric: use GraphDistances(data, directed=False).")
-        place = _places(graph.names, order) if isinstance(graph, MatrixDistances) else None
+        place = _places(text_names(graph), order) if isinstance(graph, MatrixDistances) else None
         if place is not None:
             return MatrixDistances(graph.between(place.argsort(), place.argsort()), order)
         return graph
 
     data, names = _as_data(graph, length_attr)
     if names is not None:
+        names = [str(name) for name in names]
         if len(names) != data.num_nodes:
             raise ValueError(f"There are {len(names)} names for {data.num_nodes} nodes.")
         if (place := _places(names, order)) is not None:
@@ -46,7 +51,25 @@ def as_distances(
         warnings.warn(
             f"Direction is ignored, as every space is symmetric, but {reason}.", stacklevel=3
         )
+    if warn and isinstance(graph, nx.Graph):
+        _warn_of_labels(graph)
     return distances
+
+
+def length_attr_of(graph: Any, length_attr: str | None) -> str | None:
+    """The attribute with the lengths, which a `GraphDistances` has chosen for itself."""
+    return graph._length_attr if isinstance(graph, GraphDistances) else length_attr
+
+
+def _warn_of_labels(graph: nx.Graph) -> None:
+    for k, node in enumerate(graph):
+        if isinstance(node, Integral) and node != k and 0 <= int(node) < len(graph):
+            warnings.warn(
+                f"The graph's labels are not indices: node {node} has index {k}. The embedding's "
+                "methods take indices, so look labels up with embedding.index(labels).",
+                stacklevel=4,
+            )
+            return
 
 
 def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] | None]:
@@ -56,6 +79,8 @@ def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] |
         return graph, None
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph, length_attr)
+    if issparse(graph):
+        return from_scipy(graph, length_attr), None
     hint = ""
     if isinstance(graph, str | PathLike):
         hint = " Read a file with read_graph(path)."
@@ -64,7 +89,7 @@ def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] |
     elif isinstance(graph, Tensor | np.ndarray):
         hint = " Wrap it as MatrixDistances(matrix) or Data(edge_index=...)."
     raise TypeError(
-        f"Expected a Graph, a Data, a networkx graph or a Distances, "
+        f"Expected a Graph, a Data, a networkx graph, a sparse matrix or a Distances, "
         f"not a {type(graph).__name__}.{hint}"
     )
 
@@ -83,6 +108,8 @@ def _from_networkx(graph: Any, length_attr: str | None) -> Graph:
         data[length_attr] = torch.tensor(
             [float(e[2][length_attr]) for e in edges], dtype=torch.float64
         )
+    elif length_attr == LENGTH_ATTR:
+        warn_of_hops(name for _, _, values in edges for name in values)
     return Graph(data, names)
 
 
@@ -91,7 +118,9 @@ def _places(names: Sequence[str] | None, order: Sequence[str] | None) -> Tensor 
     if names is None or order is None or len(names) != len(order) or list(names) == list(order):
         return None
     place = {name: k for k, name in enumerate(order)}
-    return torch.tensor([place[name] for name in names]) if place.keys() == set(names) else None
+    if len(place) < len(order) or place.keys() != set(names):
+        return None
+    return torch.tensor([place[name] for name in names])
 
 
 def _direction(data: Data, distances: GraphDistances) -> str | None:
@@ -106,6 +135,7 @@ def _direction(data: Data, distances: GraphDistances) -> str | None:
     return f"only {two_way} of {distances.num_edges} edges go both ways" if mixed else None
 
 
+@python_integers
 def describe(
     graph: Any, *, num_landmarks: int = 64, length_attr: str | None = LENGTH_ATTR, seed: int = 0
 ) -> dict[str, Any]:

@@ -2,19 +2,26 @@
 
 import copy
 import hashlib
+import warnings
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
+from pyg_gmembed.distances._edges import read_edges
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder
 from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.transforms._attach import attach, device_of
+
+_SAMPLED_EDGES = 1024
+_MAX_NEW_EDGES = 1 / 3
 
 
 @functional_transform("add_mixture_embedding")
@@ -26,8 +33,9 @@ class AddMixtureEmbedding(BaseTransform):
 
     Args:
         embedding: An `Embedding` of the graph to transform, whose sampled batches work too, through
-            ``n_id``. Or an encoder that returns mixtures: one of ours reads ``landmark_dist``, and
-            any other module is called with the graph.
+            ``n_id``. Changed edges get a warning, and an error if over a third are plainly new. Or
+            an encoder that returns mixtures: one of ours reads ``landmark_dist``, and any other
+            module is called with the graph.
         attr_name: Where the features go. None appends them to ``x``.
         num_quantiles: The number of features, for each dimension of the mixtures.
     """
@@ -42,6 +50,7 @@ class AddMixtureEmbedding(BaseTransform):
         self.attr_name, self.num_quantiles = attr_name, num_quantiles
         if isinstance(embedding, Embedding):
             self._features = self._vectors(embedding.points)
+            self._contents = embedding._contents
             self._encoder, weights = None, [embedding._contents.raw]
         elif isinstance(embedding, nn.Module):
             self._encoder = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
@@ -59,8 +68,11 @@ class AddMixtureEmbedding(BaseTransform):
         if self._encoder is not None:
             features = self._vectors(self._encode(self._encoder, copy.copy(data).cpu()))
         elif "n_id" in data:
-            features = self._features[as_nodes(data.n_id, len(self._features), "n_id")]
+            nodes = as_nodes(data.n_id, len(self._features), "n_id")
+            self._check_edges(data, nodes)
+            features = self._features[nodes]
         elif data.num_nodes == len(self._features):
+            self._check_whole_graph(data)
             features = self._features.clone()
         else:
             raise ValueError(
@@ -69,6 +81,47 @@ class AddMixtureEmbedding(BaseTransform):
             )
         return attach(data, features.to(device_of(data)), self.attr_name)
 
+    def _check_whole_graph(self, data: Data) -> None:
+        if data.edge_index is None and "adj_t" not in data:
+            return
+        attr = self._length_attr(data)
+        if GraphDistances(data, attr)._fingerprint() != self._contents.fingerprint:
+            self._check_edges(data, torch.arange(len(self._features)))
+            warnings.warn(
+                "This graph's edges or lengths differ from those that were embedded. Its features "
+                "are right only if it has the same nodes, in the same order.",
+                stacklevel=4,
+            )
+
+    def _check_edges(self, data: Data, nodes: Tensor) -> None:
+        """Refuse a graph with many edges that are shorter than the embedding's lower bounds.
+
+        A few are allowed, as link prediction hides some edges from the embedding.
+        """
+        table = self._contents.table
+        if table is None or not data.num_edges or (data.edge_index is None and "adj_t" not in data):
+            return
+        tails, heads, lengths, _ = read_edges(data, self._length_attr(data))
+        if table.is_floating_point() != (lengths is not None):
+            return
+        sample = slice(None, None, len(tails) // _SAMPLED_EDGES + 1)
+        ends = nodes[torch.from_numpy(np.stack([tails[sample], heads[sample]]))]
+        longest = 1 if lengths is None else torch.from_numpy(lengths[sample]) * (1 + 1e-5)
+        share = float((self._contents.bounds(ends)[0] > longest).float().mean())
+        if share > _MAX_NEW_EDGES:
+            raise ValueError(
+                f"This is not the embedding's graph: {share:.0%} of its edges are not in that one. "
+                "For several graphs, pass one encoder that was pretrained on them."
+            )
+
+    def _length_attr(self, data: Data) -> str | None:
+        """The embedding's own, unless a transform has dropped it or added edges without it."""
+        attr = self._contents.length_attr
+        has_lengths = attr is not None and attr in data
+        return (
+            attr if has_lengths and (attr == "adj_t" or len(data[attr]) == data.num_edges) else None
+        )
+
     @staticmethod
     @torch.no_grad()
     def _encode(encoder: nn.Module, data: Data) -> GaussianMixture:
@@ -76,8 +129,9 @@ class AddMixtureEmbedding(BaseTransform):
             return encoder(data)
         if "landmark_dist" not in data:
             raise ValueError("The encoder reads 'landmark_dist': apply AddLandmarkDistances first.")
-        many = isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch)
-        return encoder(data.landmark_dist, *[data.batch] * many)
+        if isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch):
+            return encoder(data.landmark_dist, data.batch)
+        return encoder(data.landmark_dist)
 
     def _vectors(self, points: GaussianMixture) -> torch.Tensor:
         if not isinstance(points, GaussianMixture):

@@ -100,8 +100,7 @@ def build(source: Source, records: Records) -> Graph:
     if weight:
         first = least(np.arange(len(tails), dtype=np.float64)).astype(np.int64)
         data.edge_weight = torch.from_numpy(weight.values[rows][first]).float()
-    if directed:
-        data.directed = True
+    data.directed = directed  # on every graph, as those in a batch must have the same attributes
 
     loops = np.count_nonzero(tails == heads)
     edges = index.shape[1] if directed else index.shape[1] // 2
@@ -118,8 +117,8 @@ def build(source: Source, records: Records) -> Graph:
 
 def summary(records: Records, data: Data) -> str:
     """What was read, in words."""
-    edges = data.num_edges if "directed" in data else data.num_edges // 2
-    text = f"{data.num_nodes:,} nodes and {edges:,} {'directed ' * ('directed' in data)}edges"
+    edges = data.num_edges if data.directed else data.num_edges // 2
+    text = f"{data.num_nodes:,} nodes and {edges:,} {'directed ' * data.directed}edges"
     if records.end_labels:
         text += f", between the columns {records.end_labels}"
     if "edge_length" not in data:

@@ -53,7 +53,7 @@ def read_graph(
     """Read a graph file, perhaps inside gz, xz, bz2 or zip, as ``(data, names)``.
 
     ``data`` is a simple graph with every edge both ways, unless the file declares a direction,
-    which sets ``data.directed``. Lengths go in ``edge_length`` and other numbers in
+    as ``data.directed`` tells. Lengths go in ``edge_length`` and other numbers in
     ``edge_weight``. Whatever is assumed or left out gets a `ReadWarning`, and what is ambiguous a
     `ReadError`. Their messages name the command's flags, which are these arguments.
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch_geometric.data import Data
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._sampling import Ladder, PairSource, compact
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._edges import LENGTH_ATTR
@@ -38,6 +39,7 @@ class DistancePairLoader(DataLoader[Data]):
         kwargs: More arguments of torch's `DataLoader`, such as ``num_workers``.
     """
 
+    @python_integers
     def __init__(
         self,
         data: Data,

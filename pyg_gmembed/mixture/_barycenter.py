@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._transport import mw2_matrix, solve
 
@@ -63,6 +64,7 @@ def _checked(mixtures: GaussianMixture) -> GaussianMixture:
     return points
 
 
+@python_integers
 def barycenter(
     mixtures: GaussianMixture,
     weights: Tensor | None = None,
@@ -114,6 +116,7 @@ def _spread_seeds(points: GaussianMixture, count: int, seed: int) -> GaussianMix
     return points[chosen]
 
 
+@python_integers
 def kmeans(
     mixtures: GaussianMixture, num_clusters: int, *, max_rounds: int = 100, seed: int = 0
 ) -> tuple[GaussianMixture, Tensor]:

@@ -5,6 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.nn._calibration import sample_rows, typical_distance
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import Points, check_sizes
@@ -30,6 +31,7 @@ class LandmarkEncoder(nn.Module):
     centre: Tensor
     spread: Tensor
 
+    @python_integers
     def __init__(
         self, num_landmarks: int, space: Space, hidden_channels: int = 128, num_layers: int = 2
     ) -> None:
@@ -91,6 +93,7 @@ class ProbabilisticTransformer(LandmarkEncoder):
     GaussianMixture(shape=[7], num_components=5, dim=1)
     """
 
+    @python_integers
     def __init__(
         self,
         num_landmarks: int,

@@ -4,9 +4,11 @@ import json
 
 import torch
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.spaces._space import Space
 
 
+@python_integers
 def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
     """Test a space on random points, and raise a `ValueError` that names the first fault.
 

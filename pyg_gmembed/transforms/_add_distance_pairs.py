@@ -7,6 +7,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
@@ -42,6 +43,7 @@ class AddDistancePairs(BaseTransform):
     tensor([1., 1., 1., 1.])
     """
 
+    @python_integers
     def __init__(
         self,
         num_pairs: int,
@@ -71,7 +73,10 @@ class AddDistancePairs(BaseTransform):
             dist = _measure(distances, nodes[picks], many_graphs)
             kept = (dist > 0) & (dist < np.inf)
             if self.holdout is not None:
-                kept &= ~hashing.reserved(*nodes[picks], self.holdout % 2**63)
+                own = nodes[picks]
+                if many_graphs:  # each graph's pairs are reserved by its own numbering
+                    own = own - data.ptr[data.batch].cpu().numpy()[own]
+                kept &= ~hashing.reserved(*own, self.holdout % 2**63)
             order = np.resize(np.flatnonzero(kept), self.num_pairs if kept.any() else 0)
             index, dist = local[copy[picks[:, order]]], dist[order]
         device = device_of(data)

@@ -9,6 +9,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR
@@ -39,6 +40,7 @@ class AddLandmarkDistances(BaseTransform):
     [[0.0, 2.0], [1.0, 1.0], [2.0, 0.0], [0.0, -1.0]]
     """
 
+    @python_integers
     def __init__(
         self,
         num_landmarks: int | None = None,

@@ -75,3 +75,22 @@ def test_estimates_are_marked_and_twins_counted():
     assert describe(path(200))["estimates"] == ["hyperbolicity"]
     star = graph([(0, k) for k in range(1, 10)])
     assert describe(star, num_landmarks=3)["indistinguishable"] == pytest.approx(0.7)
+
+
+def test_a_space_that_behaves_differently_gets_fresh_rows(fits, tmp_path):
+    power = 1.0
+
+    class Own(Normed):
+        def project(self, raw):
+            return raw * power
+
+    for power, count in ((1.0, 1), (1.0, 1), (2.0, 2)):  # noqa: B007
+        compare([path(6)], [Own(2)], seeds=[0], steps=2, search=False, output=tmp_path)
+        assert len(fits) == count
+
+
+def test_changed_code_of_the_package_gets_fresh_rows(fits, tmp_path, monkeypatch):
+    for _ in range(2):
+        compare([path(6)], ["l1"], seeds=[0], steps=2, search=False, output=tmp_path)
+        monkeypatch.setattr(_trials, "_package_hash", lambda: "edited")
+    assert len(fits) == 2

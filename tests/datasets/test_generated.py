@@ -121,3 +121,21 @@ def test_sphere_landmarks_spread_and_paths_approach_arcs():
 def test_impossible_sizes_are_refused(kind, sizes, error):
     with pytest.raises(error):
         getattr(datasets, kind)(*sizes)
+
+
+@pytest.mark.parametrize(("n", "degree"), [(100, 98), (10, 6)])
+def test_dense_regular_graphs(n, degree):
+    data = datasets.RandomRegularGraph(n, degree)[0]
+    assert data.edge_index[0].bincount().tolist() == [degree] * n
+
+
+def test_a_seed_gives_networkxs_regular_graph_where_that_finishes():
+    edges = datasets.RandomRegularGraph(10, 6, seed=3)[0].edge_index.T.tolist()
+    assert sorted(map(tuple, edges)) == sorted(
+        nx.random_regular_graph(6, 10, 3).to_directed().edges
+    )
+
+
+def test_too_many_dimensions_are_refused():
+    with pytest.raises(MemoryError, match="1,000,000,001 dimensions"):
+        datasets.SphereGraph(11, 10**9)

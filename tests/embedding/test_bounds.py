@@ -56,7 +56,9 @@ def test_a_metric_in_two_components_keeps_tight_bounds():
     true = true.where(true > 0, math.inf).fill_diagonal_(0)
     embedding = gm.fit(MatrixDistances(true), steps=2).extend(MatrixDistances(true))
     assert holds(embedding, true)
-    assert [float(side) for side in embedding.bounds(0, 1)] == pytest.approx([float(true[0, 1])] * 2, 1e-4)
+    assert [float(side) for side in embedding.bounds(0, 1)] == pytest.approx(
+        [float(true[0, 1])] * 2, 1e-4
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*triangle")

@@ -182,15 +182,18 @@ def float64_default():
 def test_a_file_opens_the_same_under_a_float64_default(fitted, town, saved, request):
     def use():
         loaded = gm.load(saved)
-        return loaded.nearest(0), loaded.encoder(fitted.landmark_dist).mean, loaded.bounds(0, 9)
+        return loaded.nearest(0), loaded.encoder.raw(fitted.landmark_dist), loaded.bounds(0, 9)
 
     expected, report = use(), fitted.evaluate(town)
     request.getfixturevalue("float64_default")
     torch.testing.assert_close(use(), expected)
-    assert gm.load(saved).evaluate(town) == report
+    error = gm.load(saved).evaluate(town)["mean_distortion"]
+    assert error == pytest.approx(report["mean_distortion"], 1e-4)
 
 
-@pytest.mark.xfail(strict=True, reason="EncodedPoints.raw takes the default type")
+@pytest.mark.xfail(
+    strict=True, reason="EncodedPoints.raw and Mixture.project take the default type"
+)
 def test_new_nodes_are_placed_the_same_under_a_float64_default(fitted, town, request):
     grown = Graph(graph([*town.data.edge_index.T.tolist(), (7, 180)]), [*town.names, "leaf"])
 

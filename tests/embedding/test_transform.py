@@ -1,10 +1,11 @@
 import pytest
 import torch
-from helpers import cycle, path
+from helpers import cycle, graph, path
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import Compose
 
 import pyg_gmembed as gm
+from pyg_gmembed.datasets import RandomTree
 from pyg_gmembed.mixture import quantile_features
 from pyg_gmembed.nn import LandmarkSetEncoder
 from pyg_gmembed.spaces import Mixture
@@ -32,3 +33,24 @@ def test_one_encoder_serves_many_graphs_and_its_weights_show_in_the_repr():
     assert repr(gm.AddMixtureEmbedding(encoder)) not in repr(transform)
     with pytest.raises(ValueError, match="AddLandmarkDistances"):
         gm.AddMixtureEmbedding(encoder)(cycle(4))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("lengths", [None, (1, 2)])
+def test_another_graph_of_the_same_size_is_refused(lengths):
+    own, other = (RandomTree(40, lengths, seed)[0] for seed in (0, 1))
+    transform = gm.AddMixtureEmbedding(gm.fit(own, steps=2, refine=False))
+    expected = transform(own).mixture_pe
+    with pytest.raises(ValueError, match="not the embedding's graph"):
+        transform(other)
+    other.n_id = own.n_id = torch.arange(40)
+    with pytest.raises(ValueError, match="not the embedding's graph"):
+        transform(other)
+    part = own.subgraph(torch.arange(10, 40))
+    assert torch.equal(transform(part).mixture_pe, expected[10:])
+
+
+def test_a_few_more_edges_get_a_warning(fitted, town):
+    data = graph([*town.data.edge_index.T.tolist(), (0, 179)])
+    with pytest.warns(UserWarning, match="edges or lengths differ"):
+        assert gm.AddMixtureEmbedding(fitted)(data).mixture_pe.shape == (180, 32)

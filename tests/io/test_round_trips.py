@@ -47,7 +47,7 @@ def arcs_of(found):
 
 def assert_same(found, graph):
     assert sorted(found.names) == sorted(graph)
-    assert ("directed" in found.data) == graph.is_directed()
+    assert found.data.directed == graph.is_directed()
     assert arcs_of(found) == nx.get_edge_attributes(graph.to_directed(), "weight")
 
 

@@ -1,9 +1,11 @@
 import pytest
 import torch
 from helpers import cycle, graph, grid, true_distances
+from torch_geometric.data import Batch
 
+from pyg_gmembed._kernels.hashing import reserved
 from pyg_gmembed.loader import DistancePairLoader
-from pyg_gmembed.transforms import AddLandmarkDistances
+from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
 
 @pytest.mark.parametrize(
@@ -45,3 +47,16 @@ def test_a_graph_without_pairs_is_refused():
         DistancePairLoader(graph([], 4))
     with pytest.raises(ValueError, match="Every distance is 0"):
         DistancePairLoader(graph([(0, 1)], lengths=[0]))
+
+
+def test_one_positive_edge_among_many_of_length_0_is_found():
+    star = graph([(0, k) for k in range(1, 1001)], lengths=[1] + [0] * 999)
+    for batch in DistancePairLoader(star, 64, num_batches=3, seed=0):
+        assert batch.pair_dist.tolist() == [1] * 64
+
+
+def test_each_graph_of_a_batch_keeps_its_own_reserved_pairs():
+    batch = Batch.from_data_list([cycle(7), grid(9, 9)])
+    ends = AddDistancePairs(20_000, holdout=0)(batch).pair_index
+    ends = ends[:, ends[0] >= 7] - 7
+    assert ends.size(1) > 10_000 and not reserved(*ends.numpy(), 0).any()
