@@ -6,6 +6,8 @@ Names are imported on first use, so that ``gmembed --help`` answers without load
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pyg_gmembed import _process  # noqa: F401
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:

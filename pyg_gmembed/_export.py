@@ -1,6 +1,7 @@
 """Tables and JSON for people and for other programs."""
 
 import csv
+import io
 import json
 import math
 import re
@@ -8,16 +9,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def escaped(text: str) -> str:
+    """Text with escapes for the characters that act on a terminal, or that XML cannot hold."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    risky = isinstance(value, str) and value.lstrip("'").startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if risky and not _PLAIN_NUMBER.fullmatch(value) else value
 
 
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-
-    def cell(value: Any) -> Any:
-        risky = isinstance(value, str) and value.lstrip("'").startswith(tuple("=+-@\t\r"))
-        return f"'{value}" if risky and not _PLAIN_NUMBER.fullmatch(value) else value
-
-    csv.writer(file).writerows(map(cell, row) for row in rows)
+    if isinstance(file, io.TextIOWrapper):
+        file.reconfigure(newline="")  # or else Windows doubles the CR that ends each row
+    csv.writer(file).writerows(map(as_cell, row) for row in rows)
 
 
 def to_json(value: Any) -> str:

@@ -1,20 +1,36 @@
 """Refusing a job that cannot fit, before it starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def available_memory() -> int:
     available = int(psutil.virtual_memory().available)
-    for path in map(Path, _CONTAINER_LIMITS):
-        try:
+    for path in _limit_files():
+        with suppress(OSError, ValueError):  # there is no such limit
             available = min(available, int(path.read_text()) - psutil.Process().memory_info().rss)
-        except (OSError, ValueError):  # there is no such limit
-            continue
     return available
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of all above it, under versions 2 and 1.
+
+    Slurm and systemd set a limit part of the way down, and a container at the root.
+    """
+    groups = {"": "/", "memory": "/"}
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = Path(groups[controller].lstrip("/"))
+        yield from (_CGROUP_ROOT / controller / group / name for group in (own, *own.parents))
 
 
 def require_memory(needed: int, job: str, cure: str = "Choose a smaller size.") -> None:

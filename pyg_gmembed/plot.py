@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._export import escaped
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._drawing import layout
 from pyg_gmembed.embedding import Embedding
@@ -65,7 +66,9 @@ def densities(
             x, k, k + heights[k], facecolor=colour, edgecolor="white", linewidth=0.6, alpha=0.9
         )
     shown = range(0, count, -(-count // _MAX_LABELS))
-    ax.set_yticks(shown, [str(k) if labels is None else labels[k] for k in shown], parse_math=False)
+    ax.set_yticks(
+        shown, [escaped(str(k if labels is None else labels[k])) for k in shown], parse_math=False
+    )
     ax.set(xlabel="value", title="Densities, narrowed" if narrow else "Densities")
     return ax
 
@@ -137,7 +140,7 @@ def node_errors(
         zorder=2,
     )
     ax.figure.colorbar(dots, ax=ax, label="mean relative error", extend="max")
-    ax.set(aspect="equal", title="Error by node")
+    ax.set(adjustable="datalim", aspect="equal", title="Error by node")
     ax.set_axis_off()
     return ax
 

@@ -1,9 +1,13 @@
+import io
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 import torch
+from helpers import path
 from matplotlib.figure import Figure
 
-from pyg_gmembed import plot
+from pyg_gmembed import fit, plot
 
 
 @pytest.fixture
@@ -41,3 +45,20 @@ def test_the_curves(fitted, town, ax):
     assert (np.diff(shares) >= 0).all() and shares[0] < 0.1 and shares[-1] > 0.95
     losses = [line.get_ydata() for line in plot.training_curve(fitted).lines]
     assert np.concatenate(losses).tolist() == fitted.losses.tolist()
+
+
+@pytest.mark.parametrize("n", [2, 3, 10, 40])
+def test_a_path_is_drawn_as_a_line_in_a_whole_panel(n, ax):
+    plot.node_errors(fit(path(n), steps=1), path(n), ax=ax)
+    ax.figure.draw_without_rendering()
+    pixels = ax.transData.transform(ax.collections[-1].get_offsets())
+    assert np.diff(np.sort(pixels[:, 0])).min() > 5 and np.ptp(pixels[:, 1]) < 1
+    assert ax.bbox.height > 100 and all(ax.bbox.contains(*pixel) for pixel in pixels)
+
+
+def test_control_characters_leave_an_svg_valid(fitted, ax):
+    plot.densities(fitted.points[:2], ["a\x01", "b\x1b[0m"], ax=ax).figure.savefig(
+        picture := io.BytesIO(), format="svg"
+    )
+    ElementTree.fromstring(picture.getvalue())
+    assert ax.get_yticklabels()[0].get_text() == "a\\x01"

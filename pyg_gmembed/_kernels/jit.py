@@ -1,21 +1,28 @@
 """How kernels are compiled: on first use, without the GIL, and cached where that is possible."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Array = Any  # an array of numpy or of a CUDA device, or scratch on the stack
 
 
+class _OptionalCache(FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # such as a full disk
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
     """Make an entry point that Python calls."""
-    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable, so every process compiles for itself
-        return njit(**options)(function)
+    compiled = njit(nogil=True, error_model="numpy", _nrt=allocates)(function)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
+        compiled._cache = _OptionalCache(function)  # what cache=True does
+    return compiled
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

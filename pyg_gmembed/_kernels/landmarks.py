@@ -26,28 +26,30 @@ def component_landmarks(
     lengths: Any,
     members: Array,
     starts: Array,
-    allowed: Array,
+    gaps: Array,
     components: Array,
+    columns: tuple[int, int],
     spread: bool,
     state: Any,
     chosen: Array,
     out: Array,
 ) -> None:
-    """Fill ``out`` ``[L, N]``, whose columns follow ``members``, for the listed components.
+    """Fill the range ``columns`` of landmarks in ``out`` ``[L, N]``, for the listed components.
 
-    Component c is ``members[starts[c]:starts[c + 1]]``. ``chosen[c]`` holds its landmarks as
-    positions in ``members``, padded with −1. With ``spread`` they are chosen here: the first is the
-    allowed node farthest from ``chosen[c, 0]``, and each later one is farthest from those before.
+    Component c is ``members[starts[c]:starts[c + 1]]``. ``out`` and ``gaps`` follow ``members``.
+    ``chosen[c]`` holds its landmarks as positions in ``members``, padded with −1. With ``spread``
+    they are chosen here: the first is the allowed node farthest from ``chosen[c, 0]``, and each
+    later one is farthest from those before. ``gaps`` starts as infinity, or −1 where not allowed.
     """
     dist = state[0]
     for c in components:
         first, last = starts[c], starts[c + 1]
-        nodes, gap = members[first:last], np.where(allowed[first:last], np.inf, -1.0)
-        if spread:
+        nodes, gap = members[first:last], gaps[first:last]
+        if spread and columns[0] == 0:
             count = search(offsets, heads, lengths, members[chosen[c, 0]], -1, state)
             chosen[c, 0] = first + _farthest(dist, nodes, gap.copy())
             forget(state, count)
-        for j in range(len(out)):
+        for j in range(columns[0], columns[1]):
             if chosen[c, j] < 0:
                 continue
             count = search(offsets, heads, lengths, members[chosen[c, j]], -1, state)

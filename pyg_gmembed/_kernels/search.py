@@ -153,10 +153,12 @@ def search_rows(
     targets: Array,
     state: Any,
     out: Array,
-) -> None:
+    budget: int,
+) -> int:
     """Fill ``out[s]`` with the distances from ``sources[s]`` to its row of ``targets``.
 
-    A single row of targets serves every source.
+    A single row of targets serves every source. It stops once the searches have met ``budget``
+    nodes, and returns how many sources are done.
     """
     dist, wanted = state[0], state[1]
     shared, pending = len(targets) == 1, -1
@@ -172,6 +174,10 @@ def search_rows(
         for t in range(len(row)):
             out[s, t] = dist[row[t]]
         forget(state, count)
-        if may_end_early and not shared:
+        budget -= count + len(row)
+        if may_end_early and (budget <= 0 or not shared):
             for target in row:
                 wanted[target] = 0
+        if budget <= 0:
+            return s + 1
+    return len(sources)

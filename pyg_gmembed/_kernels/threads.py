@@ -6,7 +6,6 @@ a pool is made for each call: numba's ``prange`` kills forked workers, and a las
 """
 
 import ctypes
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -15,8 +14,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from pyg_gmembed._process import may_be_forked
+
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_FIRST_PROCESS = os.getpid()
+
+ROUND_TIME = 2 * 10**8  # nanoseconds: about how long a kernel may keep Ctrl-C waiting
 
 
 @cache
@@ -64,7 +66,7 @@ def run_parts(work: Callable[[int], object], parts: int, threads: int | None = N
         except BaseException as failure:
             failures.append(failure)
 
-    if os.getpid() == _FIRST_PROCESS and (parallel := _openmp_parallel()):  # it hangs after a fork
+    if not may_be_forked() and (parallel := _openmp_parallel()):  # it hangs after a fork
         with _deferred_interrupt():
             parallel(_Task(take_parts), None, 0, 0)  # the whole team, as resizing it is slow
     else:
@@ -74,6 +76,22 @@ def run_parts(work: Callable[[int], object], parts: int, threads: int | None = N
             take_parts()
     if failures:
         raise failures[0]
+
+
+def run_rounds(advance: Callable[[int, slice], int], total: int, parts: int) -> None:
+    """Share ``range(total)`` among threads, in rounds between which Ctrl-C is heard.
+
+    ``advance(part, rest)`` does the first few items of the slice ``rest``, and returns how many.
+    """
+    rests = [slice(*share(total, part, parts)) for part in range(parts)]
+
+    def work(part: int) -> None:
+        rest = rests[part]
+        if rest.start < rest.stop:
+            rests[part] = slice(rest.start + advance(part, rest), rest.stop)
+
+    while any(rest.start < rest.stop for rest in rests):
+        run_parts(work, parts)
 
 
 def share(total: int, part: int, parts: int) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyg_gmembed._kernels import bures, pair
+from pyg_gmembed._kernels import bures, bures_lapack, pair
 from pyg_gmembed._kernels.jit import Array, lean_kernel
 from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, where
 from pyg_gmembed._kernels.threads import run_parts, share
@@ -165,7 +165,11 @@ def forward(
         else:
             first, second = _prepare(p, pairs[0]), _prepare(q, pairs[1])
             pairs = (np.arange(len(pairs[0])),) * 2
-        if factor_dim:
+        if factor_dim >= bures_lapack.MIN_DIM:
+            ends = zip(*pairs, strict=True)
+            found = [bures_lapack.squares(first[1][u], second[1][v], factor_dim) for u, v in ends]
+            squares = np.ravel(found)
+        elif factor_dim:
             squares, scratch = np.empty((len(pairs[0]), m * n)), bures_scratch(width, factor_dim)
             _fill_bures((first[1], second[1]), pairs, factor_dim, scratch, squares)
             squares = squares.reshape(-1)
@@ -196,6 +200,12 @@ def backward(
         for task in range(part, 2 * slices, parts):
             side = task % 2
             own, other = atoms[side], atoms[1 - side]
+            span = share(len(own), task // 2, slices)
+            if factor_dim >= bures_lapack.MIN_DIM:
+                bures_lapack.backward_side(
+                    side, (own, other), index, factor_dim, (*slopes, upstream), out[side], span
+                )
+                continue
             _backward_side(
                 side,
                 (own, other),
@@ -205,7 +215,7 @@ def backward(
                 (*slopes, upstream),
                 bures_scratch(width, factor_dim),
                 out[side],
-                share(len(own), task // 2, slices),
+                span,
             )
 
     run_parts(work, parts)

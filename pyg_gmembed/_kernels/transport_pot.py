@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyg_gmembed._kernels import bures, pair
+from pyg_gmembed._kernels import bures, bures_lapack, pair
 from pyg_gmembed._kernels.jit import Array, kernel
 from pyg_gmembed._kernels.transport import bures_scratch
 
@@ -37,7 +37,10 @@ def forward(
     for k, (u, v) in enumerate(index.T):
         a, b = p[0][u].astype(np.float64), q[0][v].astype(np.float64)
         atoms = p[1][u].astype(np.float64), q[1][v].astype(np.float64)
-        _fill_squares(*atoms, factor_dim, scratch, square.reshape(-1))
+        if factor_dim >= bures_lapack.MIN_DIM:
+            square = bures_lapack.squares(*atoms, factor_dim)
+        else:
+            _fill_squares(*atoms, factor_dim, scratch, square.reshape(-1))
         cost = square ** (order / 2)
         values[k] = cell_slope[k] = weight_slope[k] = np.nan
         if not (np.isfinite(cost.sum()) and all(w.min() >= 0 < w.sum() < np.inf for w in (a, b))):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from pyg_gmembed._export import escaped
 from pyg_gmembed.cli._parser import build_parser
 
 __all__ = ["main"]
@@ -29,13 +30,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("gmembed: stopped", file=sys.stderr)
         return 130
     except (ValueError, LookupError, OSError, MemoryError, FloatingPointError) as error:
-        print(f"gmembed: error: {_explain(error)}", file=sys.stderr)
+        print(f"gmembed: error: {escaped(_explain(error))}", file=sys.stderr)
         return 1
     return 0
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"gmembed: warning: {message}", file=sys.stderr)
+    print(f"gmembed: warning: {escaped(str(message))}", file=sys.stderr)
 
 
 def _explain(error: Exception) -> str:

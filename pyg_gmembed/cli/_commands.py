@@ -14,7 +14,7 @@ import torch
 from pyg_gmembed import benchmark, embedding
 from pyg_gmembed import plot as pictures
 from pyg_gmembed._atomic import check_writable, replacing
-from pyg_gmembed._export import aligned, to_json, write_csv
+from pyg_gmembed._export import aligned, escaped, to_json, write_csv
 from pyg_gmembed._team import Team
 from pyg_gmembed.benchmark._names import named_graph, named_space
 from pyg_gmembed.cli import _reports
@@ -35,7 +35,7 @@ def _reading(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `read_either`. Unless it is to be quiet, it says what it has read."""
     reading = _picked(arguments, READING)
     if not getattr(arguments, "quiet", False) and Team().rank == 0:
-        reading["report"] = lambda text: print(text, file=sys.stderr)
+        reading["report"] = lambda text: print(escaped(text), file=sys.stderr)
     return reading
 
 

@@ -30,7 +30,10 @@ class EuclideanEncoder(nn.Module):
         self.lift = IsometricLift(dim, radius)
         mean = squares.mean(0)
         values, vectors = torch.linalg.eigh((mean + mean[:, None] - mean.mean() - squares) / 2)
-        if len(values) <= dim or not values[-dim] > 1e-10 * values[-1]:
+        given = torch.as_tensor(landmark_dist).dtype
+        is_rounded = hasattr(landmark_dist, "dtype") and given.is_floating_point
+        noise = max(1e-10, 8 * torch.finfo(given).eps) if is_rounded else 1e-10
+        if len(values) <= dim or not values[-dim] > noise * values[-1]:
             raise ValueError(f"The {len(values)} landmarks do not span {dim} dimensions.")
         weight = (vectors[:, -dim:] / values[-dim:].sqrt()).T / -2
         squaring = square_network(stages, radius, width=len(squares))

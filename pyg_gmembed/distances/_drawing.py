@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 
 from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
 
 _PIVOTS = 32
@@ -22,7 +25,9 @@ def layout(distances: Distances) -> np.ndarray:
         squares -= squares.mean(0)
         squares -= squares.mean(1, keepdims=True)
         power, axes = np.linalg.eigh(squares.T @ squares)
-        own = squares @ axes[:, :-3:-1] / power[:-3:-1].clip(min=1e-300) ** 0.25
+        power, axes = power[:-3:-1], axes[:, :-3:-1]
+        is_real = power > 1e-12 * power[0]  # a path has one axis, and the other is rounding
+        own = squares @ axes / np.where(is_real, power, np.inf) ** 0.25
         own *= len(nodes) ** 0.5 / (np.ptp(own, axis=0).max() or 1)
         if x > 1.2 * len(xy) ** 0.5:
             x, y, height = 0.0, y - height, 0.0
@@ -41,6 +46,8 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
         component = distances.components()
         start = farthest(int((component == component.bincount().argmax()).byte().argmax()))
         ends = start, farthest(start)
+    if isinstance(distances, GraphDistances):
+        return _path_along_edges(distances, *ends)
     first, last = distances.between(torch.tensor(ends)).double()
     limit = first[ends[1]] * (1.02 if distances.edges() is None else 1 + 1e-9)
     if not limit.isfinite():
@@ -55,3 +62,17 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
         ahead = ahead[skipped:]
         path += ahead[:1].tolist() if fits.any() else [] if len(ahead) else [ends[1]]
     return path
+
+
+def _path_along_edges(graph: GraphDistances, source: int, target: int) -> list[int]:
+    """Distances alone cannot tell the path from the nodes at distance 0 beside it."""
+    offsets, heads, lengths = graph._rows
+    lengths = np.ones(len(heads)) if lengths is None else lengths
+    adjacency = csr_array((lengths, heads.astype(int), offsets.astype(int)), (graph.num_nodes,) * 2)
+    start, path = int(graph._place[source]), [int(graph._place[target])]
+    before = dijkstra(adjacency, indices=start, return_predecessors=True)[1]
+    while path[-1] != start:
+        if before[path[-1]] < 0:
+            raise ValueError("No path joins those two nodes.")
+        path.append(before[path[-1]])
+    return graph._place.argsort()[path[::-1]].tolist()

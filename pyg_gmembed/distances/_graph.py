@@ -9,13 +9,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gmembed._kernels import balls, bit_search, graph, hashing, search
-from pyg_gmembed._kernels.threads import run_parts, share
+from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed.distances._distances import Distances, as_nodes, no_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
 
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 _MIN_BIT_SOURCES = 6
+_NEAREST_TIME = 100  # nanoseconds for each node that `nearest` finds
 
 
 class GraphDistances(Distances):
@@ -72,27 +73,28 @@ class GraphDistances(Distances):
         out = np.empty((len(starts), len(ends)), self._dtype)
         parts = min(self._parts(len(starts)), len(starts) // _MIN_BIT_SOURCES)
 
-        def work(part: int) -> None:
-            first, last = share(len(starts), part, parts)
-            for k in range(first, last, bit_search.WIDTH):
-                rows = slice(k, min(k + bit_search.WIDTH, last))
-                bit_search.bit_search(*self._rows[:2], starts[rows], ends, out[rows])
+        size = bit_search.WIDTH * max(1, ROUND_TIME // (bit_search.WIDTH * self._row_cost()))
 
-        run_parts(work, parts)
+        def advance(part: int, rest: slice) -> int:
+            own, found = starts[rest][:size], out[rest]
+            for k in range(0, len(own), bit_search.WIDTH):
+                rows = slice(k, k + bit_search.WIDTH)
+                bit_search.bit_search(*self._rows[:2], own[rows], ends, found[rows])
+            return len(own)
+
+        run_rounds(advance, len(starts), parts)
         return torch.from_numpy(out)
 
     def paired(self, pair_index: Tensor) -> Tensor:
         first, second = as_nodes(pair_index, self.num_nodes, "pair_index")
-        sources, row, count = first.unique(return_inverse=True, return_counts=True)
-        width = int(count.max()) if len(count) else 0
-        if len(sources) * width > 8 * len(first):  # too uneven to give each source a padded row
-            return super().paired(pair_index)
-        order = row.argsort(stable=True)
-        column = torch.empty_like(row)
-        column[order] = torch.arange(len(row)) - (count.cumsum(0) - count)[row[order]]
-        targets = sources[:, None].repeat(1, width).index_put_((row, column), second)
-        found = self._search(self._place[sources.numpy()], self._place[targets.numpy()])
-        return torch.from_numpy(found)[row, column].double()
+        # Rows of targets are padded, so sources with about as many are searched together.
+        _, row, count = first.unique(return_inverse=True, return_counts=True)
+        group = torch.frexp(count.double()).exponent[row] // 2
+        out = torch.empty(len(first), dtype=torch.float64)
+        for value in group.bincount().nonzero():
+            own = group == value
+            out[own] = self._padded_search(first[own], second[own])
+        return out
 
     def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
         starts = self._inside(sources, "sources")
@@ -102,11 +104,14 @@ class GraphDistances(Distances):
         useful = len(starts) * self._nearest_cost(k) // _WORK_PER_THREAD
         parts = max(1, min(torch.get_num_threads(), useful))
 
-        def work(part: int) -> None:
-            own = slice(*share(len(starts), part, parts))
-            find(*rows, self._stored[3], starts[own], index.numpy()[own], dist.numpy()[own])
+        size = max(1, ROUND_TIME // min(self._row_cost(), _NEAREST_TIME * k))
 
-        run_parts(work, parts)
+        def advance(part: int, rest: slice) -> int:
+            own = slice(rest.start, min(rest.start + size, rest.stop))
+            find(*rows, self._stored[3], starts[own], index.numpy()[own], dist.numpy()[own])
+            return own.stop - own.start
+
+        run_rounds(advance, len(starts), parts)
         return dist, index
 
     def components(self) -> Tensor:
@@ -148,6 +153,13 @@ class GraphDistances(Distances):
         plain = not (self.has_lengths or self.directed)
         return plain and self._diameter_bound <= bit_search.MAX_DEPTH
 
+    @property
+    def _nodes_per_round(self) -> int:
+        """How many nodes plain searches meet in `ROUND_TIME`."""
+        return 1 + ROUND_TIME * self.num_nodes // (
+            1 + 100 * self.num_nodes + 4 * len(self._rows[1])
+        )
+
     def _degrees(self) -> np.ndarray:
         return np.diff(self._rows[0]).astype(np.int64)[self._place]
 
@@ -161,17 +173,29 @@ class GraphDistances(Distances):
         useful = searches * self._row_cost() // _WORK_PER_THREAD
         return max(1, min(torch.get_num_threads(), searches, useful))
 
+    def _padded_search(self, first: Tensor, second: Tensor) -> Tensor:
+        sources, row, count = first.unique(return_inverse=True, return_counts=True)
+        order = row.argsort(stable=True)
+        column = torch.empty_like(row)
+        column[order] = torch.arange(len(row)) - (count.cumsum(0) - count)[row[order]]
+        targets = sources[:, None].repeat(1, int(count.max())).index_put_((row, column), second)
+        found = self._search(self._place[sources.numpy()], self._place[targets.numpy()])
+        return torch.from_numpy(found)[row, column].double()
+
     def _search(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """One search a source, in stored numbers, to one row of targets each or one for all."""
         out = np.empty((len(sources), targets.shape[1]), self._dtype)
         parts = self._parts(len(sources))
 
-        def work(part: int) -> None:
-            rows = slice(*share(len(sources), part, parts))
-            own = targets if len(targets) == 1 else targets[rows]
-            search.search_rows(*self._rows, sources[rows], own, self._new_state(), out[rows])
+        states = [self._new_state() for _ in range(parts)]
 
-        run_parts(work, parts)
+        def advance(part: int, rest: slice) -> int:
+            own = targets if len(targets) == 1 else targets[rest]
+            return search.search_rows(
+                *self._rows, sources[rest], own, states[part], out[rest], self._nodes_per_round
+            )
+
+        run_rounds(advance, len(sources), parts)
         return out
 
     def _row_cost(self) -> int:

@@ -1,5 +1,6 @@
 """Choosing landmarks, and the table of each node's distances to its own component's."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,13 +121,21 @@ def _measure(
         by_row = (groups.sizes >= _LARGE_COMPONENT) & (not spread)
         rest = np.flatnonzero(~by_row)
         parts = max(1, min(distances._parts(chosen.shape[1]), len(rest)))
-        graph = (*distances._rows, distances._place[members], starts, usable)
+        graph = (
+            *distances._rows,
+            distances._place[members],
+            starts,
+            np.where(usable, np.inf, -1.0),
+        )
+        states = [distances._new_state() for _ in range(parts)]
 
-        def work(part: int) -> None:
+        def work(columns: tuple[int, int], part: int) -> None:
             own = rest[part::parts].copy()
-            component_landmarks(*graph, own, spread, distances._new_state(), chosen, out)
+            component_landmarks(*graph, own, columns, spread, states[part], chosen, out)
 
-        run_parts(work, parts)
+        width = max(1, distances._nodes_per_round // max(1, int(groups.sizes[rest].sum())))
+        for start in range(0, len(out), width):  # in rounds, between which Ctrl-C is heard
+            run_parts(partial(work, (start, min(start + width, len(out)))), parts)
     for c in np.flatnonzero(by_row):
         span = slice(starts[c], starts[c + 1])
         if spread:

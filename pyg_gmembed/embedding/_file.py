@@ -86,7 +86,7 @@ def _check_arrays(tensors: dict[str, Tensor]) -> None:
     """The checksum of version 1 covers only the tensors' bytes."""
     count = len(tensors["raw"])
     components, width = tensors["landmarks"].shape
-    layouts = {
+    layouts: dict[str, tuple[Any, tuple[int, ...]]] = {
         "raw": ("float", (count, tensors["raw"].size(1))),
         "landmarks": ("int64", (components, width)),
         "component": ("int32", (count,)),

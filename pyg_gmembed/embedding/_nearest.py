@@ -13,6 +13,7 @@ from pyg_gmembed.embedding._contents import Contents
 _CHUNK = 1 << 14
 _PAIRS = 1 << 21  # candidates held at once, unless one node has more
 _MARGIN = 1e-4  # keeps rounding from pruning a true answer
+_NOISE = 2e-6  # of the points' own size: float32 rounding, and flows that the solver counts as 0
 
 
 class PointIndex:
@@ -33,6 +34,7 @@ class PointIndex:
                     vectors[start : start + _CHUNK, 1:] = bound.numpy()
         assert vectors is not None
         self._extent = float(np.linalg.norm(np.ptp(vectors, axis=0))) * (1 + _MARGIN) + 1e-100
+        self._slack = 1e-6 * self._extent + _NOISE * float(np.abs(vectors).max())
         vectors[:, 0] = contents.component.numpy() * 4 * self._extent
         self._vectors, self._tree = vectors, cKDTree(vectors, leafsize=32, balanced_tree=False)
 
@@ -47,9 +49,7 @@ class PointIndex:
     def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """For each node, sorted candidates that include all within its radius, and their gaps."""
         centres, workers = self._vectors[nodes.numpy()], torch.get_num_threads()
-        radii = np.minimum(
-            radius.double().numpy() * (1 + _MARGIN) + 1e-6 * self._extent, self._extent
-        )
+        radii = np.minimum(radius.double().numpy() * (1 + _MARGIN) + self._slack, self._extent)
         sizes = self._tree.query_ball_point(centres, radii, workers=workers, return_length=True)
         group = (sizes.cumsum() - sizes) // _PAIRS
         for part in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(group)) + 1):

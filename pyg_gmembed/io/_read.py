@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from pyg_gmembed._export import as_cell
 from pyg_gmembed.distances import MatrixDistances
 from pyg_gmembed.io import _documents, _numbered
 from pyg_gmembed.io._detect import detect_format
@@ -128,13 +129,15 @@ def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
     file = Source(path, Options(hops=True))
     layout = find_layout(file)
     top = (layout.header or layout.body[0]).fields
-    is_unknown = not any(name in known for name in top[:2])
+    is_unknown = not any(name in known or name.removeprefix("'") in known for name in top[:2])
     has_header = is_unknown and (layout.header is not None or len(layout.body) > 1)
     file.options = replace(file.options, header=has_header)
     records = read_edge_list(file)
     if has_header and not end_columns(top):
         file.note(f"{' and '.join(map(repr, top[:2]))} are no nodes, so they are taken as headings")
-    return [records.names[node] for node in records.ends.T.ravel()]
+    # `query --csv` puts an apostrophe before a name that looks like a formula.
+    names = [n[1:] if as_cell(n[1:]) == n and n[1:] in known else n for n in records.names]
+    return [names[node] for node in records.ends.T.ravel()]
 
 
 def _read(

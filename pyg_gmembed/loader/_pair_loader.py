@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torch_geometric.data import Data
 
 from pyg_gmembed._integers import python_integers
@@ -21,7 +22,7 @@ class DistancePairLoader(DataLoader[Data]):
     A batch is a `Data` with the pairs' nodes (``n_id`` and their rows of every node attribute),
     ``pair_index`` into those, and ``pair_dist``, which is positive and finite. Its pairs share few
     nodes, so that it is cheap to encode. Each epoch has new batches, and they do not depend on the
-    number of threads or workers.
+    number of threads or workers. In a process group, each rank gets ``num_batches`` of its own.
 
     Args:
         data: The graph.
@@ -66,18 +67,23 @@ class DistancePairLoader(DataLoader[Data]):
         super().__init__(batches, batch_size=None, sampler=_Steps(num_batches), **kwargs)
 
 
-class _Steps(Sampler[int]):
-    """Counts on from one epoch to the next, in the main process."""
+class _Steps(DistributedSampler[int]):
+    """Counts on from one epoch to the next, and deals the steps out among any ranks.
+
+    Lightning replaces a sampler of any other class. The ranks are read late, as a loader is often
+    made before its process group.
+    """
 
     def __init__(self, length: int) -> None:
-        self._length, self._epoch = length, 0
-
-    def __len__(self) -> int:
-        return self._length
+        super().__init__(range(length), num_replicas=1, rank=0)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[int]:
-        first, self._epoch = self._epoch * self._length, self._epoch + 1
-        yield from range(first, first + self._length)
+        if dist.is_available() and dist.is_initialized():
+            self.rank, self.num_replicas = dist.get_rank(), dist.get_world_size()
+        per_epoch = len(self) * self.num_replicas
+        first = self.epoch * per_epoch
+        self.epoch += 1
+        yield from range(first + self.rank, first + per_epoch, self.num_replicas)
 
 
 class _Batches(Dataset[Data]):

@@ -81,11 +81,13 @@ class WorstCaseDistortion(_RatioMetric):
 class DistortionCurve(_RatioMetric):
     """For each D in ``distortions``, the share of pairs with s·d ≤ estimate ≤ s·D·d, at the best s.
 
-    This is the quantity in the paper's Theorem 5. Ratios are counted in bins 0.1% wide, rounding
-    against the embedding.
+    This is the quantity in the paper's Theorem 5. Ratios are counted in bins 0.1% wide, and a bin
+    counts only if all its ratios fit.
     """
 
-    _BIN, _HALF = 1e-3, 16_000
+    _BIN = 1e-3
+    _HALF = 105_000  # bins on either side of 1, which span float32
+    _ROUNDING = 2.0**-21
 
     def __init__(self, distortions: Sequence[float] | Tensor) -> None:
         super().__init__()
@@ -95,17 +97,21 @@ class DistortionCurve(_RatioMetric):
 
     def reset(self) -> None:
         super().reset()
-        self._bins = torch.zeros(2 * self._HALF, dtype=torch.long)
+        self._bins = torch.zeros(2 * self._HALF + 1, dtype=torch.long)
+        self._least = torch.full(self._bins.shape, math.inf, dtype=torch.float64)
+        self._greatest = torch.zeros_like(self._least)
 
     def _add(self, ratio: Tensor) -> None:
         super()._add(ratio)
-        place = ratio.log() / self._BIN + self._HALF + 0.5
-        place = place[(place >= 0) & (place < len(self._bins))]
-        self._bins = self._bins + place.long().bincount(minlength=len(self._bins))
+        ratio = ratio[(ratio > 0) & (ratio < math.inf)]
+        place = (ratio.log() / self._BIN).round().clamp(-self._HALF, self._HALF).long() + self._HALF
+        self._bins = self._bins + place.bincount(minlength=len(self._bins))
+        self._least = self._least.scatter_reduce(0, place, ratio, "amin")
+        self._greatest = self._greatest.scatter_reduce(0, place, ratio, "amax")
 
     def _value(self) -> Tensor:
-        below = nn.functional.pad(self._bins.cumsum(0), (1, 0)).double()
-        widths = (self.distortions.log() / self._BIN).long().clamp(max=len(self._bins)).tolist()
-        return (
-            torch.stack([(below[w:] - below[: len(below) - w]).max() for w in widths]) / self._count
-        )
+        used = self._bins > 0
+        below = nn.functional.pad(self._bins[used].cumsum(0), (1, 0)).double()
+        limits = self.distortions[:, None] * self._least[used] * (1 + self._ROUNDING)
+        ends = torch.searchsorted(self._greatest[used], limits, right=True)
+        return nn.functional.pad(below[ends] - below[:-1], (1, 0)).amax(1) / self._count

@@ -58,7 +58,7 @@ def _improve(
 def _checked(mixtures: GaussianMixture) -> GaussianMixture:
     if len(mixtures.shape) != 1 or len(mixtures) == 0:
         raise ValueError(f"Expected a batch of shape [N], N ≥ 1, not {list(mixtures.shape)}.")
-    points = mixtures.detach().to(torch.float64)
+    points = mixtures.detach()._in_float64()
     if not (points._atoms(points._is_full).isfinite().all() and (points._shares >= 0).all()):
         raise ValueError("The mixtures hold a NaN, an infinity or a negative weight.")
     return points
@@ -88,7 +88,8 @@ def barycenter(
     share = torch.ones(len(points)) if weights is None else torch.as_tensor(weights)
     if share.shape != points.shape or not ((share >= 0).all() and 0 < share.sum() < torch.inf):
         raise ValueError(f"'weights' must be {len(points)} numbers, none negative and not all 0.")
-    share = share.to(points.mean) / share.to(points.mean).sum()
+    share = share.to(points.device).double()
+    share = share / share.sum()
 
     generator = torch.Generator().manual_seed(seed)
     atoms = points._atoms(points._is_full).flatten(0, 1)
@@ -99,7 +100,7 @@ def barycenter(
     problem = (points, index.to(points.device), share.repeat(restarts))
     centres, _ = _improve(centres, *problem, rounds=200, move_weights=False)
     centres, cost = _improve(centres, *problem, rounds=300)
-    return centres[int(cost.argmin())].to(mixtures.dtype)
+    return centres[int(cost.argmin())].to(mixtures.dtype).to(mixtures.device)
 
 
 def _spread_seeds(points: GaussianMixture, count: int, seed: int) -> GaussianMixture:
@@ -137,4 +138,4 @@ def kmeans(
         label, before = mw2_matrix(centres, points).argmin(0), label
         if torch.equal(label, before):
             break
-    return centres.to(mixtures.dtype), label
+    return centres.to(mixtures.dtype).to(mixtures.device), label.to(mixtures.device)

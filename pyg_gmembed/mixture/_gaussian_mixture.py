@@ -11,6 +11,8 @@ from torch import Tensor
 from torch import distributions as dist
 
 from pyg_gmembed.mixture import _univariate
+from pyg_gmembed.mixture._checks import can_read_values
+from pyg_gmembed.mixture._precision import float64_device, to_float64
 
 
 class GaussianMixture:
@@ -132,7 +134,8 @@ class GaussianMixture:
 
     def icdf(self, level: Any) -> Tensor:
         """The quantile at ``level``, which broadcasts against the batch. Univariate."""
-        level = torch.as_tensor(level, dtype=torch.float64, device=self.device)
+        level = level if isinstance(level, Tensor) else torch.tensor(level, dtype=torch.float64)
+        level = level.to(float64_device(self.device))
         return _univariate.icdf(*self._scalars("icdf"), level)
 
     def sample(self, shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
@@ -141,7 +144,9 @@ class GaussianMixture:
         Univariate draws invert the CDF, so they carry gradients to the weights too.
         """
         size = (*shape, *self.shape)
-        level = torch.rand(size, generator=generator, dtype=torch.float64, device=self.device)
+        has_float64 = float64_device(self.device) == self.device
+        dtype = torch.float64 if has_float64 else torch.float32
+        level = torch.rand(size, generator=generator, dtype=dtype, device=self.device)
         if self._is_scalar:
             return self.icdf(level.clamp(min=2.0**-54))
         noise = torch.randn(*size, 1, self.dim, 1, generator=generator, device=self.device)
@@ -177,7 +182,7 @@ class GaussianMixture:
 
     def to_pot(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means ``[..., K, D]``, covariances ``[..., K, D, D]`` and weights, for ``ot.gmm``."""
-        own = self.detach().to("cpu", torch.float64)
+        own = self.detach().to("cpu").to(torch.float64)
         covariance = own._factors @ own._factors.mT
         return own._vectors.numpy().copy(), covariance.numpy(), own._shares.numpy()
 
@@ -185,13 +190,10 @@ class GaussianMixture:
     def from_pot(cls, means: Any, covariances: Any, weights: Any) -> GaussianMixture:
         """The reverse of `to_pot`. With D = 1 the result is univariate."""
         mean = torch.as_tensor(means)
-        variance, axes = torch.linalg.eigh(torch.as_tensor(covariances))
-        if (variance < -1e-6 * variance.abs().amax(-1, keepdim=True)).any():
-            raise ValueError("A covariance has a negative eigenvalue.")
-        std = variance.clamp(min=0).sqrt()
+        scale = _factor(torch.as_tensor(covariances))
         if mean.size(-1) == 1:
-            return cls(weights, mean[..., 0], std[..., 0])
-        return cls(weights, mean, scale=axes * std.unsqueeze(-2))
+            return cls(weights, mean[..., 0], scale[..., 0, 0])
+        return cls(weights, mean, scale=scale)
 
     @property
     def _is_scalar(self) -> bool:
@@ -204,6 +206,10 @@ class GaussianMixture:
     @property
     def _shares(self) -> Tensor:
         weight = self.weight.to(self.dtype)
+        if not can_read_values():
+            weight = weight.masked_fill(weight < 0, torch.nan)
+        elif (weight < 0).any():
+            raise ValueError("A mixture has a negative weight.")
         return weight / weight.sum(-1, keepdim=True)
 
     @property
@@ -219,6 +225,9 @@ class GaussianMixture:
     @property
     def _factors(self) -> Tensor:
         return self._spread if self._is_full else torch.diag_embed(self._deviations)
+
+    def _in_float64(self) -> GaussianMixture:
+        return self._map(to_float64)
 
     def _scalars(self, caller: str) -> tuple[Tensor, Tensor, Tensor]:
         if self.dim != 1:
@@ -253,6 +262,18 @@ class GaussianMixture:
         if self._is_full:
             return GaussianMixture(weight, mean, scale=spread)
         return GaussianMixture(weight, mean, spread)
+
+
+def _factor(covariance: Tensor) -> Tensor:
+    """S with S·Sᵀ = ``covariance``. Unlike that of eigh, its gradient allows equal eigenvalues."""
+    variance, axes = torch.linalg.eigh(covariance.detach())
+    if (variance < -1e-6 * variance.abs().amax(-1, keepdim=True)).any():
+        raise ValueError("A covariance has a negative eigenvalue.")
+    std = variance.clamp(min=0).sqrt().unsqueeze(-2)
+    # Along the axes, a change C of the covariance moves its root by Cᵢⱼ / (stdᵢ + stdⱼ).
+    change = axes.mT @ (covariance - covariance.detach()) @ axes
+    total = (std + std.mT).masked_fill(std + std.mT == 0, torch.inf)
+    return axes * std + axes @ ((change + change.mT) / (2 * total))
 
 
 def _either(std: Any, scale: Any) -> Any:

@@ -44,7 +44,8 @@ def w2(p: GaussianMixture, q: GaussianMixture, squared: bool = False) -> Tensor:
     """
     dtype = torch.promote_types(p.dtype, q.dtype)
     shape = torch.broadcast_shapes(p.shape, q.shape)
-    p, q = p.to(torch.float64)[..., None], q.to(torch.float64)[..., None]
+    device = p.device
+    p, q = p._in_float64()[..., None], q._in_float64()[..., None]
     steps = torch.arange(-7.0, 8.0, device=p.device)
     ends = [p.mean.new_tensor([0.0, 1.0]).expand(*shape, 2)]
     for mixture in (p, q):
@@ -60,4 +61,4 @@ def w2(p: GaussianMixture, q: GaussianMixture, squared: bool = False) -> Tensor:
     value = ((p.icdf(level) - q.icdf(level)).square() * (width * weight).flatten(-2)).sum(-1)
     if not squared:
         value = torch.where(value == 0, 0, torch.where(value == 0, 1, value).sqrt())
-    return value.to(dtype)
+    return value.to(dtype).to(device)

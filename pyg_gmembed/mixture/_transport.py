@@ -4,7 +4,10 @@ import math
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
+from pyg_gmembed.mixture._checks import is_transformed
+from pyg_gmembed.mixture._functional import transformed_transport
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._operator import Four, check_devices, transport
 
@@ -40,8 +43,11 @@ def solve(
     tables = (*first, *(first if q is p else _table(q, full, dtype)))
     check_devices(*tables, index)
     noise = 1e-14 if p.weight.dtype == q.weight.dtype == torch.float64 else 2.0**-22
+    settings = (p.dim * full, float(order), take_root, noise)
+    if is_transformed() or any(unpack_dual(table).tangent is not None for table in tables):
+        return transformed_transport(tables, index.long(), *settings)
     keep = keep_plan or (torch.is_grad_enabled() and any(t.requires_grad for t in tables))
-    return transport(*tables, index.long(), p.dim * full, float(order), take_root, noise, keep)
+    return transport(*tables, index.long(), *settings, keep)
 
 
 def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:
@@ -66,9 +72,9 @@ def mw2(
     sums, where Cᵢⱼ is the squared W2 between two components (Delon and Desolneux, 2020). With
     ``order`` p from 1 to 8, the costs are Cᵢⱼ^(p/2) and the root is the p-th.
 
-    It is differentiable once in weights, means and spreads, and its gradient at distance 0 is 0.
-    A NaN, an infinity or a negative weight gives NaN. Half precision is computed and returned as
-    float32.
+    It is differentiable once in weights, means and spreads, also under `torch.func`, and its
+    gradient at distance 0 is 0. A NaN, an infinity or a negative weight gives NaN. Half precision
+    is computed and returned as float32, and autocast changes nothing.
 
     >>> p = GaussianMixture([0.6, 0.4], [0.0, 1.0], [1.0, 1.0])
     >>> q = GaussianMixture([0.4, 0.6], [0.0, 1.0], [1.0, 1.0])

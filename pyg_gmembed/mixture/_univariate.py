@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels.quantile import quantiles
+from pyg_gmembed.mixture._precision import to_float64
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
@@ -20,8 +21,8 @@ def icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:
     """Solve outside autograd, then attach the gradient that the implicit function theorem gives."""
     if ((level < 0) | (level > 1)).any():
         raise ValueError("Quantile levels must lie between 0 and 1.")
-    dtype = mean.dtype
-    tensors = [t.double() for t in (weight, mean, std, level.unsqueeze(-1))]
+    dtype, device = mean.dtype, mean.device
+    tensors = [to_float64(t) for t in (weight, mean, std, level.unsqueeze(-1))]
     weight, mean, std, level = torch.broadcast_tensors(*tensors)
     level, count = level[..., 0], weight.size(-1)
     weight = weight / weight.sum(-1, keepdim=True)
@@ -33,7 +34,7 @@ def icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:
         roots = quantiles(rows[0], rows[1], rows[2], levels, torch.get_num_threads())
         root = torch.from_numpy(roots).to(mean.device).view(level.shape)
     if not (torch.is_grad_enabled() and any(t.requires_grad for t in tensors)):
-        return root.to(dtype)
+        return root.to(dtype).to(device)
 
     with torch.no_grad():
         z = ((root.unsqueeze(-1) - mean) / width).clamp(-1e6, 1e6)
@@ -42,4 +43,4 @@ def icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:
         spacing = (-log_density.logsumexp(-1)).clamp(max=60).exp()
         below = torch.special.ndtr(z)
     move = (share * (mean + z * std)).sum(-1) + spacing * (level - (weight * below).sum(-1))
-    return (root + (move - move.detach())).to(dtype)
+    return (root + (move - move.detach())).to(dtype).to(device)

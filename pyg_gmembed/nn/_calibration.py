@@ -2,12 +2,14 @@
 
 from torch import Tensor
 
+from pyg_gmembed.mixture._precision import to_float64
+
 _MAX_ROWS = 1 << 16
 
 
 def sample_rows(landmark_dist: Tensor) -> Tensor:
     """Evenly spaced rows in float64, so that a large or memory-mapped table is not read whole."""
-    rows = landmark_dist.detach()[:: max(1, len(landmark_dist) // _MAX_ROWS)].double()
+    rows = to_float64(landmark_dist.detach()[:: max(1, len(landmark_dist) // _MAX_ROWS)])
     if not rows.isfinite().all():
         raise ValueError("Landmark distances must be finite, with −1 for no path.")
     return rows

@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed.mixture._checks import check_pairs
 from pyg_gmembed.nn._calibration import typical_distance
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points
@@ -13,6 +14,9 @@ from pyg_gmembed.spaces._space import Points
 
 class DistanceDecoder(nn.Module):
     """Estimate true distances as ``unit · (distance / s)^(1/α)``, with a learned scale s.
+
+    It sees points alone. So across two components it gives a finite number that means nothing,
+    and may be 0. `pyg_gmembed.Embedding.distance` knows the components, and gives infinity.
 
     Args:
         space: The space of the points.
@@ -59,12 +63,11 @@ class DistanceDecoder(nn.Module):
 
     def forward(self, z: Points, pair_index: Tensor) -> Tensor:
         """The estimates ``[P]`` for the pairs ``pair_index`` ``[2, P]`` of the points ``z``."""
-        if pair_index.dim() != 2 or len(pair_index) != 2:
-            raise ValueError(f"'pair_index' must have shape [2, P], not {list(pair_index.shape)}.")
+        check_pairs(pair_index, len(z))
         return self._estimate(self.space.distance(z, pair_index))
 
     def _estimate(self, distance: Tensor) -> Tensor:
-        distance = distance.to(self.unit.dtype)
+        distance = distance.to(self.unit.dtype).to(self.unit.device)
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
         log = distance.clamp(min=1e-30).log()
         return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())

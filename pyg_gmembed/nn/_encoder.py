@@ -60,7 +60,7 @@ class LandmarkEncoder(nn.Module):
         known = rows >= 0
         centre = (rows * known).sum(0) / known.sum(0).clamp(min=1)
         spread = float((((rows - centre) * known).square().sum() / known.sum().clamp(min=1)).sqrt())
-        self.centre.copy_(centre)
+        self.centre.copy_(centre.to(self.centre.dtype))
         self.spread.fill_(spread or typical_distance(rows))
         return self
 

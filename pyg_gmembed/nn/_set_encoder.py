@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import to_dense_batch
 
+from pyg_gmembed.mixture._precision import to_float64
 from pyg_gmembed.nn._calibration import typical_distance
 from pyg_gmembed.nn._encoder import relu_network
 from pyg_gmembed.spaces import Space
@@ -52,8 +53,11 @@ class LandmarkSetEncoder(nn.Module):
         """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
         dist, known = landmark_dist.to(self.unit.dtype) / self.unit, landmark_dist >= 0
         batch = dist.new_zeros(len(dist), dtype=torch.long) if batch is None else batch
-        frames = _frames(dist.detach().double(), batch, self.num_axes)
-        node, landmark = (coordinates.to(dist.dtype) for coordinates in frames)
+        exact = to_float64(dist.detach())
+        graph, order = batch.to(exact.device).sort(stable=True)
+        node, landmark = _frames(exact[order], graph, self.num_axes)
+        node = node[order.argsort()].to(dist.dtype).to(dist.device)
+        landmark = landmark.to(dist.dtype).to(dist.device)
         towards = landmark[batch] - node.unsqueeze(1)
         excess = dist - towards.norm(dim=-1)  # what the frame misses
         seen = self.landmark(torch.cat([towards, dist[..., None], excess[..., None]], -1)).relu()

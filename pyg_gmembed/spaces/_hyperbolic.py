@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.mixture._checks import check_pairs
+from pyg_gmembed.mixture._precision import to_float64
 from pyg_gmembed.spaces._space import Space, check_sizes
 
 _MAX_RADIUS = 300.0  # the product of two sinh values still fits in float64
@@ -17,7 +19,8 @@ class Hyperbolic(Space):
 
     A point is a float64 tangent vector at the origin: its direction n, times its distance r from
     the origin. The law of haversines, sinh²(d/2) = sinh²((r − r′)/2) + sinh r sinh r′ |n − n′|²/4,
-    subtracts no large numbers, so it stays accurate far from the origin.
+    subtracts no large numbers, so it stays accurate far from the origin. On a device without
+    float64, such as Apple's MPS, points and their distances are on the CPU.
     """
 
     def __init__(self, dim: int) -> None:
@@ -27,12 +30,14 @@ class Hyperbolic(Space):
         self.log_scale = nn.Parameter(torch.zeros(()))
 
     def project(self, raw: Tensor) -> Tensor:
-        return raw.double() * self.log_scale.double().exp()
+        return to_float64(raw) * to_float64(self.log_scale).exp()
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
+        check_pairs(pair_index, len(z))
         radius, direction = _polar(z)
+        first, second = pair_index.to(radius.device)
         rows = torch.cat([radius, radius.sinh(), direction], -1)
-        a, b = rows.index_select(0, pair_index[0]), rows.index_select(0, pair_index[1])
+        a, b = rows.index_select(0, first), rows.index_select(0, second)
         gap = a - b
         square = (gap[:, 0] / 2).sinh().square() + a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(
             -1
@@ -56,5 +61,6 @@ class Hyperbolic(Space):
 
 
 def _polar(z: Tensor) -> tuple[Tensor, Tensor]:
-    radius = torch.linalg.vector_norm(z.double(), dim=-1, keepdim=True)
+    z = to_float64(z)
+    radius = torch.linalg.vector_norm(z, dim=-1, keepdim=True)
     return radius.clamp(max=_MAX_RADIUS), z / radius.clamp(min=1e-100)

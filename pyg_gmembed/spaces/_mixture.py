@@ -89,9 +89,10 @@ class Mixture(Space):
         Below order 2, only the mean over one bin is a bound.
         """
         bins = min(self.num_components, 4) if self.order >= 2 else 1
-        mean, std = z._vectors.double(), z._deviations.double()
+        z = z._in_float64()
+        mean, std = z._vectors, z._deviations
         shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
-        weight = z.to(torch.float64)._shares.unsqueeze(-1).take_along_dim(order, -2)
+        weight = z._shares.unsqueeze(-1).take_along_dim(order, -2)
         top = weight.cumsum(-2)
         levels = [k / bins for k in range(bins + 1)]
         overlaps = (

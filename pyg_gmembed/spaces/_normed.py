@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_gmembed.mixture._checks import check_pairs
 from pyg_gmembed.spaces._space import Space, check_sizes
 
 
@@ -24,13 +25,19 @@ class Normed(Space):
             raise ValueError(f"'p' must be at least 1, not {p}.")
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
+        check_pairs(pair_index, len(z))
         gap = z.index_select(0, pair_index[0]) - z.index_select(0, pair_index[1])
         # torch's own norm is several times slower on short rows.
         if self.p == math.inf:
             return gap.abs().max(-1).values
         if self.p == 1:
             return gap.abs().sum(-1)
-        return torch.linalg.vector_norm(gap, self.p, dim=-1)
+        if self.p == 2:
+            return torch.linalg.vector_norm(gap, dim=-1)
+        # High powers overflow or vanish, unless the largest entry is about 1.
+        unit = gap.detach().abs().amax(-1, keepdim=True)
+        unit = unit.where((unit > 0) & unit.isfinite(), 1)
+        return torch.linalg.vector_norm(gap / unit, self.p, dim=-1) * unit.squeeze(-1)
 
     def lower_bound(self, z: Tensor) -> Tensor:
         return z * self.dim ** min(0.0, 1 / self.p - 0.5)

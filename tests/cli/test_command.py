@@ -1,5 +1,7 @@
 import csv
+import io
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -166,3 +168,23 @@ def test_bad_usage_gets_status_2(arguments):
     with pytest.raises(SystemExit) as stop:
         main(arguments.split())
     assert stop.value.code == 2
+
+
+def test_a_querys_csv_serves_as_its_pairs(run, folder):
+    out = run("query", "stops.gmembed", "=1+1", "007", "far", "=1+1", "--csv").out
+    (folder / "again.csv").write_text(out, newline="")
+    assert run("query", "stops.gmembed", "--pairs=again.csv", "--csv").out == out
+
+
+def test_csv_has_no_blank_rows_where_stdout_translates_line_ends(folder, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\r\n"))
+    assert main(["export", str(folder / "stops.gmembed")]) == 0
+    written = sys.stdout.buffer.getvalue()
+    assert written.count(b"\r") == written.count(b"\r\n") == 8
+
+
+def test_control_characters_do_not_reach_the_terminal(run, folder):
+    (folder / "escape.csv").write_text("from,to,x\x1b[2J\na,b,2\nb,c,3\n")
+    for flags, status in ((), 0), (("--length=km",), 1):
+        err = run("info", "escape.csv", *flags, status=status).err
+        assert "\x1b" not in err and "x\\x1b[2J" in err

@@ -62,3 +62,14 @@ def test_the_joined_encoder_places_unseen_points():
     assert (mw2_matrix(z, z) - exact_cdist(x, x)).abs().max() < 1e-5
     with pytest.raises(ValueError, match="span"):
         EuclideanEncoder(exact_cdist(landmarks[:, :2], landmarks[:, :2]), dim=3, radius=2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("count", [4, 20])
+def test_collinear_landmarks_are_refused_in_any_precision(dtype, count):
+    for _ in range(10):
+        landmarks = torch.rand(count, 1, dtype=dtype) * torch.randn(2, dtype=dtype)
+        with pytest.raises(ValueError, match="do not span 2"):
+            EuclideanEncoder(torch.cdist(landmarks, landmarks), dim=2, radius=9)
+    landmarks = torch.rand(count, 2, dtype=dtype) * torch.tensor([1, 0.05], dtype=dtype)
+    EuclideanEncoder(torch.cdist(landmarks, landmarks), dim=2, radius=9)

@@ -1,12 +1,22 @@
 import math
+import signal
+import threading
 
 import networkx as nx
 import pytest
 import torch
-from helpers import all_pairs, cycle, graph, path, random_graph, true_distances
+from helpers import all_pairs, cycle, graph, grid, path, random_graph, true_distances
 
-from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances, SphereDistances
+from pyg_gmembed._kernels import search
+from pyg_gmembed.distances import (
+    Distances,
+    GraphDistances,
+    MatrixDistances,
+    SphereDistances,
+    _graph,
+)
 from pyg_gmembed.distances._drawing import shortest_path
+from pyg_gmembed.distances._landmarks import choose_landmarks
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -150,3 +160,65 @@ def test_a_drawn_path_is_a_shortest_one(lengths):
     assert float(true[nodes[:-1], nodes[1:]].sum()) == pytest.approx(
         float(true[nodes[0], nodes[-1]])
     )
+
+
+def test_a_drawn_path_passes_by_edges_of_length_0():
+    data = graph([(0, 1), (1, 2), (1, 3), (3, 4), (4, 5), (0, 6)], lengths=[1, 0, 0, 0, 1, 0])
+    assert shortest_path(GraphDistances(data), [0, 5]) == [0, 1, 3, 4, 5]
+
+
+@pytest.fixture
+def entries(monkeypatch):
+    """How many distances each call of the search kernel looks up."""
+    counts, search_rows = [], search.search_rows
+
+    def spy(*arguments):
+        done = search_rows(*arguments)
+        counts.append(done * arguments[4].shape[1])
+        return done
+
+    monkeypatch.setattr(search, "search_rows", spy)
+    return counts
+
+
+def test_one_hub_does_not_widen_every_search(entries):
+    edges = grid(30, 30).edge_index.T.tolist() + [(0, k) for k in range(100, 900, 8)]
+    data = graph(edges, lengths=1 + torch.rand(len(edges)))
+    ends = GraphDistances(data).edges()
+    assert torch.equal(GraphDistances(data).paired(ends), true_distances(data)[*ends])
+    assert sum(entries) <= 4 * ends.size(1)
+
+
+@pytest.mark.parametrize("lengths", [False, True])
+def test_results_do_not_depend_on_the_length_of_a_round(lengths, monkeypatch):
+    distances, nodes = GraphDistances(random_graph(0, 300, 400, lengths)), torch.arange(300)
+
+    def use():
+        return (
+            distances.between(nodes),
+            distances.between(nodes[:5], nodes[-9:]),
+            distances.paired(torch.stack([nodes, nodes.flip(0)])),
+            distances.nearest(nodes, 3),
+            tuple(choose_landmarks(distances, 5, "farthest")),
+        )
+
+    torch.set_num_threads(2)
+    expected = use()
+    monkeypatch.setattr(_graph, "ROUND_TIME", 1)
+    torch.testing.assert_close(use(), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_waits_for_one_round_of_searches(threads, entries, monkeypatch):
+    def interrupted(*arguments):
+        done = spy(*arguments)
+        if len(entries) == 1 or threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        return done
+
+    torch.set_num_threads(threads)
+    spy, distances = search.search_rows, GraphDistances(path(100_000))
+    monkeypatch.setattr(search, "search_rows", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        distances.between(torch.arange(2000), [99_999])
+    assert 0 < sum(entries) < 100

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -211,3 +212,19 @@ def test_a_rows_point_does_not_depend_on_its_batch(fitted, threads):
     together = fitted.encode(rows)
     for part in ([3], [25, 3, 3, 11, 0], range(1, 26)):
         assert gm.mw2(fitted.encode(rows[list(part)]), together[list(part)]).max() < 1e-5
+
+
+@pytest.mark.parametrize("space", [Mixture(2, 2), Mixture(5), Mixture(2, 2, covariance="full")])
+@pytest.mark.parametrize("spread", [1e-7, 1e-6, 1e-5])
+def test_nearest_among_points_that_differ_by_rounding(space, spread):
+    contents, nodes = gm.fit(path(100), space, steps=1, refine=False)._contents, torch.arange(100)
+    raw = torch.randn(space.num_floats) + spread * torch.randn(100, space.num_floats)
+    embedding = gm.Embedding(replace(contents, raw=raw))
+    table = embedding.distance(nodes[:, None], nodes).fill_diagonal_(math.inf)
+    found = embedding.nearest(nodes, k=3)[0]
+    torch.testing.assert_close(found, table.sort().values[:, :3], rtol=1e-5, atol=0)
+
+
+def test_a_k_beyond_memory_is_refused(fitted):
+    with pytest.raises(MemoryError, match="Lower 'k'"):
+        fitted.nearest(0, k=10**12)

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import pyg_gmembed as gm
+from pyg_gmembed._atomic import replacing
 from pyg_gmembed.embedding import _container
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Space
@@ -127,7 +128,7 @@ def test_a_failed_save_leaves_the_old_file_alone(fitted, saved, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
 
 
-def test_a_killed_save_leaves_the_old_file_whole(saved):
+def test_a_killed_save_leaves_the_old_file_whole_and_the_next_clears_its_draft(fitted, saved):
     code = """
 import os, sys
 from pyg_gmembed._atomic import replacing
@@ -137,7 +138,11 @@ with replacing(sys.argv[1]) as draft:
 """
     before = saved.read_bytes()
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
-    assert saved.read_bytes() == before
+    assert saved.read_bytes() == before and len(list(saved.parent.iterdir())) == 2
+    with replacing(saved) as in_progress:
+        fitted.save(saved)
+        assert in_progress.exists()
+    assert list(saved.parent.iterdir()) == [saved]
 
 
 def edit_layout(source, target, name, **changes):

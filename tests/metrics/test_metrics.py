@@ -57,3 +57,13 @@ def test_map_equals_the_definition_with_ties():
     for part in torch.arange(30).split(7):
         metric.update(estimate[part], neighbour[part])
     assert float(metric.compute()) == pytest.approx(sum(scores) / len(scores))
+
+
+@pytest.mark.parametrize("scale", [1, 1e7, 1e-30, math.exp(0.0005)])
+def test_perfect_estimates_have_distortion_1_at_any_scale(scale):
+    curve, target = DistortionCurve([1, 2]), torch.rand(100) + 1
+    curve.update(target * scale, target)
+    assert curve.compute().tolist() == [1, 1]
+    curve.update(target * scale * 1.5, target)
+    curve.update(torch.zeros(200), torch.ones(200))
+    assert curve.compute().tolist() == [0.25, 0.5]

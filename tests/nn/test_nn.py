@@ -103,3 +103,11 @@ def test_the_set_encoder_takes_batches_padding_and_any_width():
     torch.testing.assert_close(
         encoder(batch.landmark_dist, batch.batch), torch.cat(alone), atol=1e-4, rtol=0
     )
+
+
+def test_the_set_encoder_takes_graphs_whose_rows_are_interleaved():
+    encoder, table = LandmarkSetEncoder(Mixture(2)), torch.rand(12, 4)
+    batch = torch.arange(12) % 2
+    together = encoder(table, batch).mean
+    for k in (0, 1):
+        torch.testing.assert_close(together[k::2], encoder(table[k::2]).mean)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import all_pairs
 
+from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, check_space
 
 SPACES = [
@@ -82,3 +83,24 @@ def test_the_plane_is_fisher_rao():
     mean, std = gaussians.mean[:, 0], gaussians.std[:, 0]
     cosh = 1 + ((mean[i] - mean[j]) ** 2 / 2 + (std[i] - std[j]) ** 2) / (2 * std[i] * std[j])
     torch.testing.assert_close(cosh.acosh(), space.distance(z, all_pairs(8)))
+
+
+@pytest.mark.parametrize(("p", "unit"), [(50, 0.01), (100, 1), (3, 1e-20), (3, 1e20)])
+def test_high_powers_neither_vanish_nor_overflow(p, unit):
+    z = (torch.tensor([[0.0, 0.0], [3.0, 4.0]]) * unit).requires_grad_()
+    found = Normed(2, p).distance(z, torch.tensor([[0, 0], [1, 0]]))
+    expected = unit * (3**p + 4**p) ** (1 / p)
+    assert found.tolist() == pytest.approx([expected, 0], rel=1e-5, abs=0)
+    (gradient,) = torch.autograd.grad(found.sum(), z)
+    assert float(gradient[1, 1]) == pytest.approx((4 * unit / expected) ** (p - 1), 1e-4)
+
+
+@pytest.mark.parametrize("space", [Mixture(2), Normed(2), Hyperbolic(2)], ids=repr)
+@pytest.mark.parametrize("size", [3, 100])
+def test_a_bad_pair_gets_one_error_at_any_size(space, size):
+    z, decoder = space.project(torch.randn(size, space.num_floats)), DistanceDecoder(space)
+    for index in (-1, size):
+        with pytest.raises(IndexError, match=f"names point {index}, but there are {size}"):
+            decoder(z, torch.tensor([[0], [index]]))
+    with pytest.raises(TypeError, match="whole numbers"):
+        decoder(z, torch.tensor([[0], [1.7]]))
