@@ -6,7 +6,7 @@ import numpy as np
 
 from pyg_gmembed._kernels.jit import Array
 
-MIN_DIM = 24
+MIN_DIM = 20
 
 
 def residuals(first: Array, second: Array, dim: int) -> Array:

@@ -61,3 +61,19 @@ def component_landmarks(
                 farthest = _farthest(dist, nodes, gap)
                 chosen[c, j + 1] = first + farthest if farthest >= 0 else -1
             forget(state, count)
+
+
+@kernel
+def excess_over_bounds(true: Array, sources: Array, targets: Array) -> float:
+    """The farthest that ``true`` ``[S, T]`` lies outside the bounds from any landmark.
+
+    ``sources`` ``[S, L]`` and ``targets`` ``[L, T]`` are the distances to the landmarks.
+    """
+    excess = np.zeros(true.shape[1])  # one for each target, so that the loop is vectorised
+    for s in range(len(true)):
+        for j in range(len(targets)):
+            a = sources[s, j]
+            for t in range(len(excess)):
+                b, d = targets[j, t], true[s, t]
+                excess[t] = max(excess[t], abs(a - b) - d, d - (a + b))
+    return excess.max()

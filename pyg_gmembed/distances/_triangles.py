@@ -6,13 +6,14 @@ import warnings
 import torch
 from torch import Tensor
 
+from pyg_gmembed._kernels.landmarks import excess_over_bounds
 from pyg_gmembed.distances._distances import Distances
 from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._landmarks import Groups
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 
 _MAX_PAIRS = 1 << 26  # that a subclass of `Distances` is asked for
-_BLOCK = 1 << 18
+_BLOCK = 1 << 20
 _ROUNDING = 1e-5  # as a share of the longest distance
 
 
@@ -42,15 +43,12 @@ def triangle_slack(distances: Distances, table: Tensor) -> float:
 
 def _excess(distances: Distances, table: Tensor, sources: Tensor, targets: Tensor) -> float:
     """The farthest that a distance within one component lies outside its bounds."""
-    known = (table[targets] >= 0).all(0)
-    columns = table[targets][:, known].double().T.contiguous()
+    rows = table[targets]
+    known = (rows >= 0).all(0)
+    columns = rows[:, known].double().T.contiguous().numpy()
     excess = 0.0
     for part in sources.split(max(1, _BLOCK // len(targets))):
-        true = distances.between(part, targets).double()
-        lower = torch.zeros_like(true)
-        upper = torch.full_like(true, math.inf)
-        for first, second in zip(table[part][:, known].double().T, columns, strict=True):
-            torch.maximum(lower, (first[:, None] - second).abs_(), out=lower)
-            torch.minimum(upper, first[:, None] + second, out=upper)
-        excess = max(excess, float((lower - true).max()), float((true - upper).max()))
+        true = distances.between(part, targets).detach().double().contiguous().numpy()
+        own = table[part][:, known].double().contiguous().numpy()
+        excess = max(excess, excess_over_bounds(true, own, columns))
     return excess
