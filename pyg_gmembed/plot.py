@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._export import escaped
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._drawing import layout
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.embedding._evaluation import scored_pairs
+from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import DistortionCurve
 from pyg_gmembed.mixture import GaussianMixture
 
@@ -65,7 +66,9 @@ def densities(
             x, k, k + heights[k], facecolor=colour, edgecolor="white", linewidth=0.6, alpha=0.9
         )
     shown = range(0, count, -(-count // _MAX_LABELS))
-    ax.set_yticks(shown, [str(k) if labels is None else labels[k] for k in shown], parse_math=False)
+    ax.set_yticks(
+        shown, [escaped(str(k if labels is None else labels[k])) for k in shown], parse_math=False
+    )
     ax.set(xlabel="value", title="Densities, narrowed" if narrow else "Densities")
     return ax
 
@@ -137,7 +140,7 @@ def node_errors(
         zorder=2,
     )
     ax.figure.colorbar(dots, ax=ax, label="mean relative error", extend="max")
-    ax.set(aspect="equal", title="Error by node")
+    ax.set(adjustable="datalim", aspect="equal", title="Error by node")
     ax.set_axis_off()
     return ax
 
@@ -179,7 +182,8 @@ def _sample(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Pairs, their true distances and their estimates, in bounded number."""
     contents, generator = embedding._contents, torch.Generator().manual_seed(0)
-    batches = list(scored_pairs(contents, distances, held_out and contents.reserve >= 0, None))
+    held_out = held_out and has_held_out_pairs(contents)
+    batches = list(scored_pairs(contents, distances, held_out, None))
     ends, true = (torch.cat(part, -1) for part in zip(*batches, strict=True))
     kept = torch.rand(len(true), generator=generator) * len(true) < _MAX_PAIRS
     return ends[:, kept], true[kept], contents.estimate(ends[:, kept])

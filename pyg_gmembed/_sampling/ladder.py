@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._sampling.pairs import Block, Pairs, joined
 from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
@@ -69,6 +70,7 @@ class Ladder(PairSource):
     True
     """
 
+    @python_integers
     def __init__(
         self,
         distances: Distances,
@@ -84,8 +86,8 @@ class Ladder(PairSource):
             raise ValueError(f"'num_sources' must be at least 1, not {num_sources}.")
         self.near = near
         usable = None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes")
-        reserve = -1 if holdout is None else int(holdout) % 2**63
-        self._scope = Scope(distances, usable, reserve, int(seed) % 2**63)
+        reserve = -1 if holdout is None else holdout % 2**63
+        self._scope = Scope(distances, usable, reserve, seed % 2**63)
         self._top = TopRung(self._scope, num_sources)
 
     @property

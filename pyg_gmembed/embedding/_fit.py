@@ -1,7 +1,6 @@
 """`fit`: from a graph to an embedding in one call."""
 
 import math
-import operator
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,16 +12,18 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed.distances._distances import as_mask
 from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
 from pyg_gmembed.embedding._contents import Contents, fingerprint
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
-from pyg_gmembed.embedding._input import as_distances
+from pyg_gmembed.embedding._input import as_distances, length_attr_of
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._recipe import Recipe, Settings, choose_recipe
 from pyg_gmembed.embedding._start import Start, cold_start, warm_start
@@ -41,6 +42,7 @@ from pyg_gmembed.training import (
 from pyg_gmembed.training._objective import Loss
 
 
+@python_integers
 def fit(
     graph: Any,
     space: Space | None = None,
@@ -113,8 +115,6 @@ def fit(
     """
     _arguments.check_arguments(refine, near, steps, lr_scale, init_scale, checkpoint, distributed)
     near = _arguments.near_for(objective, near)
-    seed = operator.index(seed)
-    steps = None if steps is None else int(steps)
     device = _arguments.usable_device(device)
     if init is not None:
         _arguments.check_init(init, space, encoder, num_landmarks, landmarks, alpha)
@@ -207,7 +207,8 @@ def fit(
             refined=usable & (recipe.rounds > 0),
             names=None if distances.names is None else [str(name) for name in distances.names],
             fingerprint=identity["graph"],
-            length_attr=length_attr,
+            length_attr=length_attr_of(graph, length_attr),
+            slack=triangle_slack(distances, table),
             reserve=-1 if start.holdout is None else start.holdout,
             losses=training.losses,
             encoder_steps=recipe.encoder_steps,

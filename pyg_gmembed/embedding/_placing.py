@@ -7,6 +7,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from pyg_gmembed.distances._landmarks import Groups
 from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed.embedding._contents import Contents, row_bounds
 from pyg_gmembed.embedding._recipe import LARGE
@@ -45,30 +46,53 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     # Rounding varies with a row's place in its batch, and the steps below would magnify it.
     if type(contents.decoder.space) in (Mixture, Normed, Hyperbolic):
         contents = replace(contents, decoder=copy.deepcopy(contents.decoder).double())
-    for c in component.unique() if contents.refined.any() else ():
-        stored = (contents.refined & (contents.component == c)).nonzero().view(-1)
+    own, gaps, likes, anchors = _guides(contents, rows, component)
+    size = max(1, _BLOCK // (anchors.size(1) * rows.size(1)))
+    for start in range(0, len(own), size):
+        part, gap, like = (x[start : start + size] for x in (own, gaps, likes))
+        table = contents.require_table()[like]
+        before = encode_rows(contents.encoder, table.flatten(0, 1)).view(*like.shape, -1)
+        after = contents.raw[like]
+        blended = raw[part, None] + _blend(after - before, gap)
+        options = torch.cat([after + (raw[part, None] - before), blended], 1)
+        is_new = (rows[part] != table[:, 0]).any(1)
+        error = _landmark_errors(contents, options, rows[part], contents.landmarks[component[part]])
+        error[:, :-1].masked_fill_(gap > 2 * gap[:, :1], torch.inf)
+        error[:, -1].masked_fill_(~is_new, torch.inf)
+        raw[part] = options[torch.arange(len(part)), error.argmin(1)]
+        if is_new.any():
+            new = part[is_new]
+            stride = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
+            raw[new] = _towards_bounds(
+                contents, raw[new], stride, rows[new], anchors[component[new]]
+            )
+    return raw
+
+
+def _guides(contents: Contents, rows: Tensor, component: Tensor) -> tuple[Tensor, ...]:
+    """The rows whose components have refined nodes, and their gaps to the most alike of those.
+
+    Also returns those nodes, and each component's anchors, padded with −1.
+    """
+    refined = contents.refined.nonzero().view(-1)
+    known = Groups.of(contents.component[refined].numpy())
+    asked = Groups.of(component.numpy() + 1)  # −1 is a new component
+    gaps = torch.zeros(len(rows), _SIMILAR, dtype=torch.float64)
+    likes = torch.full(gaps.shape, -1)
+    width = min(_ANCHORS, int(known.sizes.max(initial=0)))
+    anchors = torch.nn.functional.pad(contents.landmarks, (0, width), value=-1)
+    for c in component[(component >= 0) & (component < len(known.sizes))].unique().tolist():
+        stored = refined[known.members[known.starts[c] : known.starts[c + 1]]]
         if len(stored) == 0:
             continue
-        table, own = contents.require_table()[stored], (component == c).nonzero().view(-1)
-        landmarks = contents.landmarks[c]
-        anchors = torch.cat([landmarks[landmarks >= 0], stored[:: len(stored) // _ANCHORS + 1]])
-        size = max(1, _BLOCK // (len(anchors) * rows.size(1)))
-        gaps, likes = _most_alike(rows[own], table)
-        for part, gap, like in zip(*(x.split(size) for x in (own, gaps, likes)), strict=True):
-            before = encode_rows(contents.encoder, table[like.view(-1)]).view(*like.shape, -1)
-            after = contents.raw[stored[like]]
-            blended = raw[part, None] + _blend(after - before, gap)
-            options = torch.cat([after + (raw[part, None] - before), blended], 1)
-            is_new = (rows[part] != table[like[:, 0]]).any(1)
-            error = _landmark_errors(contents, options, rows[part], landmarks)
-            error[:, :-1].masked_fill_(gap > 2 * gap[:, :1], torch.inf)
-            error[:, -1].masked_fill_(~is_new, torch.inf)
-            raw[part] = options[torch.arange(len(part)), error.argmin(1)]
-            if is_new.any():
-                new = part[is_new]
-                stride = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
-                raw[new] = _towards_bounds(contents, raw[new], stride, rows[new], anchors)
-    return raw
+        own = asked.members[asked.starts[c + 1] : asked.starts[c + 2]]
+        gap, like = _most_alike(rows[own], contents.require_table()[stored])
+        columns = torch.arange(_SIMILAR) % like.size(1)  # a tiny component repeats its nodes
+        gaps[own], likes[own] = gap[:, columns], stored[like[:, columns]]
+        spaced = stored[:: len(stored) // _ANCHORS + 1]
+        anchors[c, -len(spaced) :] = spaced
+    own = (likes[:, 0] >= 0).nonzero().view(-1)
+    return own, gaps[own], likes[own], anchors[:, (anchors >= 0).any(0)]
 
 
 def _most_alike(rows: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,11 +126,13 @@ def _blend(moves: Tensor, gap: Tensor) -> Tensor:
 
 
 def _estimates(contents: Contents, raw: Tensor, nodes: Tensor) -> Tensor:
-    """``[..., len(nodes)]``: from the points of ``[..., F]`` raw numbers to stored nodes."""
-    both = torch.cat([contents.raw[nodes], raw.flatten(0, -2)]).to(contents.decoder.unit.dtype)
-    pairs = torch.cartesian_prod(torch.arange(len(nodes), len(both)), torch.arange(len(nodes)))
-    estimate = contents.decoder(contents.decoder.space.project(both), pairs.T)
-    return estimate.view(*raw.shape[:-1], -1)
+    """``[M, S, A]``: from the points of ``[M, S, F]`` raw numbers to ``[M, A]`` stored nodes."""
+    stored, place = nodes.unique(return_inverse=True)
+    both = torch.cat([contents.raw[stored], raw.flatten(0, 1)]).to(contents.decoder.unit.dtype)
+    own = torch.arange(len(stored), len(both)).view(len(raw), -1, 1)
+    pairs = torch.stack(torch.broadcast_tensors(own, place[:, None]))
+    estimate = contents.decoder(contents.decoder.space.project(both), pairs.flatten(1))
+    return estimate.view(pairs.shape[1:])
 
 
 def _landmark_errors(
@@ -114,7 +140,7 @@ def _landmark_errors(
 ) -> Tensor:
     """``[M, S]``: how far each of a node's options misses its distances to the landmarks."""
     error = (_estimates(contents, options, landmarks) / rows[:, None] - 1).abs()
-    return error.where((rows[:, None] > 0) & (landmarks >= 0), 0).sum(-1)
+    return error.where((rows[:, None] > 0) & (landmarks[:, None] >= 0), 0).sum(-1)
 
 
 def _towards_bounds(
@@ -122,14 +148,16 @@ def _towards_bounds(
 ) -> Tensor:
     """Fit each point to its own first estimates for some stored nodes, clamped to their bounds."""
     bounds = row_bounds(rows[:, None], contents.require_table()[anchors])
-    target = _estimates(contents, start, anchors).clamp(*bounds)
+    target = _estimates(contents, start[:, None], anchors)[:, 0].clamp(*bounds)
+    target = target.masked_fill(anchors < 0, 0)
     with torch.inference_mode(False), torch.enable_grad():
+        anchors = anchors.clone()
         start, stride, target = start.to(target, copy=True), stride.clone(), target.clone()
-        weight = torch.where(target > 0, 1 / target, 0)
+        weight = torch.where((target > 0) & (anchors >= 0), 1 / target, 0)
         shift = torch.zeros_like(start, requires_grad=True)
         optimizer = torch.optim.Adam([shift], betas=(0.7, 0.99), eps=_SMOOTHING)
         for step in range(_STEPS):
-            error = _estimates(contents, start + shift * stride, anchors) - target
+            error = _estimates(contents, (start + shift * stride)[:, None], anchors)[:, 0] - target
             loss = ((error * weight).square() + _SMOOTHING**2).sqrt().sum()
             (shift.grad,) = torch.autograd.grad(loss, shift)
             optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.mixture._checks import check_pairs
 from pyg_gmembed.mixture._transport import check_order, solve
 from pyg_gmembed.spaces._space import Space, check_sizes
 
@@ -77,6 +78,7 @@ class Mixture(Space):
         return GaussianMixture(weight, mean, scale=scale)
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
+        check_pairs(pair_index, len(z))
         if len(z) > 4 * pair_index.numel():  # a table of every mixture would cost more than copies
             z = z[pair_index.flatten()]
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
@@ -89,9 +91,10 @@ class Mixture(Space):
         Below order 2, only the mean over one bin is a bound.
         """
         bins = min(self.num_components, 4) if self.order >= 2 else 1
-        mean, std = z._vectors.double(), z._deviations.double()
+        z = z._in_float64()
+        mean, std = z._vectors, z._deviations
         shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
-        weight = z.to(torch.float64)._shares.unsqueeze(-1).take_along_dim(order, -2)
+        weight = z._shares.unsqueeze(-1).take_along_dim(order, -2)
         top = weight.cumsum(-2)
         levels = [k / bins for k in range(bins + 1)]
         overlaps = (

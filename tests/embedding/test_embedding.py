@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -9,7 +10,7 @@ from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
 from pyg_gmembed._sampling import Ladder, rungs
-from pyg_gmembed.embedding import _evaluation, _placing, _recipe
+from pyg_gmembed.embedding import _placing, _recipe, _scored_pairs
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
@@ -117,12 +118,12 @@ def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
 
 
 def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
-    for module in (rungs, _evaluation):
+    for module in (rungs, _scored_pairs):
         monkeypatch.setattr(module, "MAX_SIDE", 500)
     data = grid(40, 40)
     embedding = gm.fit(data, num_landmarks=8, steps=20)
     distances = embedding._distances(data)
-    batches = _evaluation.scored_pairs(embedding._contents, distances, True, None)
+    batches = _scored_pairs.scored_pairs(embedding._contents, distances, True, None)
     sources = torch.cat([ends[0] for ends, _ in batches]).unique()
     searched = Ladder(distances, holdout=0)._top.candidates
     assert len(sources) > 10
@@ -211,3 +212,29 @@ def test_a_rows_point_does_not_depend_on_its_batch(fitted, threads):
     together = fitted.encode(rows)
     for part in ([3], [25, 3, 3, 11, 0], range(1, 26)):
         assert gm.mw2(fitted.encode(rows[list(part)]), together[list(part)]).max() < 1e-5
+
+
+@pytest.mark.parametrize("space", [Mixture(2, 2), Mixture(5), Mixture(2, 2, covariance="full")])
+@pytest.mark.parametrize("spread", [1e-7, 1e-6, 1e-5])
+def test_nearest_among_points_that_differ_by_rounding(space, spread):
+    contents, nodes = gm.fit(path(100), space, steps=1, refine=False)._contents, torch.arange(100)
+    raw = torch.randn(space.num_floats) + spread * torch.randn(100, space.num_floats)
+    embedding = gm.Embedding(replace(contents, raw=raw))
+    table = embedding.distance(nodes[:, None], nodes).fill_diagonal_(math.inf)
+    found = embedding.nearest(nodes, k=3)[0]
+    torch.testing.assert_close(found, table.sort().values[:, :3], rtol=1e-5, atol=0)
+
+
+def test_a_k_beyond_memory_is_refused(fitted):
+    with pytest.raises(MemoryError, match="Lower 'k'"):
+        fitted.nearest(0, k=10**12)
+
+
+def test_leaves_on_many_components_are_placed_together(monkeypatch):
+    edges = [(10 * c + k, 10 * c + k + 1) for c in range(30) for k in range(9)]
+    embedding, calls, estimates = gm.fit(graph(edges), steps=400), [], _placing._estimates
+    monkeypatch.setattr(_placing, "_estimates", lambda *a: calls.append(1) or estimates(*a))
+    grown = embedding.extend(graph([*edges, *((10 * c + 9, 300 + c) for c in range(30))]))
+    assert len(calls) < 30
+    found = grown.distance(torch.arange(300, 330), torch.arange(0, 300, 10))
+    assert (found / 10 - 1).abs().mean() < 0.1

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import all_pairs, path
+from helpers import all_pairs, graph, path
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import pyg_gmembed as gm
+from pyg_gmembed._atomic import replacing
 from pyg_gmembed.embedding import _container
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Space
@@ -127,7 +128,7 @@ def test_a_failed_save_leaves_the_old_file_alone(fitted, saved, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
 
 
-def test_a_killed_save_leaves_the_old_file_whole(saved):
+def test_a_killed_save_leaves_the_old_file_whole_and_the_next_clears_its_draft(fitted, saved):
     code = """
 import os, sys
 from pyg_gmembed._atomic import replacing
@@ -137,4 +138,70 @@ with replacing(sys.argv[1]) as draft:
 """
     before = saved.read_bytes()
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
-    assert saved.read_bytes() == before
+    assert saved.read_bytes() == before and len(list(saved.parent.iterdir())) == 2
+    with replacing(saved) as in_progress:
+        fitted.save(saved)
+        assert in_progress.exists()
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def edit_layout(source, target, name, **changes):
+    """Change what a safetensors file says about one tensor, and none of its bytes."""
+    whole = source.read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    layout = json.loads(whole[8:end])
+    new_name = changes.pop("rename", name)
+    layout[new_name] = layout.pop(name) | changes
+    text = json.dumps(layout).encode()
+    target.write_bytes(len(text).to_bytes(8, "little") + text + whole[end:])
+
+
+@pytest.mark.parametrize(("version", "message"), [(1, "whole embedding"), (2, "checksum")])
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("name_bytes", {"rename": "name_bytez"}),
+        ("table", {"rename": "tablf"}),
+        ("table", {"dtype": "I32"}),
+        ("raw", {"dtype": "I32"}),
+        ("decoder.unit", {"dtype": "I32"}),
+        ("decoder.unit", {"shape": [1, 1]}),
+    ],
+)
+def test_an_edited_name_type_or_shape_is_refused(version, message, name, changes, tmp_path):
+    source = RELEASED / f"v{version}-mixture.gmembed"
+    edit_layout(source, tmp_path / "e", name)
+    assert gm.load(tmp_path / "e").names == gm.load(source).names
+    edit_layout(source, tmp_path / "e", name, **changes)
+    with pytest.raises(ValueError, match=message):
+        gm.load(tmp_path / "e")
+
+
+@pytest.fixture
+def float64_default():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+def test_a_file_opens_the_same_under_a_float64_default(fitted, town, saved, request):
+    def use():
+        loaded = gm.load(saved)
+        return loaded.nearest(0), loaded.encoder.raw(fitted.landmark_dist), loaded.bounds(0, 9)
+
+    expected, report = use(), fitted.evaluate(town)
+    request.getfixturevalue("float64_default")
+    torch.testing.assert_close(use(), expected)
+    error = gm.load(saved).evaluate(town)["mean_distortion"]
+    assert error == pytest.approx(report["mean_distortion"], 1e-4)
+
+
+def test_new_nodes_are_placed_the_same_under_a_float64_default(fitted, town, request):
+    grown = Graph(graph([*town.data.edge_index.T.tolist(), (7, 180)]), [*town.names, "leaf"])
+
+    def use():
+        return fitted.extend(grown).points.mean, fitted.encode(fitted.landmark_dist[:3] + 1).mean
+
+    expected = use()
+    request.getfixturevalue("float64_default")
+    torch.testing.assert_close(use(), expected)
