@@ -27,7 +27,7 @@ if __name__ == "__main__":
     heading("Method", "Error", "Seconds", "Share of PyMDE's time")
     row("PyMDE, 15 dimensions", f"{goal:.4f}", f"{peer_seconds:.1f}", 1)
     gm.fit(nx.path_graph(200), steps=5)  # compiles
-    for steps in (200, 400, 800, 1600, 3200, 6400):
+    for steps in (50, 100, 200, 400, 800):
         seconds, embedding = timed(lambda steps=steps: gm.fit(data, steps=steps, near=0))
         error = embedding.evaluate(data, "all", ranking=False)["mean_distortion"]
         row(f"{steps} steps", f"{error:.4f}", f"{seconds:.1f}", f"{seconds / peer_seconds:.3f}")

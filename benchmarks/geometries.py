@@ -16,18 +16,17 @@ FAMILIES = [
 ]
 
 
-def one_graph(name, refine, steps, seeds, search, folder):
-    options = {"refine": refine, "steps": steps, "search": search, "local": folder}
-    return compare([name], SPACES, seeds=range(seeds), near=0, pairs="all", **options).summary()
+def one_graph(name, seeds, search):
+    options = {"objective": "uniform", "search": search, "pairs": "all"}
+    return compare([name], SPACES, seeds=range(seeds), **options).summary()
 
 
 def families(args):
-    for refine in (True, False):
-        heading("Refined" if refine else "Encoder alone", "Nodes", *SPACES, "constant", "bounds")
-        tasks = [(name, refine, args.steps, args.seeds, args.search, None) for name in args.graphs]
-        for rows in side_by_side(one_graph, tasks, args.threads):
-            cells = (f"{r['mean_distortion']:.3f} / {r['worst_case_distortion']:.3g}" for r in rows)
-            row(rows[0]["graph"], rows[0]["nodes"], *cells)
+    heading("Graph", "Nodes", *SPACES, "constant", "bounds")
+    tasks = [(name, args.seeds, args.search) for name in args.graphs]
+    for rows in side_by_side(one_graph, tasks, args.threads):
+        cells = (f"{r['mean_distortion']:.3f} / {r['worst_case_distortion']:.3g}" for r in rows)
+        row(rows[0]["graph"], rows[0]["nodes"], *cells)
 
 
 def worst_case(graph, components, dim, seed):
@@ -53,6 +52,6 @@ def theorem_7(args):
 
 if __name__ == "__main__":
     sections = {"families": families, "theorem-7": theorem_7}
-    args = arguments(__doc__, sections, data=False, graphs=FAMILIES, steps=1000, seeds=1, search=0)
+    args = arguments(__doc__, sections, data=False, graphs=FAMILIES, seeds=1, search=0)
     for name in args.only:
         sections[name](args)

@@ -13,9 +13,15 @@ from pyg_gmembed.embedding import _fit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.read_text("utf-8"))]
+TRAINING = ROOT / "docs/training.md"
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
+def test_fit_is_rebuilt_from_public_parts():
+    """The page asserts that the points are the same."""
+    assert run_page(TRAINING)
+
+
+@pytest.mark.parametrize("page", [p for p in WITH_CODE if p != TRAINING], ids=lambda p: p.stem)
 def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
     def short(table, space, settings, choose=_fit.choose_recipe):
         return choose(table, space, replace(settings, steps=min(settings.steps or 20, 20)))

@@ -54,13 +54,18 @@ def fit(arguments: Namespace) -> None:
     if arguments.output is None and Path(output).exists():
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
     _check_output(output, arguments.graph, arguments.checkpoint)
-    space = named_space(arguments.space, arguments.floats)
+    space = None
+    if arguments.space or arguments.floats:
+        space = named_space(arguments.space or "mixture", arguments.floats or 15)
+    init = None if arguments.init is None else embedding.load(arguments.init)
     is_leader = Team(distributed=True).rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     graph = _read(arguments)
     settings = _picked(arguments, (*_TRAINING, "landmarks", "checkpoint", "seed", "device"))
-    result = embedding.fit(graph, space, **settings, distributed=True, progress=not arguments.quiet)
+    result = embedding.fit(
+        graph, space, init=init, **settings, distributed=True, progress=not arguments.quiet
+    )
     if not is_leader:
         return
     result.save(output, bounds=not arguments.no_bounds)
@@ -68,7 +73,10 @@ def fit(arguments: Namespace) -> None:
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
     report = result.evaluate(graph)
     if report["pairs"] != "held out":
-        warnings.warn("The components are too small to keep pairs out of training.", stacklevel=1)
+        cause = "The components are too small"
+        if init is not None and result._contents.reserve != init._contents.reserve:
+            cause = "The nodes have new indices, which makes it impossible"
+        warnings.warn(f"{cause} to keep pairs out of training.", stacklevel=1)
     print(to_json(report) if arguments.json else _reports.evaluation(report))
 
 

@@ -162,11 +162,13 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--no-bounds", action="store_true", help="leave the landmark table out of the file")
     add("-q", "--quiet", action="store_true", help="show no progress")
     add = _add_training(parser)
-    add("--space", choices=SPACES, default="mixture", help="default: mixture")
+    add("--space", choices=SPACES, help="default: mixture")
     add("--landmarks", choices=STRATEGIES, default="auto", help="default: auto")
+    add("--init", metavar="FILE", help="an embedding of an earlier form of the graph to go on from")
     add("--checkpoint", metavar="FILE", help="keep the state of training here, and resume from it")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", default="cpu", help="default: cpu")
+    parser.set_defaults(space=None, floats=None, num_landmarks=None)  # --init brings its own
 
 
 def _add_query(parser: ArgumentParser) -> None:

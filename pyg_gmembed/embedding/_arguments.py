@@ -112,6 +112,7 @@ def new_encoder(
     space = Mixture(5) if space is None else copy.deepcopy(space).to("cpu", torch.float32)
     width = counts.pop() if counts else NUM_LANDMARKS
     check_sizes(num_landmarks=width)
+    width = int(width)
     job = f"An encoder for {width:,} landmarks"
     _memory.require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
     encoder = LandmarkEncoder(width, space)

@@ -174,7 +174,7 @@ class Embedding:
         if moved:
             warnings.warn(
                 f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
-                "is many, fit again.",
+                "is many, use fit(graph, init=embedding).",
                 stacklevel=2,
             )
         grown = Embedding(contents)

@@ -10,6 +10,7 @@ from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
 from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint, text_names
+from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import encode_rows, place
 
 
@@ -19,11 +20,7 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     component, width = distances.components(), contents.landmarks.size(1)
 
     # Each component keeps the landmarks of its largest old part, or picks its own if it has none.
-    overlaps = torch.stack([component[spot], contents.component])
-    parts, size = overlaps.unique(dim=1, return_counts=True)
-    frame = torch.full((int(component.max()) + 1,), -1)
-    for new, old in parts.T[size.argsort(stable=True)].tolist():
-        frame[new] = old
+    frame = largest_old_parts(component, spot, contents.component)
     kept = contents.landmarks[frame]
     nodes = spot[kept].masked_fill(kept < 0, -1)
     nodes[component[nodes] != torch.arange(len(frame))[:, None]] = -1
@@ -57,7 +54,7 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     if strangers := int(((frame < 0) & (component.bincount() > 1))[component].sum()):
         warnings.warn(
             f"{strangers} new nodes lie in components that training never saw, where estimates may "
-            "be worse than a constant. Use their bounds, or fit again.",
+            "be worse than a constant. Use their bounds, or fit(graph, init=embedding).",
             stacklevel=3,
         )
     return grown, int(moved.sum())
@@ -74,15 +71,11 @@ def _check_unit(old_table: Tensor, distances: GraphDistances) -> None:
 
 
 def _find_old_nodes(contents: Contents, distances: Distances) -> Tensor:
-    """Each old node's index in the new graph: by name, or unchanged where neither has names."""
-    count = len(contents.raw)
-    if contents.names is None and distances.names is None and distances.num_nodes >= count:
-        return torch.arange(count)
-    new_names = text_names(distances) or map(str, range(distances.num_nodes))
-    index = {name: k for k, name in enumerate(new_names)}
-    names = contents.names or [str(k) for k in range(count)]
-    if missing := [name for name in names if name not in index]:
+    spot = new_indices(contents, distances)
+    if missing := (spot < 0).nonzero().view(-1).tolist():
+        name = contents.names[missing[0]] if contents.names else str(missing[0])
         raise ValueError(
-            f"The new graph lacks {len(missing)} of the old nodes, such as {missing[0]!r}."
+            f"The new graph lacks {len(missing)} of the old nodes, such as {name!r}. "
+            "Use fit(graph, init=embedding)."
         )
-    return torch.tensor([index[name] for name in names])
+    return spot

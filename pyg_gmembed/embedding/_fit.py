@@ -1,6 +1,7 @@
 """`fit`: from a graph to an embedding in one call."""
 
 import math
+import operator
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,13 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from pyg_gmembed._integers import python_integers
 from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed.distances._distances import as_mask
 from pyg_gmembed.distances._edges import LENGTH_ATTR
 from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
-from pyg_gmembed.embedding._contents import Contents, fingerprint
+from pyg_gmembed.embedding._contents import Contents, fingerprint, text_names
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
@@ -42,7 +42,6 @@ from pyg_gmembed.training import (
 from pyg_gmembed.training._objective import Loss
 
 
-@python_integers
 def fit(
     graph: Any,
     space: Space | None = None,
@@ -115,6 +114,8 @@ def fit(
     """
     _arguments.check_arguments(refine, near, steps, lr_scale, init_scale, checkpoint, distributed)
     near = _arguments.near_for(objective, near)
+    seed = operator.index(seed)
+    steps = None if steps is None else int(steps)
     device = _arguments.usable_device(device)
     if init is not None:
         _arguments.check_init(init, space, encoder, num_landmarks, landmarks, alpha)
@@ -205,7 +206,7 @@ def fit(
             table=table,
             component=distances.components().clone(),
             refined=usable & (recipe.rounds > 0),
-            names=None if distances.names is None else [str(name) for name in distances.names],
+            names=text_names(distances),
             fingerprint=identity["graph"],
             length_attr=length_attr_of(graph, length_attr),
             slack=triangle_slack(distances, table),

@@ -7,8 +7,8 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from pyg_gmembed.distances._landmarks import Groups
 from pyg_gmembed._precision import float32_arithmetic
+from pyg_gmembed.distances._landmarks import Groups
 from pyg_gmembed.embedding._contents import Contents, row_bounds
 from pyg_gmembed.embedding._recipe import LARGE
 from pyg_gmembed.nn import LandmarkEncoder

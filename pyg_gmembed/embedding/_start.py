@@ -15,6 +15,7 @@ from pyg_gmembed.distances._landmarks import (
     suited_strategy,
 )
 from pyg_gmembed.embedding._contents import Contents, compact_table
+from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
@@ -68,18 +69,18 @@ def cold_start(
 def warm_start(old: Contents, distances: Distances, allowed: Tensor | None, seed: int) -> Start:
     """Old nodes keep their points and landmarks, and new ones are placed among them."""
     component = distances.components()
-    new_index = _new_indices(old, distances)
+    new_index = new_indices(old, distances)
     old_nodes = (new_index >= 0).nonzero().view(-1)
     if len(old_nodes) == 0:
         raise ValueError("No node of the graph has the name of one in 'init'.")
 
     # Components share no frame. Where several have merged, only the largest keeps its points.
-    frame = _largest_old_parts(component, new_index[old_nodes], old.component[old_nodes])
+    frame = largest_old_parts(component, new_index[old_nodes], old.component[old_nodes])
     old_nodes = old_nodes[frame[component[new_index[old_nodes]]] == old.component[old_nodes]]
     kept = new_index[old_nodes]
     is_kept = torch.zeros(distances.num_nodes, dtype=torch.bool).index_fill_(0, kept, True)
 
-    before = old.landmarks[frame]
+    before = old.landmarks[frame.clamp(min=0)]
     nodes = new_index[before]
     owner = torch.arange(len(frame))[:, None]
     is_lost = (before < 0) | (nodes < 0) | (component[nodes] != owner) | ~is_kept[nodes]
@@ -107,27 +108,6 @@ def warm_start(old: Contents, distances: Distances, allowed: Tensor | None, seed
     keeps_order = torch.equal(kept, old_nodes)
     holdout = old.reserve if keeps_order and old.reserve >= 0 else None
     return Start(encoder, decoder, nodes, table, holdout, raw, change)
-
-
-def _new_indices(old: Contents, distances: Distances) -> Tensor:
-    """Each old node's index in the graph, or −1. Nodes without names go by their indices."""
-    indices = torch.arange(len(old.raw))
-    if old.names is None and distances.names is None:
-        return indices.masked_fill(indices >= distances.num_nodes, -1)
-    new_names = range(distances.num_nodes) if distances.names is None else distances.names
-    index = {str(name): k for k, name in enumerate(new_names)}
-    return torch.tensor([index.get(str(name), -1) for name in old.names or indices.tolist()])
-
-
-def _largest_old_parts(component: Tensor, nodes: Tensor, old_component: Tensor) -> Tensor:
-    """For each component, the old one that most of its ``nodes`` came from, or 0 if it has none."""
-    overlaps, sizes = torch.stack([component[nodes], old_component]).unique(
-        dim=1, return_counts=True
-    )
-    frame = [0] * (int(component.max()) + 1)
-    for new, earlier in overlaps.T[sizes.argsort(stable=True)].tolist():
-        frame[new] = earlier
-    return torch.tensor(frame)
 
 
 def _mean_change(old: Contents, old_nodes: Tensor, rows: Tensor) -> float:

@@ -22,6 +22,11 @@ from pyg_gmembed.transforms._attach import attach, device_of
 
 _SAMPLED_EDGES = 1024
 _MAX_NEW_EDGES = 1 / 3
+_CHECKED_LANDMARKS = 8
+_DIFFERS = (
+    "This graph's edges or lengths differ from those that were embedded. Its features are right "
+    "only if it has the same nodes, in the same order."
+)
 
 
 @functional_transform("add_mixture_embedding")
@@ -33,8 +38,8 @@ class AddMixtureEmbedding(BaseTransform):
 
     Args:
         embedding: An `Embedding` of the graph to transform, whose sampled batches work too, through
-            ``n_id``. Changed edges get a warning, and an error if over a third are plainly new. Or
-            an encoder that returns mixtures: one of ours reads ``landmark_dist``, and any other
+            ``n_id``. Changed edges get a warning, and it is an error if many have been replaced.
+            Or an encoder that returns mixtures: one of ours reads ``landmark_dist``, and any other
             module is called with the graph.
         attr_name: Where the features go. None appends them to ``x``.
         num_quantiles: The number of features, for each dimension of the mixtures.
@@ -69,7 +74,8 @@ class AddMixtureEmbedding(BaseTransform):
             features = self._vectors(self._encode(self._encoder, copy.copy(data).cpu()))
         elif "n_id" in data:
             nodes = as_nodes(data.n_id, len(self._features), "n_id")
-            self._check_edges(data, nodes)
+            if self._has_many_new_edges(data, nodes):
+                warnings.warn(_DIFFERS, stacklevel=3)
             features = self._features[nodes]
         elif data.num_nodes == len(self._features):
             self._check_whole_graph(data)
@@ -84,35 +90,38 @@ class AddMixtureEmbedding(BaseTransform):
     def _check_whole_graph(self, data: Data) -> None:
         if data.edge_index is None and "adj_t" not in data:
             return
-        attr = self._length_attr(data)
-        if GraphDistances(data, attr)._fingerprint() != self._contents.fingerprint:
-            self._check_edges(data, torch.arange(len(self._features)))
-            warnings.warn(
-                "This graph's edges or lengths differ from those that were embedded. Its features "
-                "are right only if it has the same nodes, in the same order.",
-                stacklevel=4,
+        distances = GraphDistances(data, self._length_attr(data))
+        if distances._fingerprint() == self._contents.fingerprint:
+            return
+        everyone = torch.arange(len(self._features))
+        if self._has_many_new_edges(data, everyone) and self._has_lost_edges(distances):
+            raise ValueError(
+                "This is not the embedding's graph: many of its edges are not in that one. "
+                "For several graphs, pass one encoder that was pretrained on them."
             )
+        warnings.warn(_DIFFERS, stacklevel=4)
 
-    def _check_edges(self, data: Data, nodes: Tensor) -> None:
-        """Refuse a graph with many edges that are shorter than the embedding's lower bounds.
-
-        A few are allowed, as link prediction hides some edges from the embedding.
-        """
+    def _has_many_new_edges(self, data: Data, nodes: Tensor) -> bool:
+        """Whether many are shorter than their lower bounds. Link prediction hides only a few."""
         table = self._contents.table
         if table is None or not data.num_edges or (data.edge_index is None and "adj_t" not in data):
-            return
+            return False
         tails, heads, lengths, _ = read_edges(data, self._length_attr(data))
         if table.is_floating_point() != (lengths is not None):
-            return
+            return False
         sample = slice(None, None, len(tails) // _SAMPLED_EDGES + 1)
         ends = nodes[torch.from_numpy(np.stack([tails[sample], heads[sample]]))]
         longest = 1 if lengths is None else torch.from_numpy(lengths[sample]) * (1 + 1e-5)
-        share = float((self._contents.bounds(ends)[0] > longest).float().mean())
-        if share > _MAX_NEW_EDGES:
-            raise ValueError(
-                f"This is not the embedding's graph: {share:.0%} of its edges are not in that one. "
-                "For several graphs, pass one encoder that was pretrained on them."
-            )
+        return bool((self._contents.bounds(ends)[0] > longest).float().mean() > _MAX_NEW_EDGES)
+
+    def _has_lost_edges(self, distances: GraphDistances) -> bool:
+        """Whether a distance has grown, which none does if a transform has only added edges."""
+        largest = self._contents.component.bincount().argmax()
+        members = (self._contents.component == largest).nonzero().view(-1)
+        landmarks = self._contents.landmarks[largest]
+        columns = (landmarks >= 0).nonzero().view(-1)[:_CHECKED_LANDMARKS]
+        before = self._contents.require_table()[:, columns][members].T
+        return bool((distances.between(landmarks[columns], members) > before * (1 + 1e-5)).any())
 
     def _length_attr(self, data: Data) -> str | None:
         """The embedding's own, unless a transform has dropped it or added edges without it."""

@@ -188,3 +188,15 @@ def test_control_characters_do_not_reach_the_terminal(run, folder):
     for flags, status in ((), 0), (("--length=km",), 1):
         err = run("info", "escape.csv", *flags, status=status).err
         assert "\x1b" not in err and "x\\x1b[2J" in err
+
+
+def test_init_goes_on_in_the_old_embeddings_space(run, folder):
+    (folder / "old.csv").write_text("from,to,length\na,b,2\nb,c,2\nc,d,2\n")
+    (folder / "new.csv").write_text("from,to,length\nd,e,1\nb,c,5\nc,d,2\n")
+    run("fit", "old.csv", "-o", "line.gmembed", "--space=l1", "--floats=3", "--num-landmarks=2")
+    run("fit", "new.csv", "-o", "line.gmembed", "--init", "line.gmembed")
+    line = gm.load(folder / "line.gmembed")
+    assert line.points.shape == (4, 3)
+    assert float(line.distance(*line.index(["b", "e"]))) == pytest.approx(8, rel=0.02)
+    refused = run("fit", "new.csv", "--init", "line.gmembed", "--space=linf", status=1)
+    assert "its own space" in refused.err

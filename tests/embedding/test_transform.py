@@ -2,7 +2,7 @@ import pytest
 import torch
 from helpers import cycle, graph, path
 from torch_geometric.data import Batch, Data
-from torch_geometric.transforms import Compose
+from torch_geometric.transforms import Compose, ToUndirected, TwoHop
 
 import pyg_gmembed as gm
 from pyg_gmembed.datasets import RandomTree
@@ -43,11 +43,17 @@ def test_another_graph_of_the_same_size_is_refused(lengths):
     expected = transform(own).mixture_pe
     with pytest.raises(ValueError, match="not the embedding's graph"):
         transform(other)
-    other.n_id = own.n_id = torch.arange(40)
-    with pytest.raises(ValueError, match="not the embedding's graph"):
+    other.n_id = own.n_id = torch.arange(40)  # a sampled batch cannot show what it has lost
+    with pytest.warns(UserWarning, match="edges or lengths differ"):
         transform(other)
     part = own.subgraph(torch.arange(10, 40))
     assert torch.equal(transform(part).mixture_pe, expected[10:])
+
+
+def test_a_transform_that_only_adds_edges_may_come_first(fitted, town):
+    dense = TwoHop()(ToUndirected()(town.data))
+    with pytest.warns(UserWarning, match="edges or lengths differ"):
+        assert gm.AddMixtureEmbedding(fitted)(dense).mixture_pe.shape == (180, 32)
 
 
 def test_a_few_more_edges_get_a_warning(fitted, town):
