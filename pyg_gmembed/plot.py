@@ -43,8 +43,8 @@ def densities(
 ) -> Axes:
     """The densities of univariate mixtures, such as those along a path, one above another.
 
-    Fitted components are wide and overlap. ``narrow`` takes one constant from every deviation,
-    which changes no MW2 distance and shows the components.
+    Fitted components are wide, and may overlap. ``narrow`` takes one constant from every
+    deviation, which changes no MW2 distance and shows the components.
     """
     from matplotlib import colormaps
 

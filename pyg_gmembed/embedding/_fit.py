@@ -16,6 +16,7 @@ from tqdm import tqdm
 from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed.distances._distances import as_mask
 from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._landmarks import suited_strategy
 from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
@@ -167,6 +168,7 @@ def fit(
             lr_scale=lr_scale,
             init_scale=init_scale,
             has_own_encoder=encoder is not None,
+            has_hubs=suited_strategy(distances) == "degree",
             is_relative=criterion is None,
             is_on_cpu=device.type == "cpu",
             change=start.change,

@@ -16,6 +16,7 @@ LARGE = 100_000
 ENCODER_RATE = 1.5e-2
 
 _ENCODER_BATCH = 4096
+_MOST_RANKED = 20_000  # nodes of a graph with hubs
 _MOST_PAIRS = 200_000_000  # of the top rung, in all rounds
 _REFINING_RATE = 3e-2  # for points that are about in their place
 
@@ -34,6 +35,7 @@ class Settings:
     lr_scale: float
     init_scale: float
     has_own_encoder: bool
+    has_hubs: bool
     is_relative: bool  # whether the loss is the default one
     is_on_cpu: bool
     change: float | None = None  # of the graph's distances, in a warm start
@@ -132,6 +134,8 @@ def _from_scratch(landmark_dist: Tensor, space: Space, settings: Settings) -> Re
         share = encoder_steps / (encoder_steps + rounds)
         encoder_steps = max(round(share * settings.steps), 1) if share else 0
         rounds = settings.steps - encoder_steps
+    # A hub's neighbours cannot all come first, and trying raises the mean error by a quarter.
+    is_hard_to_rank = settings.has_hubs and num_nodes > _MOST_RANKED and settings.near is None
     separates = is_separable(space) and rounds > 0
     return Recipe(
         separates=separates,
@@ -148,7 +152,7 @@ def _from_scratch(landmark_dist: Tensor, space: Space, settings: Settings) -> Re
         final_rate=final_rate * settings.lr_scale,
         rounds_train_decoder=not holds_decoder,
         noise=0.05 * settings.init_scale,
-        ranks=near > 0 and not is_large,
+        ranks=near > 0 and not is_large and not is_hard_to_rank,
         imitation_steps=min(_clip(num_nodes // 50, 60, 400), 3 * rounds),
     )
 

@@ -14,6 +14,7 @@ from pyg_gmembed._sampling import rungs
 from pyg_gmembed.datasets import SphereGraph
 from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances
 from pyg_gmembed.distances._landmarks import suited_strategy
+from pyg_gmembed.embedding import _recipe
 from pyg_gmembed.nn import DistortionLoss, LandmarkSetEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 from pyg_gmembed.training import _encoded, _steps
@@ -229,6 +230,14 @@ def test_the_strategy_follows_the_graph():
     hubs = graph(nx.barabasi_albert_graph(500, 2, seed=0).edges)
     assert suited_strategy(GraphDistances(hubs)) == "degree"
     assert suited_strategy(GraphDistances(grid(20, 20))) == "farthest"
+
+
+def test_a_large_graph_with_hubs_is_ranked_only_on_request(monkeypatch):
+    monkeypatch.setattr(_recipe, "_MOST_RANKED", 100)
+    hubs, mesh = graph(nx.barabasi_albert_graph(500, 2, seed=0).edges), grid(12, 12)
+    for data, is_ranked in ((hubs, False), (mesh, True)):
+        default, asked = (gm.fit(data, Normed(3), near=near, steps=9) for near in (None, 0.05))
+        assert torch.equal(default.points, asked.points) == is_ranked
 
 
 def test_direction_is_warned_about_only_where_it_is_declared_or_mixed():
