@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.mixture._checks import check_pairs
+from pyg_gmembed.mixture._operator import check_devices
 from pyg_gmembed.mixture._transport import check_order, solve
 from pyg_gmembed.spaces._space import Space, check_sizes
 
@@ -78,6 +79,7 @@ class Mixture(Space):
         return GaussianMixture(weight, mean, scale=scale)
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
+        check_devices(z.mean, pair_index)
         check_pairs(pair_index, len(z))
         if len(z) > 4 * pair_index.numel():  # a table of every mixture would cost more than copies
             z = z[pair_index.flatten()]
