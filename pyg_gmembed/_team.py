@@ -70,8 +70,13 @@ def _joined_group() -> Any:
     if is_launched and not dist.is_initialized():
         dist.init_process_group("gloo")
         _started_here.append(dist.group.WORLD)
-        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        atexit.register(_leave_group)
     return _cpu_group(dist.group.WORLD) if dist.is_initialized() else None
+
+
+def _leave_group() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 @cache

@@ -91,8 +91,8 @@ def _guides(contents: Contents, rows: Tensor, component: Tensor) -> tuple[Tensor
         gaps[own], likes[own] = gap[:, columns], stored[like[:, columns]]
         spaced = stored[:: len(stored) // _ANCHORS + 1]
         anchors[c, -len(spaced) :] = spaced
-    own = (likes[:, 0] >= 0).nonzero().view(-1)
-    return own, gaps[own], likes[own], anchors[:, (anchors >= 0).any(0)]
+    guided = (likes[:, 0] >= 0).nonzero().view(-1)
+    return guided, gaps[guided], likes[guided], anchors[:, (anchors >= 0).any(0)]
 
 
 def _most_alike(rows: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:

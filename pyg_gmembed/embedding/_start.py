@@ -16,7 +16,7 @@ from pyg_gmembed.distances._landmarks import (
 )
 from pyg_gmembed.embedding._contents import Contents, compact_table
 from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
-from pyg_gmembed.embedding._placing import place
+from pyg_gmembed.embedding._placing import encode_rows, place
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
 _MIN_PAIRS_TO_RESERVE = 10_000
@@ -94,6 +94,7 @@ def warm_start(old: Contents, distances: Distances, allowed: Tensor | None, seed
     encoder, decoder = copy.deepcopy((old.encoder, old.decoder))
     raw = torch.empty(distances.num_nodes, old.raw.size(1))
     raw[kept] = old.raw[old_nodes]
+    raw[~is_kept] = encode_rows(encoder, table[~is_kept])  # placing reads these, if landmarks
     known = replace(
         old, raw=raw, landmarks=nodes, table=table, component=component, refined=is_kept
     )

@@ -48,12 +48,26 @@ def old(request):
     return gm.fit(streets(), request.param, length_attr="km", num_landmarks=8)
 
 
+@pytest.fixture(scope="module")
+def fresh(old):
+    return gm.fit(changed(streets()), old.space, length_attr="km", num_landmarks=8)
+
+
+def test_no_uninitialised_number_reaches_a_point(old, monkeypatch):
+    monkeypatch.setattr(torch, "empty", _filled_with_nan)
+    assert gm.fit(changed(streets()), init=old, steps=1)._contents.raw.isfinite().all()
+
+
+def _filled_with_nan(*shape, empty=torch.empty, **options):
+    out = empty(*shape, **options)
+    return out.fill_(math.nan) if out.is_floating_point() else out
+
+
 @pytest.mark.parametrize("bounds", [True, False])
-def test_it_nears_a_fresh_fit_in_fewer_steps_and_far_points_stay(old, bounds, tmp_path):
+def test_it_nears_a_fresh_fit_in_fewer_steps_and_far_points_stay(old, fresh, bounds, tmp_path):
     old.save(tmp_path / "old", bounds=bounds)
     city, start = changed(streets()), gm.load(tmp_path / "old")
     warm = gm.fit(city, init=start)
-    fresh = gm.fit(city, old.space, length_attr="km", num_landmarks=8)
     assert error(warm, city) < 1.2 * error(fresh, city)
     assert len(warm.losses) < len(fresh.losses) / 2
     assert float(warm.distance(*warm.index(["2/0", "end"]))) == pytest.approx(2, rel=0.2)
