@@ -1,6 +1,5 @@
-"""Short names for graphs and spaces, as the command takes them."""
+"""Short names for graphs, as the command takes them."""
 
-import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,16 +9,6 @@ from pyg_gmembed import datasets
 from pyg_gmembed.datasets._real import catalogue
 from pyg_gmembed.distances import SphereDistances
 from pyg_gmembed.io._read import read_either
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
-
-SPACES: dict[str, Callable[[int], Space]] = {
-    "mixture": lambda floats: Mixture(floats // 3),
-    "mixture8": lambda floats: Mixture(floats // 2, order=8, weights="uniform"),
-    "euclidean": lambda floats: Normed(floats),
-    "l1": lambda floats: Normed(floats, p=1),
-    "linf": lambda floats: Normed(floats, p=math.inf),
-    "hyperbolic": lambda floats: Hyperbolic(floats),
-}
 
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "tree": datasets.BalancedTree,
@@ -37,16 +26,6 @@ _GENERATORS: dict[str, Callable[..., Any]] = {
     "sphere-graph": datasets.SphereGraph,
     "sphere": lambda n, dim: [SphereDistances(datasets.SphereGraph(n, dim, 0)[0].pos)],
 }
-
-
-def named_space(name: str, floats: int) -> Space:
-    """The largest space of a kind that takes at most ``floats`` floats a node."""
-    if name not in SPACES:
-        raise ValueError(f"There is no space {name!r}. There are: {', '.join(SPACES)}.")
-    try:
-        return SPACES[name](floats)
-    except ValueError:
-        raise ValueError(f"{floats} floats a node are too few for the space {name}.") from None
 
 
 def named_graph(name: str | os.PathLike[str], local: Any, **reading: Any) -> Any:

@@ -20,8 +20,8 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.embedding import Embedding, fit
 from pyg_gmembed.embedding._contents import fingerprint
-from pyg_gmembed.embedding._evaluation import edge_scores
-from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, is_sampled
+from pyg_gmembed.embedding._evaluation import edge_scores, kind_of_pairs
+from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
@@ -85,8 +85,7 @@ class Trials:
             yield self._store.get(key, partial(self._untrained, name, seed, floats))
 
     def _row(self, embedding: Embedding, seed: int) -> dict[str, Any]:
-        pairs = "sampled" if is_sampled(embedding._contents) else "all"
-        pairs = "held out" if self._held_out and has_held_out_pairs(embedding._contents) else pairs
+        pairs = kind_of_pairs(embedding._contents, Selection(self._held_out))
         return {"seed": seed, "pairs": pairs, "map": None, "alpha": None}
 
     def _trained(self, space: Space, seed: int, scales: tuple[float, float]) -> dict[str, Any]:
@@ -99,7 +98,7 @@ class Trials:
         return {
             **self._row(embedding, seed),
             **_rivals.score(contents.estimate, test, alpha),
-            **edge_scores(contents, self._distances, embedding._index, None),
+            **edge_scores(contents, self._distances, embedding._index, Selection()),
             "validation": _rivals.score(contents.estimate, validation)["mean_distortion"],
             "alpha": alpha,
             "choice": f"lr_scale {rate:g}, init_scale {scale:g}",

@@ -16,12 +16,14 @@ from pyg_gmembed import plot as pictures
 from pyg_gmembed._atomic import check_writable, replacing
 from pyg_gmembed._export import aligned, escaped, to_json, write_csv
 from pyg_gmembed._team import Team
-from pyg_gmembed.benchmark._names import named_graph, named_space
+from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.cli import _reports
 from pyg_gmembed.cli._parser import PLOTS, READING
 from pyg_gmembed.distances._drawing import shortest_path
+from pyg_gmembed.embedding._contents import arrays_of
 from pyg_gmembed.io._read import read_either, read_pairs
 from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.spaces._names import named_space
 
 _TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
 _MAX_DENSITIES = 32
@@ -123,12 +125,7 @@ def _decimals(values: np.ndarray) -> Any:
 
 def export(arguments: Namespace) -> None:
     saved, output = embedding.load(arguments.embedding), arguments.output
-    points = saved.points
-    tensors = {"x": points}
-    if isinstance(points, GaussianMixture):
-        spread = {"std": points.std} if points.scale is None else {"scale": points.scale}
-        tensors = {"weight": points.weight, "mean": points.mean, **spread}
-    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    arrays: dict[str, Any] = {name: t.numpy() for name, t in arrays_of(saved.points).items()}
     flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
     header = ["name", "component"]
     header += [f"{name}_{k + 1}" for name, array in flat.items() for k in range(array.shape[1])]

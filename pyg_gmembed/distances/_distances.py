@@ -34,6 +34,15 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
     return index
 
 
+def as_pairs(pairs: Any, num_nodes: int, name: str) -> Tensor:
+    """Checked ``[2, P]`` node indices, on the CPU."""
+    ends = as_nodes(pairs, num_nodes, name)
+    if ends.dim() != 2 or len(ends) != 2:
+        hint = " Transpose it." if ends.shape[1:] == (2,) else ""
+        raise ValueError(f"'{name}' must have shape [2, P], not {list(ends.shape)}.{hint}")
+    return ends
+
+
 def as_float64(values: Any) -> Tensor:
     """Numbers on the CPU. Those of a list are not rounded to float32 on the way."""
     if isinstance(values, Tensor):

@@ -1,14 +1,17 @@
 """What an embedding consists of."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces._space import Points
 
@@ -21,7 +24,7 @@ class Contents:
     """The saved state, on the CPU, and the two look-ups that everything else builds on."""
 
     raw: Tensor  # [N, num_floats]
-    encoder: LandmarkEncoder
+    encoder: LandmarkEncoder | None
     decoder: DistanceDecoder
     landmarks: Tensor  # [C, L]
     table: Tensor | None  # [N, L], of whole numbers only where it is exact
@@ -35,10 +38,20 @@ class Contents:
     encoder_steps: int
     slack: float = 0.0  # widens the bounds, where the distances break the triangle inequality
 
+    # Another model's points need no projection. Their arrays, of these shapes, fill a row of `raw`.
+    point_shapes: dict[str, list[int]] | None = None
+
     @cached_property
     def points(self) -> Points:
-        with torch.no_grad():
-            return self.decoder.space.project(self.raw)
+        if self.point_shapes is None:
+            with torch.no_grad():
+                return self.decoder.space.project(self.raw)
+        parts = self.raw.split([math.prod(shape) for shape in self.point_shapes.values()], 1)
+        arrays = {
+            name: part.unflatten(1, shape)
+            for (name, shape), part in zip(self.point_shapes.items(), parts, strict=True)
+        }
+        return arrays["x"] if "x" in arrays else GaussianMixture(**arrays)
 
     @torch.no_grad()
     def estimate(self, ends: Tensor) -> Tensor:
@@ -69,6 +82,14 @@ class Contents:
             return value
         return value.masked_fill(self.component[ends[0]] != self.component[ends[1]], torch.inf)
 
+    def require_encoder(self) -> LandmarkEncoder:
+        if self.encoder is None:
+            raise ValueError(
+                "This needs the encoder that 'fit' trains, and this embedding has none. Place new "
+                "nodes with the model that made its points."
+            )
+        return self.encoder
+
     def require_table(self) -> Tensor:
         if self.table is None:
             raise ValueError(
@@ -87,6 +108,28 @@ class Contents:
         else:
             return
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
+
+
+def graph_fields(
+    distances: Distances, landmarks: Tensor, table: Tensor, length_attr: str | None
+) -> dict[str, Any]:
+    """The fields of `Contents` that describe the graph."""
+    return {
+        "landmarks": landmarks,
+        "table": table,
+        "component": distances.components().clone(),
+        "names": text_names(distances),
+        "fingerprint": fingerprint(distances, landmarks),
+        "length_attr": length_attr,
+    }
+
+
+def arrays_of(points: Points) -> dict[str, Tensor]:
+    """The tensors that points consist of, by name."""
+    if not isinstance(points, GaussianMixture):
+        return {"x": points}
+    spread = {"std": points.std} if points.scale is None else {"scale": points.scale}
+    return {"weight": points.weight, "mean": points.mean, **spread}
 
 
 def text_names(distances: Distances) -> list[str] | None:

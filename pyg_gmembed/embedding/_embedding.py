@@ -13,15 +13,19 @@ from unicodedata import normalize
 import torch
 from torch import Tensor
 
+from pyg_gmembed._integers import python_integers
 from pyg_gmembed._memory import require_memory
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._distances import as_mask, as_nodes
+from pyg_gmembed.distances._distances import as_mask, as_nodes, as_pairs
+from pyg_gmembed.distances._edges import LENGTH_ATTR
 from pyg_gmembed.embedding import _evaluation, _extension
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._file import load_contents, save_contents
-from pyg_gmembed.embedding._input import as_distances
+from pyg_gmembed.embedding._given import given_contents
+from pyg_gmembed.embedding._input import as_distances, length_attr_of
 from pyg_gmembed.embedding._nearest import PointIndex
 from pyg_gmembed.embedding._placing import place
+from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points, check_sizes
@@ -30,7 +34,7 @@ _MAX_SUGGESTED_FROM = 50_000
 
 
 class Embedding:
-    """A point for each node of a graph, as `fit` and `load` give. It lives on the CPU.
+    """A point for each node of a graph, on the CPU. `fit`, `load` and `from_points` give one.
 
     Methods take node indices, as numbers, lists or tensors. `index` finds them from names.
     """
@@ -39,6 +43,39 @@ class Embedding:
         self._contents = contents
         self.num_moved = 0
         """In a result of `extend`, how many old nodes' landmark distances changed."""
+
+    @classmethod
+    @python_integers
+    def from_points(
+        cls,
+        z: Points,
+        graph: Any,
+        decoder: DistanceDecoder | None = None,
+        *,
+        holdout: int | None = None,
+        length_attr: str | None = LENGTH_ATTR,
+    ) -> Embedding:
+        """Give any model's points the report, `nearest`, the bounds, the plots and `save`.
+
+        The result has no encoder, so it cannot `encode`, `extend` or serve as ``init``.
+
+        Args:
+            z: One point for each node: ``[N]`` mixtures or ``[N, F]`` vectors. They are copied.
+            graph: Whatever `fit` takes.
+            decoder: The decoder that they were trained with. By default the estimate is MW2, or
+                the Euclidean distance, times the factor with the least mean error on this graph.
+            holdout: The seed with which a loader or transform kept pairs out of training. The
+                report then scores those, and otherwise all pairs.
+            length_attr: As in `fit`.
+
+        >>> import networkx as nx
+        >>> line = Embedding.from_points(torch.arange(0.0, 50, 10).view(5, 1), nx.path_graph(5))
+        >>> line.distance(0, 4).round()
+        tensor(4.)
+        """
+        distances = as_distances(graph, length_attr, warn=True)
+        length_attr = length_attr_of(graph, length_attr)
+        return cls(given_contents(z, distances, decoder, holdout, length_attr))
 
     @property
     def num_nodes(self) -> int:
@@ -66,7 +103,7 @@ class Embedding:
 
         After refinement it only imitates `points`, so use `encode` for new nodes.
         """
-        return self._contents.encoder
+        return self._contents.require_encoder()
 
     @property
     def decoder(self) -> DistanceDecoder:
@@ -128,17 +165,22 @@ class Embedding:
         lower, upper = self._contents.bounds(ends)
         return lower.view(shape), upper.view(shape)
 
-    def nearest(self, u: Any, k: int = 10) -> tuple[Tensor, Tensor]:
+    def nearest(self, u: Any, k: int = 10, *, among: Any = None) -> tuple[Tensor, Tensor]:
         """The estimates and indices of the k other nodes closest to each of ``u``, closest first.
 
         The result is that of a full scan. A component with too few nodes pads it with infinity
-        and −1. The first call builds an index.
+        and −1. The first call builds an index. ``among``, a mask or indices, keeps the answers to
+        those nodes, and builds an index of its own.
         """
         check_sizes(k=k)
         nodes = as_nodes(u, self.num_nodes, "u")
         if k > self.num_nodes:
             require_memory(64 * nodes.numel() * int(k), f"Padding to k={k:,}", "Lower 'k'.")
-        found = self._index.nearest(nodes.reshape(-1), k).view(*nodes.shape, k)
+        found = (
+            self._index_among(self._mask(among, "among"))
+            .nearest(nodes.reshape(-1), k)
+            .view(*nodes.shape, k)
+        )
         estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
         return estimate.masked_fill(found < 0, torch.inf), found
 
@@ -182,7 +224,13 @@ class Embedding:
         return grown
 
     def evaluate(
-        self, graph: Any, pairs: str = "held out", *, nodes: Any = None, ranking: bool = True
+        self,
+        graph: Any,
+        pairs: Any = "held out",
+        *,
+        nodes: Any = None,
+        among: Any = None,
+        ranking: bool = True,
     ) -> dict[str, Any]:
         """Score the embedding against its graph. docs/concepts.md lists the report's entries.
 
@@ -190,16 +238,23 @@ class Embedding:
             graph: The graph that was embedded. Another one is an error.
             pairs: ``"held out"`` scores pairs that training did not see, or all where most
                 components are too small to have any. ``"all"`` scores every pair, or a sample above
-                34 million. The report's ``"pairs"`` says which it was.
+                34 million. ``[2, P]`` node indices score those pairs, as often as they are listed.
+                The report's ``"pairs"`` says which it was.
             nodes: A mask or indices. Only pairs with an end among them count.
+            among: A mask or indices. Only pairs with both ends among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
         """
-        if pairs not in ("held out", "all"):
-            raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
+        if isinstance(pairs, str) and pairs not in ("held out", "all"):
+            raise ValueError(f"'pairs' must be 'held out', 'all' or node indices, not {pairs!r}.")
         distances = self._distances(graph)
-        mask = None if nodes is None else as_mask(nodes, self.num_nodes, "nodes")
-        index = self._index if ranking else None
-        return _evaluation.evaluate(self._contents, distances, index, pairs == "held out", mask)
+        selection = Selection(
+            held_out=isinstance(pairs, str) and pairs == "held out",
+            given=None if isinstance(pairs, str) else as_pairs(pairs, self.num_nodes, "pairs"),
+            nodes=self._mask(nodes, "nodes"),
+            among=self._mask(among, "among"),
+        )
+        index = self._index_among(selection.among) if ranking else None
+        return _evaluation.evaluate(self._contents, distances, index, selection)
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
         """Write one file, which replaces an old one only once it is whole.
@@ -223,6 +278,15 @@ class Embedding:
     @cached_property
     def _index(self) -> PointIndex:
         return PointIndex(self._contents)
+
+    def _index_among(self, among: Tensor | None) -> PointIndex:
+        return self._index if among is None else PointIndex(self._contents, among)
+
+    def _mask(self, nodes: Any, name: str) -> Tensor | None:
+        mask = None if nodes is None else as_mask(nodes, self.num_nodes, name)
+        if mask is not None and not mask.any():
+            raise ValueError(f"'{name}' has no node, so there are no pairs.")
+        return mask
 
     def _distances(self, graph: Any) -> Distances:
         distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)

@@ -1,6 +1,7 @@
 """Measuring an embedding against its graph, in bounded memory."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from torch import Tensor
 
 from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed.distances import Distances
+from pyg_gmembed.embedding._coincidence import count_coincident
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._nearest import PointIndex
 from pyg_gmembed.embedding._scored_pairs import (
+    Selection,
     has_held_out_pairs,
     is_sampled,
     pairs_from_one_node,
-    scored_pairs,
+    selected_pairs,
 )
 from pyg_gmembed.metrics import (
     DistortionCurve,
@@ -94,13 +97,11 @@ class _Breakdown:
 
 
 def evaluate(
-    contents: Contents,
-    distances: Distances,
-    index: PointIndex | None,
-    held_out: bool,
-    nodes: Tensor | None,
+    contents: Contents, distances: Distances, index: PointIndex | None, selection: Selection
 ) -> dict[str, Any]:
-    held_out = held_out and has_held_out_pairs(contents)
+    if selection.held_out and not has_held_out_pairs(contents, selection.among):
+        selection = replace(selection, held_out=False)
+    kind = kind_of_pairs(contents, selection)
     alpha = float(contents.decoder.alpha.detach())
     curve, breakdown = DistortionCurve(_DISTORTIONS), _Breakdown(distances.num_nodes)
     own = {
@@ -111,7 +112,7 @@ def evaluate(
     rivals = {name: MeanDistortion() for name in ("clamped", "lower_bound", "upper_bound")}
     constant = _BestConstant()
     is_scored = torch.zeros(len(contents.landmarks), dtype=torch.bool)
-    for ends, true in scored_pairs(contents, distances, held_out, nodes):
+    for ends, true in selected_pairs(contents, distances, selection):
         estimate = contents.estimate(ends)
         for metric in (*own.values(), curve):
             metric.update(estimate, true)
@@ -125,20 +126,20 @@ def evaluate(
             ):
                 metric.update(guess, true)
     if breakdown.count == 0:
-        if held_out:
-            return evaluate(contents, distances, index, False, nodes)
+        if selection.held_out:
+            return evaluate(contents, distances, index, replace(selection, held_out=False))
         raise ValueError("There are no pairs to score: none has a positive, finite distance.")
 
-    is_sample = held_out or is_sampled(contents)
     report: dict[str, Any] = {name: float(metric.compute()) for name, metric in own.items()}
     report |= {
-        "pairs": "held out" if held_out else "sampled" if is_sample else "all",
+        "pairs": kind,
         "num_pairs": breakdown.count,
-        "confidence_interval": breakdown.interval() if is_sample else None,
+        "confidence_interval": breakdown.interval() if kind in ("held out", "sampled") else None,
         "constant_distortion": constant.compute(),
         "components": int(is_scored.sum()),
-        **_other_components(contents, distances, is_scored, nodes),
-        **edge_scores(contents, distances, index, nodes),
+        **_other_components(contents, distances, is_scored, selection),
+        **edge_scores(contents, distances, index, selection),
+        "coincident_nodes": count_coincident(contents, distances, selection.among),
     }
     for name, metric in rivals.items():
         report[f"{name}_distortion"] = None if contents.table is None else float(metric.compute())
@@ -149,6 +150,7 @@ def evaluate(
     point_bytes = contents.raw[0].nbytes
     return report | {
         "best": min(scores, key=lambda name: scores[name]),
+        "space": repr(contents.decoder.space),
         "alpha": alpha,
         "point_bytes_per_node": point_bytes,
         "bytes_per_node": point_bytes
@@ -162,16 +164,25 @@ def evaluate(
     }
 
 
+def kind_of_pairs(contents: Contents, selection: Selection) -> str:
+    if selection.given is not None:
+        return "given"
+    if selection.held_out and has_held_out_pairs(contents, selection.among):
+        return "held out"
+    return "sampled" if is_sampled(contents, selection.among) else "all"
+
+
 def _other_components(
-    contents: Contents, distances: Distances, is_scored: Tensor, nodes: Tensor | None
+    contents: Contents, distances: Distances, is_scored: Tensor, selection: Selection
 ) -> dict[str, float | None]:
     """How many components have pairs but no scored one, and the error on a sample from each."""
-    candidates = ~is_scored[contents.component]
-    if nodes is not None:
-        candidates &= nodes
+    candidates = ~is_scored[contents.component] & (selection.given is None)
+    for mask in (selection.nodes, selection.among):
+        if mask is not None:
+            candidates &= mask
     error = MeanDistortion()
     is_other = torch.zeros_like(is_scored)
-    for ends, true in pairs_from_one_node(contents, distances, candidates):
+    for ends, true in pairs_from_one_node(contents, distances, candidates, selection.among):
         error.update(contents.estimate(ends), true)
         is_other[contents.component[ends[0]]] = True
     return {
@@ -181,12 +192,14 @@ def _other_components(
 
 
 def edge_scores(
-    contents: Contents, distances: Distances, index: PointIndex | None, nodes: Tensor | None
+    contents: Contents, distances: Distances, index: PointIndex | None, selection: Selection
 ) -> dict[str, float | None]:
     """The error on edges, that on the few that training did not see, and the neighbours' mAP."""
     edges = distances.edges()
-    if edges is not None and nodes is not None:
-        edges = edges[:, nodes[edges[0]]]
+    if edges is not None and selection.nodes is not None:
+        edges = edges[:, selection.nodes[edges[0]]]
+    if edges is not None and selection.among is not None:
+        edges = edges[:, selection.among[edges].all(0)]
     if edges is None or edges.size(1) == 0:
         unscored = ("edge_distortion", "unseen_edge_distortion", "map")
         return dict.fromkeys(unscored) | {"unseen_edges": 0}

@@ -9,14 +9,15 @@ from torch import Tensor
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
 from pyg_gmembed.distances._triangles import triangle_slack
-from pyg_gmembed.embedding._contents import Contents, compact_table, fingerprint, text_names
+from pyg_gmembed.embedding._contents import Contents, compact_table, graph_fields
 from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import encode_rows, place
 
 
 def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     """The contents for a grown graph, in its order, and how many old nodes' landmark rows moved."""
-    old_table, spot = contents.require_table(), _find_old_nodes(contents, distances)
+    encoder, old_table = contents.require_encoder(), contents.require_table()
+    spot = _find_old_nodes(contents, distances)
     component, width = distances.components(), contents.landmarks.size(1)
 
     # Each component keeps the landmarks of its largest old part, or picks its own if it has none.
@@ -33,21 +34,17 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     moved = ~same_frame | (table[spot] != old_table).any(1)
     raw = contents.raw.new_empty(distances.num_nodes, contents.raw.size(1))
     raw[spot] = contents.raw
-    before = encode_rows(contents.encoder, old_table[moved])
-    raw[spot[moved]] += encode_rows(contents.encoder, table[spot[moved]]) - before
+    before = encode_rows(encoder, old_table[moved])
+    raw[spot[moved]] += encode_rows(encoder, table[spot[moved]]) - before
     fresh = torch.ones(len(raw), dtype=torch.bool).index_put_((spot,), ~same_frame)
     raw[fresh] = place(contents, table[fresh], frame[component[fresh]])
     grown = replace(
         contents,
         raw=raw,
-        landmarks=nodes,
-        table=table,
-        component=component.clone(),
         refined=torch.zeros_like(fresh).index_put_((spot,), contents.refined & same_frame),
-        names=text_names(distances),
         slack=triangle_slack(distances, table),
-        fingerprint=fingerprint(distances, nodes),
         reserve=contents.reserve if torch.equal(spot, torch.arange(len(spot))) else -1,
+        **graph_fields(distances, nodes, table, contents.length_attr),
     )
     if moved.any() and isinstance(distances, GraphDistances):
         _check_unit(old_table, distances)

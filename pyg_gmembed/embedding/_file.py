@@ -7,42 +7,53 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pyg_gmembed.embedding import _container
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransformer
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
+from pyg_gmembed.spaces import Space
+from pyg_gmembed.spaces._names import BUILT_IN
+from pyg_gmembed.training._points import prefixed, under
 
-VERSION = 2
-_SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in (Mixture, Normed, Hyperbolic)}
+VERSION = 3
+_SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in BUILT_IN}
 _ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
 _ARRAYS = ("raw", "landmarks", "component", "refined", "losses")
 _SETTINGS = ("fingerprint", "length_attr", "reserve", "encoder_steps")
 
 
-def describe_model(encoder: LandmarkEncoder, decoder: DistanceDecoder) -> dict[str, Any]:
+def describe_model(encoder: LandmarkEncoder | None, decoder: DistanceDecoder) -> dict[str, Any]:
     space = type(decoder.space)
     return {
         "space": f"pyg_gmembed.{space.__name__}" if space in _SPACES.values() else space.__name__,
         "space_config": decoder.space.config(),
-        "encoder": {
-            "own_class": None if type(encoder) in _ENCODERS else type(encoder).__name__,
-            "shared": getattr(encoder, "shared", True),
-            "hidden_channels": encoder.hidden_channels,
-            "num_layers": encoder.num_layers,
-        },
+        "encoder": None if encoder is None else _describe_encoder(encoder),
         "learns_alpha": decoder.log_alpha.requires_grad,
     }
 
 
+def _describe_encoder(encoder: LandmarkEncoder) -> dict[str, Any]:
+    return {
+        "own_class": None if type(encoder) in _ENCODERS else type(encoder).__name__,
+        "shared": getattr(encoder, "shared", True),
+        "hidden_channels": encoder.hidden_channels,
+        "num_layers": encoder.num_layers,
+    }
+
+
 def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -> None:
+    if type(contents.decoder) is not DistanceDecoder:
+        name = type(contents.decoder).__name__
+        raise TypeError(f"A file can hold a DistanceDecoder, but not its subclass {name}.")
     header = describe_model(contents.encoder, contents.decoder)
+    header["point_shapes"] = contents.point_shapes
     header |= {name: getattr(contents, name) for name in _SETTINGS}
     tensors = {name: getattr(contents, name) for name in _ARRAYS}
     tensors["component"] = contents.component.int()
-    for part in ("encoder", "decoder"):
-        tensors |= {f"{part}.{k}": v for k, v in getattr(contents, part).state_dict().items()}
+    for part, module in (("encoder", contents.encoder), ("decoder", contents.decoder)):
+        if module is not None:
+            tensors |= prefixed(part, module.state_dict())
     if bounds and contents.table is not None:
         tensors["table"] = contents.table
     if contents.slack:
@@ -67,7 +78,7 @@ def load_contents(
             model = _load_model(header, tensors, space, encoder)
         fields = {name: header[name] for name in _SETTINGS}
         fields |= {name: tensors[name] for name in _ARRAYS if name != "component"}
-        return Contents(
+        contents = Contents(
             **fields,
             component=tensors["component"].long(),
             encoder=model[0],
@@ -75,7 +86,11 @@ def load_contents(
             table=tensors.get("table"),
             names=_names(tensors),
             slack=float(tensors.get("slack", 0)),
+            point_shapes=header.get("point_shapes"),
         )
+        if contents.point_shapes is not None:
+            _ = contents.points  # fails unless the shapes fill a row
+        return contents
     except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
         raise ValueError(
             f"{path} does not hold a whole embedding of this kind ({error!r})."
@@ -136,32 +151,45 @@ def _load_model(
     tensors: dict[str, Tensor],
     given_space: Space | type[Space] | None,
     given_encoder: LandmarkEncoder | None,
-) -> tuple[LandmarkEncoder, DistanceDecoder]:
-    layout, width = header["encoder"], tensors["landmarks"].size(1)
-    sizes = layout["hidden_channels"], layout["num_layers"]
+) -> tuple[LandmarkEncoder | None, DistanceDecoder]:
+    encoder = None
+    if header["encoder"] is not None:
+        encoder = _new_encoder(header, tensors, given_space, given_encoder)
+        _load_weights(encoder, under("encoder", tensors))
+    space = _load_space(header, given_space) if encoder is None else encoder.space
+    decoder = DistanceDecoder(space, "learn" if header["learns_alpha"] else 1.0)
+    _load_weights(decoder, under("decoder", tensors))
+    return encoder, decoder
+
+
+def _new_encoder(
+    header: dict[str, Any],
+    tensors: dict[str, Tensor],
+    given_space: Space | type[Space] | None,
+    given_encoder: LandmarkEncoder | None,
+) -> LandmarkEncoder:
     if given_encoder is not None:
-        encoder = copy.deepcopy(given_encoder)
-    elif layout["own_class"]:
+        return copy.deepcopy(given_encoder)
+    layout, width = header["encoder"], tensors["landmarks"].size(1)
+    if layout["own_class"]:
         raise ValueError(
             f"The encoder is your own {layout['own_class']}: use load(path, encoder=...)."
         )
-    else:
-        space = _load_space(header, given_space)
-        if space.num_floats != tensors["raw"].size(1) or sizes[1] > len(tensors):
-            raise TypeError("the header's sizes are not those of the tensors")
-        encoder = LandmarkEncoder(width, space, *sizes)
-        if not layout["shared"]:
-            encoder = ProbabilisticTransformer(width, space.num_floats // 3, *sizes, shared=False)
-    decoder = DistanceDecoder(encoder.space, "learn" if header["learns_alpha"] else 1.0)
-    for part, module in (("encoder", encoder), ("decoder", decoder)):
-        state = {
-            k.removeprefix(f"{part}."): v for k, v in tensors.items() if k.startswith(f"{part}.")
-        }
-        for name, own in module.state_dict().items():
-            if name in state and state[name].is_floating_point() != own.is_floating_point():
-                raise TypeError(f"'{part}.{name}' has the wrong type")
-        module.load_state_dict(state, assign=True)  # the file's types, whatever the default is
-    return encoder.eval(), decoder.eval()
+    space = _load_space(header, given_space)
+    if space.num_floats != tensors["raw"].size(1) or layout["num_layers"] > len(tensors):
+        raise TypeError("the header's sizes are not those of the tensors")
+    sizes = layout["hidden_channels"], layout["num_layers"]
+    if layout["shared"]:
+        return LandmarkEncoder(width, space, *sizes)
+    return ProbabilisticTransformer(width, space.num_floats // 3, *sizes, shared=False)
+
+
+def _load_weights(module: nn.Module, state: dict[str, Tensor]) -> None:
+    for name, own in module.state_dict().items():
+        if name in state and state[name].is_floating_point() != own.is_floating_point():
+            raise TypeError(f"the weight '{name}' has the wrong type")
+    module.load_state_dict(state, assign=True)  # the file's types, whatever the default is
+    module.eval()
 
 
 def _names(tensors: dict[str, Tensor]) -> list[str] | None:

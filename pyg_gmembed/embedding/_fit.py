@@ -20,7 +20,7 @@ from pyg_gmembed.distances._landmarks import suited_strategy
 from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
-from pyg_gmembed.embedding._contents import Contents, fingerprint, text_names
+from pyg_gmembed.embedding._contents import Contents, fingerprint, graph_fields
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
@@ -204,17 +204,12 @@ def fit(
             raw=raw,
             encoder=network.eval(),
             decoder=decoder.cpu().eval(),
-            landmarks=start.landmarks,
-            table=table,
-            component=distances.components().clone(),
             refined=usable & (recipe.rounds > 0),
-            names=text_names(distances),
-            fingerprint=identity["graph"],
-            length_attr=length_attr_of(graph, length_attr),
             slack=triangle_slack(distances, table),
             reserve=-1 if start.holdout is None else start.holdout,
             losses=training.losses,
             encoder_steps=recipe.encoder_steps,
+            **graph_fields(distances, start.landmarks, table, length_attr_of(graph, length_attr)),
         )
         if recipe.rounds:
             raw[~usable] = place(contents, table[~usable], contents.component[~usable])

@@ -19,10 +19,11 @@ _NOISE = 2e-6  # of the points' own size: float32 rounding, and flows that the s
 class PointIndex:
     """A k-d tree on vectors that are never farther apart than the points.
 
-    One more coordinate sets the components apart. Without a lower bound it is the only one.
+    One more coordinate sets the components apart. Without a lower bound it is the only one. With a
+    mask ``among``, any node can ask, and only those can be found.
     """
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, among: Tensor | None = None) -> None:
         self._contents, space = contents, contents.decoder.space
         count, vectors = len(contents.raw), None
         with torch.no_grad():
@@ -36,7 +37,10 @@ class PointIndex:
         self._extent = float(np.linalg.norm(np.ptp(vectors, axis=0))) * (1 + _MARGIN) + 1e-100
         self._slack = 1e-6 * self._extent + _NOISE * float(np.abs(vectors).max())
         vectors[:, 0] = contents.component.numpy() * 4 * self._extent
-        self._vectors, self._tree = vectors, cKDTree(vectors, leafsize=32, balanced_tree=False)
+        self._vectors = vectors
+        self._members = torch.arange(count) if among is None else among.nonzero().view(-1)
+        findable = vectors if among is None else vectors[among.numpy()]
+        self._tree = cKDTree(findable, leafsize=32, balanced_tree=False)
 
     @torch.no_grad()
     def gaps(self, ends: Tensor) -> Tensor:
@@ -56,7 +60,7 @@ class PointIndex:
             lists = self._tree.query_ball_point(
                 centres[part], radii[part], workers=workers, return_sorted=True
             )
-            others = torch.from_numpy(np.fromiter(chain.from_iterable(lists), np.int64))
+            others = self._members[np.fromiter(chain.from_iterable(lists), np.int64)]
             ends = torch.stack(
                 [nodes[part].repeat_interleave(torch.from_numpy(sizes[part])), others]
             )
@@ -66,20 +70,21 @@ class PointIndex:
     def nearest(self, nodes: Tensor, k: int) -> Tensor:
         """``[len(nodes), k]`` indices, padded with −1. Ties go to the lower index."""
         out = torch.full((len(nodes), k), -1)
-        tried = min(2 * k + 8, len(self._vectors))
+        tried = min(2 * k + 8, len(self._members))
         rows = max(1, _PAIRS // tried)
         for part, found in zip(nodes.split(rows), out.split(rows), strict=True):
             if len(part) == 0:
                 break
             # The k-th best of any candidates is a radius that must hold the true k.
             guess = self._tree.query(self._vectors[part.numpy()], tried)[1].reshape(-1)
-            gap = self.gaps(torch.stack([part.repeat_interleave(tried), torch.from_numpy(guess)]))
+            gap = self.gaps(torch.stack([part.repeat_interleave(tried), self._members[guess]]))
             radius = gap.view(-1, tried).kthvalue(min(k, tried)).values
             for row, (others, gap) in zip(found.numpy(), self.within(part, radius), strict=True):
                 values = gap.numpy()
-                close = np.flatnonzero(
-                    values <= np.partition(values, min(k, len(values)) - 1)[min(k, len(values)) - 1]
-                )
+                if len(values) == 0:  # its component has no member
+                    continue
+                last = min(k, len(values)) - 1
+                close = np.flatnonzero(values <= np.partition(values, last)[last])
                 best = close[values[close].argsort(kind="stable")[:k]]
                 best = best[values[best] < np.inf]
                 row[: len(best)] = others.numpy()[best]

@@ -13,7 +13,7 @@ from pyg_gmembed.embedding._contents import Contents, row_bounds
 from pyg_gmembed.embedding._recipe import LARGE
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.nn._calibration import sample_rows
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.spaces._names import BUILT_IN
 from pyg_gmembed.training import EncodedPoints
 
 _BLOCK = 1 << 24
@@ -38,20 +38,21 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
     their blend, which suits meshes. Its distances to the landmarks decide. Unless a stored node has
     the same row, it is then drawn towards the bounds that its estimates break.
     """
-    raw = encode_rows(contents.encoder, rows)
+    encoder = contents.require_encoder()
+    raw = encode_rows(encoder, rows)
     stays_near_encoder = contents.table is None and len(contents.raw) > LARGE
     if stays_near_encoder or len(rows) == 0:
         return raw
 
     # Rounding varies with a row's place in its batch, and the steps below would magnify it.
-    if type(contents.decoder.space) in (Mixture, Normed, Hyperbolic):
+    if type(contents.decoder.space) in BUILT_IN:
         contents = replace(contents, decoder=copy.deepcopy(contents.decoder).double())
     own, gaps, likes, anchors = _guides(contents, rows, component)
     size = max(1, _BLOCK // (anchors.size(1) * rows.size(1)))
     for start in range(0, len(own), size):
         part, gap, like = (x[start : start + size] for x in (own, gaps, likes))
         table = contents.require_table()[like]
-        before = encode_rows(contents.encoder, table.flatten(0, 1)).view(*like.shape, -1)
+        before = encode_rows(encoder, table.flatten(0, 1)).view(*like.shape, -1)
         after = contents.raw[like]
         blended = raw[part, None] + _blend(after - before, gap)
         options = torch.cat([after + (raw[part, None] - before), blended], 1)

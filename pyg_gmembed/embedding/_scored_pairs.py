@@ -1,6 +1,7 @@
 """The pairs on which an embedding is scored, with their true distances, in bounded memory."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,35 +23,79 @@ _SMALL = 256  # components of up to this many targets are searched together
 _MIN_NON_LANDMARKS = 32  # among which about 8 pairs are reserved
 
 
-def is_sampled(contents: Contents) -> bool:
+@dataclass(frozen=True)
+class Selection:
+    """Which pairs a report is on."""
+
+    held_out: bool = False
+    given: Tensor | None = None  # [2, P], in place of all pairs or the held-out ones
+    nodes: Tensor | None = None  # a mask with at least one end of each pair
+    among: Tensor | None = None  # a mask with both ends
+
+    def admits(self, ends: Tensor) -> Tensor:
+        """Which of ``[2, P]`` pairs the masks let through."""
+        kept = torch.ones(ends.size(1), dtype=torch.bool)
+        if self.nodes is not None:
+            kept &= self.nodes[ends].any(0)
+        if self.among is not None:
+            kept &= self.among[ends].all(0)
+        return kept
+
+
+def is_sampled(contents: Contents, among: Tensor | None = None) -> bool:
     """Whether there are more pairs than a connected graph of `MAX_SIDE` nodes has."""
-    sizes = contents.component.bincount()
+    sizes = _component_sizes(contents, among)
     return int(sizes @ (sizes - 1)) > MAX_SIDE * (MAX_SIDE - 1)
 
 
-def has_held_out_pairs(contents: Contents) -> bool:
+def has_held_out_pairs(contents: Contents, among: Tensor | None = None) -> bool:
     """Whether they can speak for the graph: most pairs lie in components that have several."""
-    sizes = contents.component.bincount()
+    sizes = _component_sizes(contents, among)
     pairs = sizes * (sizes - 1)
-    has_several = sizes - (contents.landmarks >= 0).sum(1) >= _MIN_NON_LANDMARKS
+    is_landmark = contents.landmarks >= 0
+    if among is not None:
+        is_landmark &= among[contents.landmarks]
+    has_several = sizes - is_landmark.sum(1) >= _MIN_NON_LANDMARKS
     return contents.reserve >= 0 and bool(2 * pairs[has_several].sum() > pairs.sum())
 
 
+def _component_sizes(contents: Contents, among: Tensor | None) -> Tensor:
+    component = contents.component if among is None else contents.component[among]
+    return component.bincount(minlength=len(contents.landmarks))
+
+
+def selected_pairs(
+    contents: Contents, distances: Distances, selection: Selection
+) -> Iterator[Batch]:
+    if selection.given is None:
+        masks = selection.nodes, selection.among
+        return scored_pairs(contents, distances, selection.held_out, *masks)
+    ends = selection.given[:, selection.admits(selection.given)]
+    ends = ends[:, contents.component[ends[0]] == contents.component[ends[1]]]
+    return (_measured(distances, part.numpy()) for part in ends.split(_BATCH, 1))
+
+
 def scored_pairs(
-    contents: Contents, distances: Distances, held_out: bool, nodes: Tensor | None
+    contents: Contents,
+    distances: Distances,
+    held_out: bool,
+    nodes: Tensor | None,
+    among: Tensor | None = None,
 ) -> Iterator[Batch]:
     """All pairs within components, or a uniform sample of them.
 
-    With a mask ``nodes``, each pair starts at one of them.
+    With a mask ``nodes``, each pair starts at one of them. With ``among``, both ends lie in that.
     """
     component = contents.component.numpy()
     chosen = np.ones(len(component), bool) if nodes is None else nodes.numpy()
     eligible = np.bincount(component)[component] > 1
+    if among is not None:
+        eligible &= among.numpy()
     if held_out:  # a landmark's distances are the encoder's input
         eligible[contents.landmarks[contents.landmarks >= 0].numpy()] = False
     sources = np.flatnonzero(chosen & eligible)
     targets = np.flatnonzero(eligible)
-    is_sample = is_sampled(contents)
+    is_sample = is_sampled(contents, among)
     if is_sample:
         sources, targets = _sample(contents, distances, held_out, sources, targets)
 
@@ -85,7 +130,7 @@ def scored_pairs(
 
 
 def pairs_from_one_node(
-    contents: Contents, distances: Distances, candidates: Tensor
+    contents: Contents, distances: Distances, candidates: Tensor, among: Tensor | None
 ) -> Iterator[Batch]:
     """In each component with a node in the mask ``candidates``, the pairs of a random such node."""
     component = contents.component.numpy()
@@ -95,6 +140,8 @@ def pairs_from_one_node(
     source[found] = order[first]
     members = Groups.of(component).members
     targets = members[source[component[members]] >= 0]
+    if among is not None:
+        targets = targets[among.numpy()[targets]]
     for start in range(0, len(targets), _BATCH):
         part = targets[start : start + _BATCH]
         yield _measured(distances, np.stack([source[component[part]], part]))

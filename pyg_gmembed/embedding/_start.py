@@ -91,7 +91,7 @@ def warm_start(old: Contents, distances: Distances, allowed: Tensor | None, seed
         nodes = chosen.nodes.where(is_lost, nodes)
     table = compact_table(measure_landmarks(distances, nodes).table, distances)
 
-    encoder, decoder = copy.deepcopy((old.encoder, old.decoder))
+    encoder, decoder = copy.deepcopy((old.require_encoder(), old.decoder))
     raw = torch.empty(distances.num_nodes, old.raw.size(1))
     raw[kept] = old.raw[old_nodes]
     raw[~is_kept] = encode_rows(encoder, table[~is_kept])  # placing reads these, if landmarks

@@ -67,10 +67,10 @@ def test_files_of_every_release_open_whole(file):
     found = {
         "distance": embedding.distance(u, v),
         "upper": embedding.bounds(u, v)[1],
-        "encoded": embedding.decoder(
-            embedding.encoder(embedding.landmark_dist), torch.stack([u, v])
-        ).detach(),
     }
+    if "encoded" in expected:
+        z = embedding.encoder(embedding.landmark_dist)
+        found["encoded"] = embedding.decoder(z, torch.stack([u, v])).detach()
     for name, values in found.items():
         torch.testing.assert_close(values, torch.tensor(expected[name]), rtol=1e-3, atol=1e-4)
     graph = gm.read_graph(RELEASED / "graph.csv")
@@ -99,14 +99,14 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
             return open, (str(tmp_path / "sprung"), "w")
 
     whole, tensors = saved.read_bytes(), {k: v.clone() for k, v in load_file(saved).items()}
-    header = _container.read(saved, "embedding", 2)[0]
+    header = _container.read(saved, "embedding", 3)[0]
     damage = [
         (lambda: saved.write_bytes(whole[:-10]), "cut off"),
         (lambda: saved.write_bytes(b""), "cut off"),
         (lambda: saved.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1])), "checksum"),
         (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
         (lambda: save_file(tensors, saved), "another safetensors file"),
-        (lambda: _container.write(saved, "embedding", 3, header, tensors), "version 3.*Upgrade"),
+        (lambda: _container.write(saved, "embedding", 4, header, tensors), "version 4.*Upgrade"),
         (lambda: _container.write(saved, "embedding", 1, header, {}), "whole embedding"),
     ]
     for spoil, message in damage:

@@ -1,0 +1,30 @@
+"""The built-in spaces by name: as files know them, and as `fit` and the command do."""
+
+import math
+from collections.abc import Callable
+
+from pyg_gmembed.spaces._hyperbolic import Hyperbolic
+from pyg_gmembed.spaces._mixture import Mixture
+from pyg_gmembed.spaces._normed import Normed
+from pyg_gmembed.spaces._space import Space
+
+BUILT_IN: tuple[type[Space], ...] = (Mixture, Normed, Hyperbolic)
+
+SPACES: dict[str, Callable[[int], Space]] = {
+    "mixture": lambda floats: Mixture(floats // 3),
+    "mixture8": lambda floats: Mixture(floats // 2, order=8, weights="uniform"),
+    "euclidean": lambda floats: Normed(floats),
+    "l1": lambda floats: Normed(floats, p=1),
+    "linf": lambda floats: Normed(floats, p=math.inf),
+    "hyperbolic": lambda floats: Hyperbolic(floats),
+}
+
+
+def named_space(name: str, floats: int) -> Space:
+    """The largest space of a kind that takes at most ``floats`` floats a node."""
+    if name not in SPACES:
+        raise ValueError(f"There is no space {name!r}. There are: {', '.join(SPACES)}.")
+    try:
+        return SPACES[name](floats)
+    except ValueError:
+        raise ValueError(f"{floats} floats a node are too few for the space {name}.") from None
