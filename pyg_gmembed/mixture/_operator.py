@@ -46,7 +46,7 @@ def _host(*tensors: Tensor) -> Any:
 
 
 @cache
-def _warn_once(reason: str) -> None:
+def warn_once(reason: str) -> None:
     warnings.warn(f"{reason}, so transport distances are computed on the CPU.", stacklevel=2)
 
 
@@ -57,15 +57,25 @@ def check_devices(*tensors: Tensor) -> None:
         raise ValueError(f"The mixtures and their pairs must be on one device, not on {devices}.")
 
 
+def check_rows(index: Tensor, *sizes: int) -> None:
+    """Kernels do not check that each side of the pairs lies within its table."""
+    if index.numel() == 0:
+        return
+    for low, high, size in zip(index.amin(1).tolist(), index.amax(1).tolist(), sizes, strict=True):
+        if low < 0 or high >= size:
+            culprit = low if low < 0 else high
+            raise IndexError(f"A pair names point {culprit}, but there are {size} points.")
+
+
 def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any, Any], None]) -> bool:
     """Call ``launch(kernels, stream)`` if CUDA can serve these mixtures, or else warn why not."""
     if p_atom.is_cpu:
         return False
     if not p_atom.is_cuda:
-        _warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
+        warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
         return False
     if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
-        _warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
+        warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
         return False
     if _cuda_failures:
         return False
@@ -80,7 +90,7 @@ def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any, Any], Non
     except Exception as error:  # a mismatched toolkit, driver or NumPy fails in many ways
         _cuda_failures.append(error)
         cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        _warn_once(f"numba cannot run CUDA kernels ({cause}; the 'cuda' extra has a set that can)")
+        warn_once(f"numba cannot run CUDA kernels ({cause}; the 'cuda' extra has a set that can)")
     return not _cuda_failures
 
 
@@ -103,12 +113,7 @@ def transport(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each pair's distance, its plan's cells, and its slopes in those cells and in the weights."""
     check_devices(p_weight, p_atom, q_weight, q_atom, index)
-    if index.numel():
-        lowest, highest = index.amin(1).tolist(), index.amax(1).tolist()
-        for low, high, size in zip(lowest, highest, (len(p_atom), len(q_atom)), strict=True):
-            if low < 0 or high >= size:
-                culprit = low if low < 0 else high
-                raise IndexError(f"A pair names point {culprit}, but there are {size} points.")
+    check_rows(index, len(p_atom), len(q_atom))
     if max(p_atom.size(1), q_atom.size(1)) > _MAX_COMPONENTS:
         raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
     settings = (float(order), take_root, noise, 1e-11 if p_atom.dtype == torch.float64 else 1e-7)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from pyg_gmembed.mixture._bottleneck import bottleneck
 from pyg_gmembed.mixture._checks import is_transformed
 from pyg_gmembed.mixture._functional import transformed_transport
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
@@ -13,13 +14,37 @@ from pyg_gmembed.mixture._operator import Four, check_devices, transport
 
 
 def check_order(order: float) -> None:
-    if not 1 <= order <= 8:
-        raise ValueError(f"'order' must lie between 1 and 8, not {order}.")
+    if not (1 <= order <= 8 or order == math.inf):
+        raise ValueError(f"'order' must lie between 1 and 8, or be math.inf, not {order}.")
+
+
+def check_diagonal(is_full: bool) -> None:
+    if is_full:
+        raise ValueError("Order ∞ compares deviations, so it takes no full covariances.")
 
 
 def _table(p: GaussianMixture, full: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     weight, atom = p.weight.to(dtype).contiguous(), p._atoms(full).to(dtype).contiguous()
     return weight.view(-1, p.num_components), atom.view(-1, *atom.shape[-2:])
+
+
+def _tables(p: GaussianMixture, q: GaussianMixture, index: Tensor) -> tuple[Tensor, ...]:
+    """The weights and atoms of two checked batches, in one type."""
+    for mixture in (p, q):
+        if not isinstance(mixture, GaussianMixture):
+            raise TypeError(f"Expected a GaussianMixture, not a {type(mixture).__name__}.")
+    if p.dim != q.dim:
+        raise ValueError(f"The mixtures have {p.dim} and {q.dim} dimensions, which must be equal.")
+    full = p._is_full or q._is_full
+    dtype = torch.float64 if torch.float64 in (p.dtype, q.dtype) else torch.float32
+    first = _table(p, full, dtype)
+    tables = (*first, *(first if q is p else _table(q, full, dtype)))
+    check_devices(*tables, index)
+    return tables
+
+
+def _weight_noise(p: GaussianMixture, q: GaussianMixture) -> float:
+    return 1e-14 if p.weight.dtype == q.weight.dtype == torch.float64 else 2.0**-22
 
 
 def solve(
@@ -31,23 +56,23 @@ def solve(
     keep_plan: bool = False,
 ) -> Four:
     """Run the operator on the pairs ``index`` ``[2, P]`` of the two flattened batches."""
-    for mixture in (p, q):
-        if not isinstance(mixture, GaussianMixture):
-            raise TypeError(f"Expected a GaussianMixture, not a {type(mixture).__name__}.")
-    if p.dim != q.dim:
-        raise ValueError(f"The mixtures have {p.dim} and {q.dim} dimensions, which must be equal.")
-    check_order(order)
-    full = p._is_full or q._is_full
-    dtype = torch.float64 if torch.float64 in (p.dtype, q.dtype) else torch.float32
-    first = _table(p, full, dtype)
-    tables = (*first, *(first if q is p else _table(q, full, dtype)))
-    check_devices(*tables, index)
-    noise = 1e-14 if p.weight.dtype == q.weight.dtype == torch.float64 else 2.0**-22
-    settings = (p.dim * full, float(order), take_root, noise)
+    tables = _tables(p, q, index)
+    factor_dim = p.dim if p._is_full or q._is_full else 0
+    settings = (factor_dim, float(order), take_root, _weight_noise(p, q))
     if is_transformed() or any(unpack_dual(table).tangent is not None for table in tables):
         return transformed_transport(tables, index.long(), *settings)
     keep = keep_plan or (torch.is_grad_enabled() and any(t.requires_grad for t in tables))
     return transport(*tables, index.long(), *settings, keep)
+
+
+def paired_distances(p: GaussianMixture, q: GaussianMixture, index: Tensor, order: float) -> Tensor:
+    """The distances ``[P]`` of such pairs, at any order."""
+    check_order(order)
+    if order != math.inf:
+        return solve(p, q, index, order)[0]
+    tables = _tables(p, q, index)
+    check_diagonal(p._is_full or q._is_full)
+    return bottleneck(tables, index.long(), _weight_noise(p, q))
 
 
 def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:
@@ -72,6 +97,10 @@ def mw2(
     sums, where Cᵢⱼ is the squared W2 between two components (Delon and Desolneux, 2020). With
     ``order`` p from 1 to 8, the costs are Cᵢⱼ^(p/2) and the root is the p-th.
 
+    With ``order=math.inf`` it is the least, over plans, of the dearest move that a plan makes.
+    A move then costs ‖Δmean‖ + ‖Δstd‖, which on a line is the larger shift of the two points
+    mean ± std. That distance jumps where weights change, and its gradient in them is 0.
+
     It is differentiable once in weights, means and spreads, also under `torch.func`, and its
     gradient at distance 0 is 0. A NaN, an infinity or a negative weight gives NaN. Half precision
     is computed and returned as float32, and autocast changes nothing.
@@ -82,9 +111,10 @@ def mw2(
     tensor(0.2000)
     """
     pairs = _broadcast_pairs(p, q)
-    direct = squared and order == 2
-    value = solve(p, q, pairs.view(2, -1), order, take_root=not direct)[0].view(pairs.shape[1:])
-    return value.square() if squared and not direct else value
+    if squared and order == 2:
+        return solve(p, q, pairs.view(2, -1), take_root=False)[0].view(pairs.shape[1:])
+    value = paired_distances(p, q, pairs.view(2, -1), order).view(pairs.shape[1:])
+    return value.square() if squared else value
 
 
 def mw2_matrix(

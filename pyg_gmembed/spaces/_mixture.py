@@ -1,5 +1,6 @@
 """Gaussian mixtures under their transport distance."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.mixture._checks import check_pairs
 from pyg_gmembed.mixture._operator import check_devices
-from pyg_gmembed.mixture._transport import check_order, solve
+from pyg_gmembed.mixture._transport import check_diagonal, check_order, paired_distances
 from pyg_gmembed.spaces._space import Space, check_sizes
 
 # Zeros give components that lie in a row, well clear of std 0, so that they start out matched like
@@ -17,17 +18,23 @@ from pyg_gmembed.spaces._space import Space, check_sizes
 # numbers, so these three are part of the format.
 _SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.8
 
+# The first two at order ∞.
+_BOTTLENECK_SPACING, _BOTTLENECK_STD = 8.0, 4.0
+
 # The same where there is a gap: the resting std as a share of the gap, and the cost of a unit
 # of the raw numbers behind the weights.
 _SEPARATED_STD, _WEIGHT_COST = 0.25, 0.17
+
+_LAYOUT = {"gap": "gap", "std_share": "_std_share"}  # attributes, by their keys in a state
 
 
 class Mixture(Space):
     """Mixtures of ``num_components`` Gaussians in R^dim, under `pyg_gmembed.mw2`.
 
     Args:
-        order: The order of the transport distance, from 1 to 8.
-        weights: ``"learned"``, or ``"uniform"``, which saves a float for each component.
+        order: The order of the transport distance, from 1 to 8, or ``math.inf``.
+        weights: ``"learned"``, or ``"uniform"``, which saves a float for each component. By default
+            they are learned, except at order ∞, where they have no gradient.
         covariance: ``"diagonal"`` or ``"full"``, with a triangular factor. They differ only
             where ``dim`` is above 1.
 
@@ -38,20 +45,29 @@ class Mixture(Space):
     gap: float = 0.0
     """How far apart `pyg_gmembed.training.separate` has set the components, or 0."""
 
+    _std_share = _SEPARATED_STD
+
     def __init__(
         self,
         num_components: int = 5,
         dim: int = 1,
-        order: float = 2,
-        weights: str = "learned",
+        order: float | str = 2,
+        weights: str | None = None,
         covariance: str = "diagonal",
     ) -> None:
         check_sizes(num_components=num_components, dim=dim)
+        order = float(order) if isinstance(order, str) else order  # JSON has no infinity
         check_order(order)
+        if weights is None:
+            weights = "uniform" if order == math.inf else "learned"
         if weights not in ("learned", "uniform"):
             raise ValueError(f"'weights' must be 'learned' or 'uniform', not {weights!r}.")
         if covariance not in ("diagonal", "full"):
             raise ValueError(f"'covariance' must be 'diagonal' or 'full', not {covariance!r}.")
+        if order == math.inf:
+            check_diagonal(covariance == "full" and dim > 1)
+            if weights == "learned":
+                raise ValueError("At order ∞, weights have no gradient, so they must be 'uniform'.")
         count, dim = int(num_components), int(dim)
         spreads = dim * (dim + 1) // 2 if covariance == "full" else dim
         self._sizes = [count * dim, count * spreads, count * (weights == "learned")]
@@ -64,9 +80,10 @@ class Mixture(Space):
         mean, spread, share = raw.split(self._sizes, -1)
         count, dim = self.num_components, self.dim
         weight = self._weight(share)
-        spacing = self.gap or _SPACING * self.order
+        spacing, rest = self._resting_layout()
         home = spacing * (torch.arange(count, dtype=raw.dtype, device=raw.device) - (count - 1) / 2)
-        rest = _SEPARATED_STD * self.gap or _RESTING_STD * self.order
+        if self.order == math.inf:  # raw numbers move mean ± std, so the cost is their maximum
+            mean, spread = (mean + spread) / 2, (mean - spread) / 2
         if dim == 1:
             return GaussianMixture(weight, mean + home, (spread + rest).abs())
         mean = mean.unflatten(-1, (count, dim)) + home.unsqueeze(-1) / dim**0.5
@@ -84,7 +101,7 @@ class Mixture(Space):
         if len(z) > 4 * pair_index.numel():  # a table of every mixture would cost more than copies
             z = z[pair_index.flatten()]
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
-        return solve(z, z, pair_index, self.order)[0]
+        return paired_distances(z, z, pair_index, self.order)
 
     def lower_bound(self, z: GaussianMixture) -> Tensor:
         """A plan must also move the components' shadows on each of a set of orthogonal lines.
@@ -93,6 +110,8 @@ class Mixture(Space):
         Below order 2, only the mean over one bin is a bound.
         """
         bins = min(self.num_components, 4) if self.order >= 2 else 1
+        if self.order == math.inf:
+            bins = self.num_components
         z = z._in_float64()
         mean, std = z._vectors, z._deviations
         shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
@@ -107,7 +126,16 @@ class Mixture(Space):
 
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
-        return {name: getattr(self, name) for name in names}
+        config = {name: getattr(self, name) for name in names}
+        return config | {"order": "inf"} if self.order == math.inf else config
+
+    def _resting_layout(self) -> tuple[float, float]:
+        """The distance between components and their deviation, where the raw numbers are 0."""
+        if self.gap:
+            return self.gap, self._std_share * self.gap
+        if self.order == math.inf:
+            return _BOTTLENECK_SPACING, _BOTTLENECK_STD
+        return _SPACING * self.order, _RESTING_STD * self.order
 
     @property
     def _weight_scale(self) -> float:
@@ -125,13 +153,15 @@ class Mixture(Space):
         weight = (1 / count + shift.diff()).clamp(min=0)
         return weight / weight.sum(-1, keepdim=True)
 
-    # A state has a gap only if there is one, so those of format 1 still load.
+    # A state has these only where they are not the defaults, so those of older formats still load.
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self.gap:
-            destination[f"{prefix}gap"] = torch.tensor(self.gap, dtype=torch.float64, device="cpu")
+        for key, name in _LAYOUT.items():
+            if (value := getattr(self, name)) != getattr(Mixture, name):
+                destination[prefix + key] = torch.tensor(value, dtype=torch.float64, device="cpu")
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        self.gap = float(state_dict.pop(f"{prefix}gap", 0.0))
+        for key, name in _LAYOUT.items():
+            setattr(self, name, float(state_dict.pop(prefix + key, getattr(Mixture, name))))
         super()._load_from_state_dict(state_dict, prefix, *rest)

@@ -6,9 +6,17 @@ from collections.abc import Callable
 from pyg_gmembed.spaces._hyperbolic import Hyperbolic
 from pyg_gmembed.spaces._mixture import Mixture
 from pyg_gmembed.spaces._normed import Normed
+from pyg_gmembed.spaces._product import Product
 from pyg_gmembed.spaces._space import Space
+from pyg_gmembed.spaces._sphere import Sphere
 
-BUILT_IN: tuple[type[Space], ...] = (Mixture, Normed, Hyperbolic)
+BUILT_IN: tuple[type[Space], ...] = (Mixture, Normed, Hyperbolic, Sphere, Product)
+
+
+def _product(floats: int) -> Product:
+    third = floats // 3
+    return Product([Hyperbolic(third), Sphere(third - 1), Normed(floats - 2 * third)])
+
 
 SPACES: dict[str, Callable[[int], Space]] = {
     "mixture": lambda floats: Mixture(floats // 3),
@@ -17,6 +25,10 @@ SPACES: dict[str, Callable[[int], Space]] = {
     "l1": lambda floats: Normed(floats, p=1),
     "linf": lambda floats: Normed(floats, p=math.inf),
     "hyperbolic": lambda floats: Hyperbolic(floats),
+    "mixture1": lambda floats: Mixture(floats // 2, order=1, weights="uniform"),
+    "mixtureinf": lambda floats: Mixture(floats // 2, order=math.inf),
+    "sphere": lambda floats: Sphere(floats - 1),
+    "product": _product,
 }
 
 

@@ -53,10 +53,14 @@ def is_relative(objective: Objective) -> bool:
     return objective.loss is _RELATIVE
 
 
+def is_worst_case(objective: Objective) -> bool:
+    return isinstance(objective.loss, DistortionLoss) and objective.loss.kind == "worst"
+
+
 def derivatives(objective: Objective, estimate: Tensor, true: Tensor) -> Tensor:
     """The loss's derivative in each estimate, as large on average as the relative loss's."""
     relative = (estimate - true).sign() * (objective.decoder.unit / true)
-    if is_relative(objective):
+    if is_relative(objective) or is_worst_case(objective):  # there, the band picks the pairs
         return relative
     estimate = estimate.detach().requires_grad_()
     with torch.enable_grad():

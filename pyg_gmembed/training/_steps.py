@@ -5,6 +5,7 @@ more than half of the gap between the estimate and the truth. So no step oversho
 no optimizer state. `pyg_gmembed._kernels.steps.capped` has the compiled one.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -16,11 +17,14 @@ from pyg_gmembed._kernels.steps.geometries import (
     HyperbolicGeometry,
     MixtureGeometry,
     NormedGeometry,
+    ProductGeometry,
+    SphereGeometry,
 )
 from pyg_gmembed._sampling import Pairs
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Space
-from pyg_gmembed.training._objective import Objective, derivatives, is_relative
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Space, Sphere
+from pyg_gmembed.spaces._sphere import POLE
+from pyg_gmembed.training._objective import Objective, derivatives, is_relative, is_worst_case
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 
@@ -31,6 +35,8 @@ class Pace(NamedTuple):
     rate: float
     steepness: float  # the squared gradient of a typical estimate's logarithm
     mobility: float  # a factor on the steps of a mixture's weights
+    band: float = 1.0  # the factor by which an estimate may miss the truth, and not move
+    relaxation: float = 1.0  # a factor on the cap
 
 
 def geometry_of(space: Space, mobility: float = 1.0) -> Geometry | None:
@@ -39,10 +45,25 @@ def geometry_of(space: Space, mobility: float = 1.0) -> Geometry | None:
         return NormedGeometry(space.dim, space.p)
     if type(space) is Hyperbolic:
         return HyperbolicGeometry(space.dim, float(space.log_scale.detach().exp()))
-    if type(space) is Mixture and space.gap:
-        sizes = space.num_components, space.dim, float(space.order)
-        return MixtureGeometry(*sizes, space.gap, space._weight_scale, mobility)
-    return None
+    if type(space) is Sphere:
+        return SphereGeometry(space.num_floats, POLE)
+    if type(space) is Product:
+        return _product_geometry(list(space.factors), space.log_weight.detach().exp().tolist())
+    if type(space) is not Mixture or not space.gap:
+        return None
+    if space.order == math.inf:
+        return NormedGeometry(space.num_floats, math.inf) if space.dim == 1 else None
+    sizes = space.num_components, space.dim, float(space.order)
+    return MixtureGeometry(*sizes, space.gap, space._weight_scale, mobility)
+
+
+def _product_geometry(factors: list[Space], weights: list[float]) -> ProductGeometry:
+    first, *rest = factors
+    sizes = first.num_floats, sum(factor.num_floats for factor in factors)
+    if len(rest) == 1:
+        return ProductGeometry(geometry_of(first), geometry_of(rest[0]), *sizes, *weights)
+    others = _product_geometry(rest, weights[1:])
+    return ProductGeometry(geometry_of(first), others, *sizes, weights[0], 1.0)
 
 
 def scales_freely(space: Space) -> bool:
@@ -53,7 +74,8 @@ def scales_freely(space: Space) -> bool:
 def is_compiled(objective: Objective) -> bool:
     decoder = objective.decoder
     is_plain = type(decoder) is DistanceDecoder and decoder.unit.device.type == "cpu"
-    return is_plain and is_relative(objective) and geometry_of(decoder.space) is not None
+    has_step = is_relative(objective) or is_worst_case(objective)
+    return is_plain and has_step and geometry_of(decoder.space) is not None
 
 
 def compiled_step(
@@ -66,7 +88,8 @@ def compiled_step(
     with torch.no_grad():
         form = float(decoder.unit), float(decoder.scale), float(decoder.alpha)
     rate = float(pace.rate * pairs.weight)
-    settings = capped.Settings(*form, rate, pace.steepness, pairs.moves_sources)
+    limits = pace.band, pace.relaxation
+    settings = capped.Settings(*form, rate, pace.steepness, pairs.moves_sources, *limits)
     arrays = pairs.pair_index.numpy(), pairs.pair_dist.numpy()
     found = capped.step_pairs(table.numpy(), geometry, settings, *arrays, torch.get_num_threads())
     ends, dist, estimate = map(torch.from_numpy, found)
@@ -104,7 +127,8 @@ def _step_at_once(
     gradient, way = ways(decoder, rows, estimate, pace.mobility)
     estimate = estimate.detach()
     descent = derivatives(objective, estimate, true).repeat(2) * (pace.rate / pace.steepness)
-    half_gap = ((estimate - true).abs() / (2 * decoder.unit)).repeat(2)
+    goal = estimate.clamp(true / pace.band, true * pace.band)
+    half_gap = ((estimate - goal).abs() * pace.relaxation / (2 * decoder.unit)).repeat(2)
     square = (gradient * way).sum(1)
     cap = (half_gap / square).where(square > 0, 0)
     moves = way * -descent.clamp(-cap, cap).unsqueeze(1)
@@ -141,13 +165,21 @@ def ways(
     The way is the gradient in the space's own metric.
     """
     (gradient,) = torch.autograd.grad(estimate.sum() / decoder.unit, rows, retain_graph=True)
-    space, way = decoder.space, gradient
+    return gradient, _way(decoder.space, rows.detach(), gradient, mobility)
+
+
+@torch.no_grad()
+def _way(space: Space, rows: Tensor, gradient: Tensor, mobility: float) -> Tensor:
     if isinstance(space, Hyperbolic):  # a step around the origin goes sinh(r) / r times as far
-        radius = space.project(rows).detach().norm(dim=1, keepdim=True).clamp(1e-6, 40).float()
-        outward = torch.nn.functional.normalize(rows.detach(), dim=1)
+        radius = space.project(rows).norm(dim=1, keepdim=True).clamp(1e-6, 40).float()
+        outward = torch.nn.functional.normalize(rows, dim=1)
         along = outward * (outward * gradient).sum(1, keepdim=True)
-        way = along + (gradient - along) * (radius / radius.sinh()).square()
-    elif isinstance(space, Mixture) and space.weights == "learned":
+        return along + (gradient - along) * (radius / radius.sinh()).square()
+    if isinstance(space, Product):
+        parts = zip(space._split(rows), space._split(gradient), strict=True)
+        return torch.cat([_way(*factor, part, mobility) for factor, (_, part) in parts], 1)
+    if isinstance(space, Mixture) and space.weights == "learned":
         way = gradient.clone()
         way[:, -space.num_components :] *= mobility
-    return gradient, way
+        return way
+    return gradient

@@ -8,9 +8,9 @@ import pytest
 from helpers import run_python
 
 import pyg_gmembed as gm
-from pyg_gmembed.benchmark._names import SPACES
 from pyg_gmembed.cli import _parser, main
 from pyg_gmembed.io._read import _READERS
+from pyg_gmembed.spaces._names import SPACES
 
 NAMES = ["Zürich", "=1+1", "$\\x$", "007", "a, b"]
 

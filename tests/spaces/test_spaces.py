@@ -5,7 +5,7 @@ import torch
 from helpers import all_pairs
 
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, check_space
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Sphere, check_space
 
 SPACES = [
     *(Mixture(5, order=order) for order in (1, 1.5, 2, 8)),
@@ -16,6 +16,11 @@ SPACES = [
     *(Normed(4, p) for p in (1, 2, 3, math.inf)),
     Hyperbolic(2),
     Hyperbolic(15),
+    Mixture(4, order=math.inf),
+    Mixture(2, dim=3, order=math.inf),
+    Sphere(1),
+    Sphere(14),
+    Product([Hyperbolic(2), Sphere(3), Normed(2, p=1)]),
 ]
 
 
@@ -69,6 +74,39 @@ def test_hyperbolic_equals_geoopt():
     inside = ball.expmap0(z / 2)
     expected = ball.dist(inside[pairs[0]], inside[pairs[1]])
     torch.testing.assert_close(Hyperbolic(5).distance(z, pairs), expected, rtol=1e-6, atol=1e-6)
+
+
+def test_the_sphere_and_a_product_equal_geoopt():
+    geoopt = pytest.importorskip("geoopt")
+    space, (i, j) = Product([Hyperbolic(3), Sphere(2), Normed(2)]), torch.triu_indices(20, 20, 1)
+    weights = [0.5, 3.0, 1.5]
+    space.log_weight.data = torch.tensor(weights).double().log()
+    z = space.project(2 * torch.randn(20, 8).double()).detach()
+    ball, sphere = geoopt.PoincareBall(torch.tensor(1.0).double()), geoopt.Sphere()
+    on_sphere = z[:, 3:6]
+    expected = sphere.dist(on_sphere[i], on_sphere[j])
+    torch.testing.assert_close(Sphere(2).distance(on_sphere, torch.stack([i, j])), expected)
+
+    manifolds = [ball, sphere, geoopt.Euclidean(ndim=1)]
+    scaled = [geoopt.Scaled(m, w) for m, w in zip(manifolds, weights, strict=True)]
+    product = geoopt.ProductManifold(*zip(scaled, (3, 3, 2), strict=True))
+    points = torch.cat([ball.expmap0(z[:, :3] / 2), z[:, 3:]], 1)
+    found = space.distance(z, torch.stack([i, j]))
+    torch.testing.assert_close(found, product.dist(points[i], points[j]), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Mixture(order=math.inf, weights="learned"), "no gradient"),
+        (lambda: Mixture(2, 2, order=math.inf, covariance="full"), "no full covariances"),
+        (lambda: Product([Normed(2)]), "at least two"),
+        (lambda: Product([Normed(2), Mixture(2)]), "A factor must be"),
+    ],
+)
+def test_a_space_without_meaning_is_refused(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()
 
 
 def test_hyperbolic_points_far_from_the_origin():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Sphere
 from pyg_gmembed.training import FreePoints, Objective, Pairs, separate
 from pyg_gmembed.training._steps import Pace, batched_step, compiled_step, is_compiled
 
@@ -20,13 +20,17 @@ SPACES = [
     Mixture(3, dim=3, order=1.5),
     Mixture(7, order=1, weights="uniform"),
     Mixture(5, order=8, weights="uniform"),
+    Mixture(7, order=math.inf),
+    Sphere(16),
+    Product([Hyperbolic(5), Sphere(4), Normed(8)]),
 ]
 
 
 def objective_for(space, alpha=0.7, loss=None):
     decoder = DistanceDecoder(space, alpha).calibrate(torch.tensor([[30.0]]))
     separate(decoder, torch.tensor([[30.0]]))
-    decoder.log_scale.detach().fill_(0.2)
+    for parameter in decoder.parameters():
+        parameter.detach().copy_(torch.linspace(0.2, -0.3, parameter.numel()).squeeze())
     return Objective(decoder, loss)
 
 

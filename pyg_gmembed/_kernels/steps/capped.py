@@ -2,6 +2,7 @@
 
 With estimate e and truth d, each end of a pair descends the gradient of abs(e / d − 1), but no
 farther than would change e by abs(e − d) / 2. Pairs that step at once share their nodes' caps.
+For the worst case, only pairs outside a band around the truth move, and only towards its edge.
 
 Threads never share a node. The nodes are dealt into groups, and in phase k each thread takes the
 pairs between two groups whose numbers differ by k under exclusive or.
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
-from pyg_gmembed._kernels.lanes import WIDE, scratch_like, where
+from pyg_gmembed._kernels.lanes import WIDE, any_lane, scratch_like, where
 from pyg_gmembed._kernels.steps import wide
 from pyg_gmembed._kernels.steps.geometries import Geometry, measure
 from pyg_gmembed._kernels.threads import run_parts, share
@@ -29,6 +30,8 @@ class Settings(NamedTuple):
     rate: float  # 0 moves nothing
     steepness: float  # what the rate is divided by
     moves_sources: bool
+    band: float  # the factor by which an estimate may miss the truth, and not move
+    relaxation: float  # a factor on the cap
 
 
 def new_table(num_nodes: int, num_floats: int) -> np.ndarray:
@@ -77,7 +80,10 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
             if settings.rate == 0.0:
                 continue
 
-            excess = where(is_real, estimate - true, 0.0)
+            goal = wide.minimum(wide.maximum(estimate, true / settings.band), true * settings.band)
+            excess = where(is_real, (estimate - goal) * settings.relaxation, 0.0)
+            if not any_lane(abs(excess) > 0.0):
+                continue
             slope = factor * estimate / (settings.alpha * distance)  # gradient = slope · way
             descent = slope * (settings.rate / settings.steepness) / true
             end = min(start + WIDE, stop)

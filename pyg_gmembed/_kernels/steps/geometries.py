@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from pyg_gmembed._kernels.jit import step
 from pyg_gmembed._kernels.lanes import where
-from pyg_gmembed._kernels.steps.wide import exp, log, maximum, minimum, power
+from pyg_gmembed._kernels.steps.wide import exp, log, maximum, minimum, power, skipped
 
 _TINY = 1e-30
 _MAX_RADIUS = 20.0  # float32 directions cannot tell points apart long before this
@@ -39,7 +39,23 @@ class HyperbolicGeometry(NamedTuple):
     scale: float
 
 
-Geometry = NormedGeometry | MixtureGeometry | HyperbolicGeometry
+class SphereGeometry(NamedTuple):
+    num_floats: int
+    pole: float
+
+
+class ProductGeometry(NamedTuple):
+    """Two factors, of which the second may be a product itself."""
+
+    first: Any
+    second: Any
+    first_floats: int
+    num_floats: int
+    first_weight: float
+    second_weight: float
+
+
+Geometry = NormedGeometry | MixtureGeometry | HyperbolicGeometry | SphereGeometry | ProductGeometry
 
 
 @step
@@ -238,7 +254,65 @@ def _hyperbolic(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
     return distance, one * scale, one, one
 
 
-_ROUTINES = {NormedGeometry: _normed, MixtureGeometry: _mixture, HyperbolicGeometry: _hyperbolic}
+@step
+def _arctangent(x: Any) -> Any:
+    """For x from 0 to 1. Halving the angle twice makes the series short."""
+    for _ in range(2):
+        x = x / (1.0 + math.sqrt(1.0 + x * x))
+    square = x * x
+    return 4.0 * x * (1.0 - square * (1 / 3 - square * (1 / 5 - square * (1 / 7))))
+
+
+@step
+def _sphere(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    count, pole = geometry
+    a[0] += pole
+    b[0] += pole
+    shrink_a, shrink_b = 1.0 / _length(count, a), 1.0 / _length(count, b)
+    apart = together = a[0] * 0.0  # the squares of the unit vectors' difference and sum
+    for f in range(count):
+        way_a[f] = a[f] * shrink_a - b[f] * shrink_b
+        total = a[f] * shrink_a + b[f] * shrink_b
+        apart += way_a[f] * way_a[f]
+        together += total * total
+    angle = 4.0 * _arctangent(math.sqrt(apart) / (math.sqrt(together) + 2.0))
+
+    outer = 2.0 / maximum(math.sqrt(apart * together), _TINY)  # 1 / sin(angle)
+    for f in range(count):
+        gap = way_a[f]
+        way_a[f] = (gap - 0.5 * apart * a[f] * shrink_a) * (outer * shrink_a)
+        way_b[f] = (0.0 - gap - 0.5 * apart * b[f] * shrink_b) * (outer * shrink_b)
+    return angle, angle * 0.0 + 1.0, shrink_a * shrink_a, shrink_b * shrink_b
+
+
+@step
+def _product(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+    split = geometry.first_floats
+    first = measure(geometry.first, a, b, way_a, way_b)
+    rest = skipped(a, split), skipped(b, split), skipped(way_a, split), skipped(way_b, split)
+    second = measure(geometry.second, rest[0], rest[1], rest[2], rest[3])
+    one, other = first[0] * geometry.first_weight, second[0] * geometry.second_weight
+    distance = math.sqrt(one * one + other * other)
+
+    shrink = 1.0 / maximum(distance, _TINY)
+    first_slope = one * shrink * geometry.first_weight * first[1]
+    second_slope = other * shrink * geometry.second_weight * second[1]
+    for f in range(geometry.num_floats):
+        slope = first_slope if f < split else second_slope
+        way_a[f] *= slope
+        way_b[f] *= slope
+    square_a = first_slope * first_slope * first[2] + second_slope * second_slope * second[2]
+    square_b = first_slope * first_slope * first[3] + second_slope * second_slope * second[3]
+    return distance, distance * 0.0 + 1.0, square_a, square_b
+
+
+_ROUTINES = {
+    NormedGeometry: _normed,
+    MixtureGeometry: _mixture,
+    HyperbolicGeometry: _hyperbolic,
+    SphereGeometry: _sphere,
+    ProductGeometry: _product,
+}
 
 
 def measure(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:

@@ -87,6 +87,12 @@ def add_to_tile(_: Any, table: Any, rows: Any, first: Any, columns: Any, factor:
 
 
 @intrinsic
+def skipped(_: Any, columns: Any, count: Any) -> Any:
+    """``columns[count:]``, for scratch."""
+    return columns(columns, types.intp), lambda _, builder, __, args: builder.gep(args[0], args[1:])
+
+
+@intrinsic
 def _bits_of(_: Any, value: Any) -> Any:
     return _INTS(_FLOATS), lambda _, builder, __, args: builder.bitcast(args[0], _INT_VECTOR)
 

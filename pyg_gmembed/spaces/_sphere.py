@@ -1,0 +1,46 @@
+"""The sphere."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed.mixture._checks import check_pairs
+from pyg_gmembed.spaces._space import Space, check_sizes
+
+POLE = 2.0
+"""Added to the first raw number, so that small raw numbers lie on one patch."""
+
+
+class Sphere(Space):
+    """The unit sphere S^dim under the angle between points. The decoder's scale is its radius.
+
+    Args:
+        dim: The sphere's own dimension. A point is a unit vector of ``dim + 1`` floats.
+
+    >>> Sphere(2).distance(torch.eye(3), torch.tensor([[0], [1]]))
+    tensor([1.5708])
+    """
+
+    def __init__(self, dim: int) -> None:
+        check_sizes(dim=dim)
+        super().__init__(int(dim) + 1)
+        self.dim = int(dim)
+
+    def project(self, raw: Tensor) -> Tensor:
+        raw = raw if raw.dtype == torch.float64 else raw.float()
+        shifted = torch.cat([raw[..., :1] + POLE, raw[..., 1:]], -1)
+        return torch.nn.functional.normalize(shifted, dim=-1)
+
+    def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
+        check_pairs(pair_index, len(z))
+        a, b = z.index_select(0, pair_index[0]), z.index_select(0, pair_index[1])
+        # Unlike the arccosine of a product, this is accurate for close and for opposite points.
+        return 2 * torch.atan2((a - b).norm(dim=-1), (a + b).norm(dim=-1))
+
+    def lower_bound(self, z: Tensor) -> Tensor:
+        """A chord is shorter than its arc."""
+        return z
+
+    def config(self) -> dict[str, Any]:
+        return {"dim": self.dim}
