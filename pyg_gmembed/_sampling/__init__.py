@@ -1,7 +1,7 @@
 """Training pairs with exact distances, for the trainer and the loaders alike."""
 
 from pyg_gmembed._sampling.ladder import DEFAULT_NEAR, Ladder, PairSource, check_near
-from pyg_gmembed._sampling.pairs import Pairs, compact
+from pyg_gmembed._sampling.pairs import Pairs, compact, joined, picked
 from pyg_gmembed._sampling.rungs import BLOCK_ENTRIES, MAX_SIDE, is_fresh
 
 __all__ = [
@@ -14,4 +14,6 @@ __all__ = [
     "check_near",
     "compact",
     "is_fresh",
+    "joined",
+    "picked",
 ]

@@ -1,5 +1,6 @@
 """Pairs at every scale, from adjacent nodes to the whole graph."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,14 +11,17 @@ from torch import Tensor
 
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels.threads import run_parts
+from pyg_gmembed._sampling.favoured import favoured_block
 from pyg_gmembed._sampling.pairs import Block, Pairs, joined
 from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._distances import as_mask
+from pyg_gmembed.distances._distances import as_mask, as_pairs
 
 DEFAULT_NEAR = 0.05
 
 _LOWER_PAIRS = 0.5  # for each pair of the top rung
+_FAVOURED_PAIRS = 0.5  # the same
+_FAVOURED_SHARE = 0.5  # of the top rung's weight
 _PAIRS_PER_THREAD = 20_000
 _SCATTERED, _GATHERED = 1, 2  # streams of random numbers
 
@@ -58,6 +62,8 @@ class Ladder(PairSource):
         distances: The true distances. The lower rungs use `Distances.nearest`.
         near: How much the lower rungs count together, from 0 to 1.
         nodes: A mask or the indices of the nodes to use. By default, all.
+        pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
+            node, make a last batch, which takes half of the top rung's weight.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves.
         num_sources: A limit on the top rung's whole searches, which also thins the lower rungs.
             By default it searches from every node up to 8,192, and else from 256 to 2,048.
@@ -77,6 +83,7 @@ class Ladder(PairSource):
         near: float = DEFAULT_NEAR,
         *,
         nodes: Sequence[int] | Tensor | None = None,
+        pairs: Sequence[Sequence[int]] | Tensor | None = None,
         holdout: int | None = None,
         num_sources: int | None = None,
         seed: int = 0,
@@ -89,6 +96,10 @@ class Ladder(PairSource):
         reserve = -1 if holdout is None else holdout % 2**63
         self._scope = Scope(distances, usable, reserve, seed % 2**63)
         self._top = TopRung(self._scope, num_sources)
+        self._favoured = None
+        if pairs is not None:
+            pair_index = as_pairs(pairs, distances.num_nodes, "pairs")
+            self._favoured = favoured_block(self._scope, pair_index)
 
     @property
     def has_edges(self) -> bool:
@@ -106,11 +117,17 @@ class Ladder(PairSource):
         # Sources that moved too would draw apart from the rest, as a class. That suits the pairs
         # between the two classes, and ruins the unseen pairs within each.
         top = drawn[0]._replace(moves_sources=not self._top.has_few_sources)
-        if len(drawn) == 1:
-            return [top]
-        lower = joined(drawn[1:])
-        weight = self.near * size / max(len(lower.pair_dist), 1)
-        return [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
+        batches = [top]
+        if len(drawn) > 1:
+            lower = joined(drawn[1:])
+            weight = self.near * size / max(len(lower.pair_dist), 1)
+            batches = [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
+        if self._favoured is not None:
+            (favoured,) = _scattered([(self._favoured, math.ceil(_FAVOURED_PAIRS * size))], rng)
+            weight = batches[0].weight
+            batches[0] = top._replace(weight=weight * (1 - _FAVOURED_SHARE))
+            batches.append(favoured._replace(weight=weight * _FAVOURED_SHARE / _FAVOURED_PAIRS))
+        return batches
 
     def gathered(self, near: float = 0.0) -> PairSource:
         """The same pairs in single batches that have few nodes, for when each must be encoded.
@@ -155,6 +172,9 @@ class _Gathered(PairSource):
         drawn = []
         if self._near:
             drawn = _scattered(ladder._lower_blocks(step, self._near * size, rank, world_size), rng)
+        if ladder._favoured is not None:
+            count = int(_FAVOURED_SHARE * (1 - self._near) * size)
+            drawn += _scattered([(ladder._favoured, count)], rng)
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
         if rest > 0:
             drawn.append(top.gathered(rest, max(8, int(2 * size**0.5)), rng))

@@ -79,6 +79,16 @@ def joined(batches: list[Pairs]) -> Pairs:
     return Pairs(ends, torch.cat([pairs.pair_dist for pairs in batches]))
 
 
+def picked(pairs: Pairs, which: Tensor | np.ndarray) -> Pairs:
+    """Those of a batch that a mask or some positions name."""
+    places = np.asarray(which)
+    places = np.flatnonzero(places) if places.dtype == bool else places
+    ends = torch.from_numpy(pairs.pair_index.numpy().take(places, 1))
+    return pairs._replace(
+        pair_index=ends, pair_dist=torch.from_numpy(pairs.pair_dist.numpy()[places])
+    )
+
+
 def compact(ends: Tensor) -> tuple[Tensor, Tensor]:
     """The nodes of some pairs, and the pairs as positions among those."""
     nodes, local = sampling.compact(ends.contiguous().view(-1).numpy())

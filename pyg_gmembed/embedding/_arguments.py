@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,14 +12,17 @@ from torch import nn
 from pyg_gmembed import _memory
 from pyg_gmembed._atomic import check_writable
 from pyg_gmembed._sampling import BLOCK_ENTRIES, check_near
+from pyg_gmembed.embedding._choice import candidates
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.nn import DistortionLoss, LandmarkEncoder
 from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.spaces._names import named_space
 from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.training._objective import Loss
 
 NUM_LANDMARKS = 64
-OBJECTIVES = ("balanced", "uniform")
+NUM_FLOATS = 15
+OBJECTIVES = ("balanced", "uniform", "worst")
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
 
 
@@ -28,6 +32,31 @@ def near_for(objective: str, near: float | None) -> float | None:
     if objective == "uniform" and near:
         raise ValueError(f"The uniform objective has no near pairs, but 'near' is {near}.")
     return 0.0 if objective == "uniform" else near
+
+
+def spaces_for(space: Space | str | None, floats: int | None) -> Sequence[Space | None]:
+    """Those to choose among. None stands for the default, or for what another argument brings."""
+    if floats is not None:
+        check_sizes(floats=floats)
+        space = "mixture" if space is None else space
+    budget = NUM_FLOATS if floats is None else int(floats)
+    if isinstance(space, str):
+        return candidates(budget) if space == "auto" else [named_space(space, budget)]
+    if isinstance(space, Space) and floats is not None and space.num_floats > budget:
+        raise ValueError(f"{space} takes {space.num_floats} floats, and 'floats' is {floats}.")
+    return [space]
+
+
+def wants_worst_case(objective: str, loss: str | Loss, has_pairs: bool) -> bool:
+    """The worst-case loss, by its name or as an object, also asks for that objective."""
+    has_worst_loss = (loss.kind if isinstance(loss, DistortionLoss) else loss) == "worst"
+    if objective != "worst" and not has_worst_loss:
+        return False
+    if not has_worst_loss and loss != "relative":
+        raise ValueError("The worst-case objective brings its own loss: leave out 'loss'.")
+    if has_pairs:
+        raise ValueError("The worst case is over all pairs, so it cannot lean on 'pairs'.")
+    return True
 
 
 def check_arguments(
@@ -108,7 +137,7 @@ def new_encoder(
             raise ValueError(f"The encoder makes points of {given.space}, not of {space}.")
         return copy.deepcopy(given).to("cpu", torch.float32)
     if not isinstance(space, Space | None):
-        raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
+        raise TypeError(f"'space' must be a Space, such as Mixture(5), or a name, not {space!r}.")
     space = Mixture(5) if space is None else copy.deepcopy(space).to("cpu", torch.float32)
     width = counts.pop() if counts else NUM_LANDMARKS
     check_sizes(num_landmarks=width)

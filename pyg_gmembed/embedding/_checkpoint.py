@@ -14,7 +14,7 @@ from pyg_gmembed.embedding._recipe import ENCODER_RATE, Recipe
 from pyg_gmembed.training import Training
 from pyg_gmembed.training._points import prefixed, under
 
-VERSION = 2
+VERSION = 3
 
 _PERIOD = 200  # steps
 

@@ -13,6 +13,7 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding._coincidence import count_coincident
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._nearest import PointIndex
+from pyg_gmembed.embedding._paper_distortion import PaperDistortion
 from pyg_gmembed.embedding._scored_pairs import (
     Selection,
     has_held_out_pairs,
@@ -111,12 +112,15 @@ def evaluate(
     }
     rivals = {name: MeanDistortion() for name in ("clamped", "lower_bound", "upper_bound")}
     constant = _BestConstant()
+    paper = PaperDistortion.of(contents) if kind == "all" else None
     is_scored = torch.zeros(len(contents.landmarks), dtype=torch.bool)
     for ends, true in selected_pairs(contents, distances, selection):
         estimate = contents.estimate(ends)
         for metric in (*own.values(), curve):
             metric.update(estimate, true)
         constant.update(true)
+        if paper is not None:
+            paper.update(ends, true)
         is_scored[contents.component[ends[0]]] = True
         breakdown.update(ends, estimate, true, contents.is_unseen(ends))
         if contents.table is not None:
@@ -132,6 +136,7 @@ def evaluate(
 
     report: dict[str, Any] = {name: float(metric.compute()) for name, metric in own.items()}
     report |= {
+        "paper_distortion": None if paper is None else paper.compute(),
         "pairs": kind,
         "num_pairs": breakdown.count,
         "confidence_interval": breakdown.interval() if kind in ("held out", "sampled") else None,

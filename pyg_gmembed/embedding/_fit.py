@@ -1,6 +1,5 @@
 """`fit`: from a graph to an embedding in one call."""
 
-import math
 import operator
 import os
 import sys
@@ -10,48 +9,44 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 from pyg_gmembed._precision import float32_arithmetic
-from pyg_gmembed.distances._distances import as_mask
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._distances import as_mask, as_pairs
 from pyg_gmembed.distances._edges import LENGTH_ATTR
 from pyg_gmembed.distances._landmarks import suited_strategy
 from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
+from pyg_gmembed.embedding._choice import best_start
 from pyg_gmembed.embedding._contents import Contents, fingerprint, graph_fields
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
 from pyg_gmembed.embedding._input import as_distances, length_attr_of
 from pyg_gmembed.embedding._placing import place
+from pyg_gmembed.embedding._plan import Job, plan_training
 from pyg_gmembed.embedding._recipe import Recipe, Settings, choose_recipe
-from pyg_gmembed.embedding._start import Start, cold_start, warm_start
+from pyg_gmembed.embedding._start import Start, cold_start, warm_start, with_encoder
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import (
-    EncodedPoints,
-    FreePoints,
-    Ladder,
-    Objective,
-    Ranking,
-    Stage,
-    Training,
-    separate,
-)
+from pyg_gmembed.training import EncodedPoints, Ladder, Training
 from pyg_gmembed.training._objective import Loss
 
 
 def fit(
     graph: Any,
-    space: Space | None = None,
+    space: Space | str | None = None,
     *,
+    floats: int | None = None,
     num_landmarks: int | None = None,
     landmarks: str | Sequence[int] | Tensor = "auto",
     encoder: LandmarkEncoder | None = None,
     init: Embedding | None = None,
     objective: str = "balanced",
+    pairs: Any = None,
     loss: str | Loss = "relative",
     alpha: float | str = "learn",
     refine: bool | str = "auto",
@@ -71,12 +66,16 @@ def fit(
 
     It trains an encoder from landmark distances to points, then refines each node's own point on
     pairs at every scale. `pyg_gmembed.training` has the parts. One pair in 64 is kept out of
-    training for `Embedding.evaluate`, unless there are under 10,000.
+    training for `Embedding.evaluate`, unless there are under 10,000 or the objective is the worst
+    case.
 
     Args:
         graph: What `read_graph` returns, a PyG ``Data``, a networkx graph, or any `Distances`.
             Direction is ignored.
-        space: Where the points live. By default ``Mixture(5)``, which is 15 floats a node.
+        space: Where the points live. By default ``Mixture(5)``, which is 15 floats a node. Or
+            a name that the command takes, such as ``"linf"``. ``"auto"`` tries mixtures of several
+            orders and weights, and keeps the best on validation pairs.
+        floats: The budget for a node, which a named space fills as far as it can. By default 15.
         num_landmarks: How many each component gets. By default 64.
         landmarks: ``"farthest"``, ``"degree"``, ``"random"``, or node indices. ``"auto"`` takes
             the hubs of a graph that has them, and otherwise spreads landmarks out. A component
@@ -87,6 +86,9 @@ def fit(
             ``length_attr``. The less the graph has changed, the shorter and gentler the training.
         objective: ``"balanced"`` serves near and far pairs. ``"uniform"`` minimises the mean over
             all pairs alone, at the cost of the edges, and trains small graphs for longer.
+            ``"worst"`` minimises the worst-case distortion, at α = 1 unless ``alpha`` is a number.
+        pairs: ``[2, P]`` node indices: the pairs that matter most, such as trips. Training leans on
+            them and on pairs like them. One that is listed twice counts twice.
         loss: A kind of `DistortionLoss`, or a function of estimates and true distances.
         alpha: The exponent of `DistanceDecoder`, or ``"learn"``. The paper's losses need a number.
         refine: False gives the paper's pure encoder. ``"auto"`` refines if memory allows.
@@ -115,6 +117,13 @@ def fit(
     """
     _arguments.check_arguments(refine, near, steps, lr_scale, init_scale, checkpoint, distributed)
     near = _arguments.near_for(objective, near)
+    is_worst_case = _arguments.wants_worst_case(objective, loss, pairs is not None)
+    if is_worst_case:
+        loss = "relative"  # for the stages that lead up to the worst case
+        alpha = 1.0 if alpha == "learn" and init is None else alpha
+    space, *rivals = _arguments.spaces_for(space, floats)
+    if rivals and (init is not None or encoder is not None):
+        raise ValueError("'auto' has no space to choose, as 'init' or 'encoder' brings its own.")
     seed = operator.index(seed)
     steps = None if steps is None else int(steps)
     device = _arguments.usable_device(device)
@@ -127,28 +136,36 @@ def fit(
         raise ValueError("The graph has no nodes.")
     allowed = None if train_nodes is None else as_mask(train_nodes, count, "train_nodes")
     usable = torch.ones(count, dtype=torch.bool) if allowed is None else allowed
+    pairs = None if pairs is None else as_pairs(pairs, count, "pairs")
+
+    def new_encoder(space: Space | None) -> LandmarkEncoder:
+        torch.default_generator.manual_seed(seed % 2**63)
+        return _arguments.new_encoder(space, encoder, num_landmarks, landmarks, init_scale)
 
     with _isolated(seed), _progress_bar(progress) as bar:
         if init is None:
-            network = _arguments.new_encoder(space, encoder, num_landmarks, landmarks, init_scale)
+            network = new_encoder(space)
             refines = _arguments.will_refine(refine, count, network)
             start = cold_start(distances, network, alpha, landmarks, allowed, seed)
         else:
             refines = _arguments.will_refine(refine, count, init.encoder)
             start = warm_start(init._contents, distances, allowed, seed)
-        network, decoder, table = start.encoder, start.decoder, start.table
-        seen = table if allowed is None else table[allowed]
-        criterion = _arguments.loss_function(loss, alpha, diameter=float(seen.max()) or 1.0)
+        if is_worst_case:  # a pair that training never saw would be the worst
+            start = replace(start, holdout=None)
+        diameter = float((start.table if allowed is None else start.table[allowed]).max())
+        criterion = _arguments.loss_function(loss, alpha, diameter or 1.0)
 
         # A new encoder's weights follow from the seed, so only given ones tell runs apart.
-        is_given = encoder is not None or init is not None
+        given = start.encoder.space if encoder is None and init is None else start.encoder
         identity = {
             "graph": fingerprint(distances, start.landmarks),
             "landmarks": checksum([start.landmarks]),
             "train_nodes": checksum([usable]),
+            "pairs": None if pairs is None else checksum([pairs]),
+            "objective": "worst" if is_worst_case else None,
             "loss": _arguments.describe_loss(criterion),
-            "loss_values": probe_loss(criterion, float(decoder.unit), device),
-            "initial_weights": checksum((network if is_given else network.space).parameters()),
+            "loss_values": probe_loss(criterion, float(start.decoder.unit), device),
+            "initial_weights": checksum(given.parameters()),
             "init": None if init is None else checksum([init._contents.raw]),
             "alpha": alpha,
             "seed": seed,
@@ -157,9 +174,9 @@ def fit(
             "near": near,
             "steps": steps,
             "lr_scale": lr_scale,
-            **describe_model(network, decoder),
+            **describe_model(start.encoder, start.decoder),
         }
-        shared = {"device": device.type, "checkpoint": checkpoint is not None}
+        shared = {"device": device.type, "checkpoint": checkpoint is not None, "auto": len(rivals)}
         team = agreeing_team(distributed, identity | shared)
         settings = Settings(
             refine=all(team.gather(refines)),
@@ -170,52 +187,37 @@ def fit(
             has_own_encoder=encoder is not None,
             has_hubs=suited_strategy(distances) == "degree",
             is_relative=criterion is None,
+            is_worst_case=is_worst_case,
             is_on_cpu=device.type == "cpu",
+            has_pairs=pairs is not None,
             change=start.change,
         )
-        saved = Checkpoint(
-            checkpoint, identity, choose_recipe(table, network.space, settings), team
-        )
-        recipe = saved.recipe
-
-        if recipe.separates:  # the gap fixes the space's size
-            separate(decoder, seen)
-        elif init is None:
-            nn.init.constant_(decoder.log_scale, math.log(init_scale))
-        decoder.to(device).train()
-        encoded = EncodedPoints(network.to(device).train(), table)
+        recipe = choose_recipe(start.table, start.decoder.space, settings)
         ladder = Ladder(
             distances,
             recipe.near,
             nodes=allowed,
+            pairs=pairs,
             holdout=start.holdout,
             num_sources=recipe.num_sources,
             seed=seed,
         )
-        training = Training(_stages(recipe, start, encoded, criterion, ladder, seed), team.size > 1)
-        _train(training, saved, bar)
+        job = Job(settings, criterion, ladder, allowed, seed, device, team)
+        if rivals:
+            bar.set_description("choosing the space")
+            others = [with_encoder(start, new_encoder(rival), alpha, allowed) for rival in rivals]
+            start = best_start(job, [start, *others])
+            recipe = choose_recipe(start.table, start.decoder.space, settings)
+            identity |= describe_model(start.encoder, start.decoder)
 
-        last = training.stages[-1]
-        raw = last.points.raw()
-        if recipe.rounds:
-            encoded.imitate(raw, usable.nonzero().view(-1), recipe.imitation_steps, seed)
-        network.load_state_dict(team.broadcast(network.cpu().state_dict()))
-        contents = Contents(
-            raw=raw,
-            encoder=network.eval(),
-            decoder=decoder.cpu().eval(),
-            refined=usable & (recipe.rounds > 0),
-            slack=triangle_slack(distances, table),
-            reserve=-1 if start.holdout is None else start.holdout,
-            losses=training.losses,
-            encoder_steps=recipe.encoder_steps,
-            **graph_fields(distances, start.landmarks, table, length_attr_of(graph, length_attr)),
+        saved = Checkpoint(checkpoint, identity, recipe, team)
+        recipe = saved.recipe
+        training = plan_training(job, start, recipe, ladder, ladder.gathered(recipe.encoder_near))
+        _train(training, saved, bar)
+        contents = _finish(
+            job, start, recipe, training, distances, length_attr_of(graph, length_attr)
         )
-        if recipe.rounds:
-            raw[~usable] = place(contents, table[~usable], contents.component[~usable])
-            contents = replace(
-                contents, raw=raw[_extremes.representatives(distances, table, usable)]
-            )
+        last = training.stages[-1]
         _extremes.warn_of_lost_scales(contents, last._draw(last.steps - 1, team))
     return Embedding(contents)
 
@@ -233,33 +235,37 @@ def _isolated(seed: int) -> Iterator[None]:
         yield
 
 
-def _stages(
-    recipe: Recipe,
+def _finish(
+    job: Job,
     start: Start,
-    encoded: EncodedPoints,
-    loss: Loss | None,
-    ladder: Ladder,
-    seed: int,
-) -> list[Stage]:
-    decoder = start.decoder
-    stages = []
-    if recipe.encoder_steps:
-        objective = Objective(decoder, loss, trains_decoder=recipe.encoder_trains_decoder)
-        pairs = ladder.gathered(recipe.encoder_near)
-        schedule = recipe.encoder_steps, recipe.encoder_batch, recipe.encoder_rate
-        stages.append(Stage(encoded, objective, pairs, *schedule))
+    recipe: Recipe,
+    training: Training,
+    distances: Distances,
+    length_attr: str | None,
+) -> Contents:
+    """Bring the encoder to the trained points, and place the nodes that training left out."""
+    encoder, table = start.encoder, start.table
+    usable = torch.ones(len(table), dtype=torch.bool) if job.allowed is None else job.allowed
+    raw = training.stages[-1].points.raw()
     if recipe.rounds:
-        if recipe.encoder_steps:
-            free = FreePoints(encoded)
-        elif start.raw is not None:
-            free = FreePoints(start.raw)
-        else:
-            free = FreePoints.from_landmarks(start.table, decoder, recipe.noise, seed)
-        ranking = Ranking(ladder) if recipe.ranks and ladder.has_edges else None
-        objective = Objective(decoder, loss, ranking, recipe.rounds_train_decoder)
-        rounds = recipe.rounds, recipe.round_size, recipe.rate, recipe.final_rate
-        stages.append(Stage(free, objective, ladder, *rounds))
-    return stages
+        trained = usable.nonzero().view(-1)
+        EncodedPoints(encoder, table).imitate(raw, trained, recipe.imitation_steps, job.seed)
+    encoder.load_state_dict(job.team.broadcast(encoder.cpu().state_dict()))
+    contents = Contents(
+        raw=raw,
+        encoder=encoder.eval(),
+        decoder=start.decoder.cpu().eval(),
+        refined=usable & (recipe.rounds > 0),
+        slack=triangle_slack(distances, table),
+        reserve=-1 if start.holdout is None else start.holdout,
+        losses=training.losses,
+        encoder_steps=recipe.encoder_steps,
+        **graph_fields(distances, start.landmarks, table, length_attr),
+    )
+    if not recipe.rounds:
+        return contents
+    raw[~usable] = place(contents, table[~usable], contents.component[~usable])
+    return replace(contents, raw=raw[_extremes.representatives(distances, table, usable)])
 
 
 def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:

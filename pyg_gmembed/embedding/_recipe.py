@@ -1,5 +1,6 @@
 """How long and how hard `fit` trains. It follows from the graph and the kind of space."""
 
+import math
 from dataclasses import dataclass, replace
 
 from torch import Tensor
@@ -20,6 +21,10 @@ _MOST_RANKED = 20_000  # nodes of a graph with hubs
 _MOST_PAIRS = 200_000_000  # of the top rung, in all rounds
 _REFINING_RATE = 3e-2  # for points that are about in their place
 
+_BAND_ROUNDS = 400
+_LEADING_SHARE = 0.25  # of a usual fit, which runs on the mean loss before the worst case
+_TRIAL_SHARE = 0.2  # of a fit, for a trial
+
 _LARGE_CHANGE = 0.1  # from here on, a warm start trains for as long as a cold one
 _LEAST_EFFORT = 0.15
 _SOURCES_AT_FULL_EFFORT = 3000
@@ -37,7 +42,9 @@ class Settings:
     has_own_encoder: bool
     has_hubs: bool
     is_relative: bool  # whether the loss is the default one
+    is_worst_case: bool
     is_on_cpu: bool
+    has_pairs: bool  # whether some pairs are favoured
     change: float | None = None  # of the graph's distances, in a warm start
 
 
@@ -65,6 +72,9 @@ class Recipe:
     imitation_steps: int  # which bring the encoder to the refined points
     num_sources: int | None = None  # a limit on the ladder's whole searches
 
+    band_rounds: int = 0  # the last of the rounds, which are on the worst case
+    band_round_size: int = 0
+
     @property
     def steps(self) -> int:
         return self.encoder_steps + self.rounds
@@ -72,9 +82,42 @@ class Recipe:
 
 def choose_recipe(landmark_dist: Tensor, space: Space, settings: Settings) -> Recipe:
     recipe = _from_scratch(landmark_dist, space, settings)
-    if settings.change is None:
-        return recipe
-    return _from_old_points(recipe, settings.change, settings)
+    if settings.change is not None:
+        recipe = _from_old_points(recipe, settings.change, settings)
+    if settings.is_worst_case:
+        recipe = _for_the_worst_case(recipe, len(landmark_dist), space, settings)
+    return recipe
+
+
+def shortened(recipe: Recipe) -> Recipe:
+    """For a trial, which needs only to tell the better space from the worse."""
+    return replace(
+        recipe,
+        encoder_steps=math.ceil(_TRIAL_SHARE * recipe.encoder_steps),
+        rounds=math.ceil(_TRIAL_SHARE * recipe.rounds),
+        band_rounds=math.ceil(_TRIAL_SHARE * recipe.band_rounds),
+        ranks=False,
+    )
+
+
+def _for_the_worst_case(usual: Recipe, num_nodes: int, space: Space, settings: Settings) -> Recipe:
+    """A short fit for the mean finds the arrangement, and the band then mends its worst pairs."""
+    if not usual.rounds:  # the worst pairs are mostly near ones
+        return replace(usual, encoder_near=0.5 if settings.near is None else settings.near)
+    if settings.steps is None:
+        band_rounds = _BAND_ROUNDS
+        rounds = band_rounds + math.ceil(_LEADING_SHARE * usual.rounds)
+    else:
+        rounds = usual.rounds
+        band_rounds = math.ceil(rounds / (1 + _LEADING_SHARE))
+
+    # A pair that is never drawn may be the worst, so each should be drawn often.
+    num_pairs = num_nodes**2 // 2
+    draws = min(1000 * num_pairs, max(60_000_000, 30 * num_pairs), 2 * _MOST_PAIRS)
+    if not _is_compiled(space, settings):
+        draws //= 20
+    size = max(256, draws // _BAND_ROUNDS)
+    return replace(usual, rounds=rounds, band_rounds=band_rounds, band_round_size=size, ranks=False)
 
 
 def _from_old_points(full: Recipe, change: float, settings: Settings) -> Recipe:
@@ -159,14 +202,18 @@ def _from_scratch(landmark_dist: Tensor, space: Space, settings: Settings) -> Re
 
 def _pairs_per_node(num_nodes: int, space: Space, near: float, settings: Settings) -> int:
     """Of the top rung, in all rounds together."""
-    has_kernel = is_separable(space) or geometry_of(space) is not None
-    if not (has_kernel and settings.is_relative and settings.is_on_cpu):
+    if not _is_compiled(space, settings):
         return 1500
     if num_nodes <= MAX_SIDE and near == 0:
         return 24_000
     if num_nodes <= MAX_SIDE and _learns_weights(space):
         return _clip(20_000_000 // num_nodes, 10_000, 20_000)
     return 4000
+
+
+def _is_compiled(space: Space, settings: Settings) -> bool:
+    has_kernel = is_separable(space) or geometry_of(space) is not None
+    return has_kernel and settings.is_relative and settings.is_on_cpu
 
 
 def _learns_weights(space: Space) -> bool:

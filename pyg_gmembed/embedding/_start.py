@@ -66,6 +66,15 @@ def cold_start(
     return Start(encoder.calibrate(seen), decoder.calibrate(seen), nodes, table, holdout)
 
 
+def with_encoder(
+    start: Start, encoder: LandmarkEncoder, alpha: float | str, allowed: Tensor | None
+) -> Start:
+    """A cold start on the same landmarks, in another space."""
+    seen = start.table if allowed is None else start.table[allowed]
+    decoder = DistanceDecoder(encoder.space, alpha)
+    return replace(start, encoder=encoder.calibrate(seen), decoder=decoder.calibrate(seen))
+
+
 def warm_start(old: Contents, distances: Distances, allowed: Tensor | None, seed: int) -> Start:
     """Old nodes keep their points and landmarks, and new ones are placed among them."""
     component = distances.components()

@@ -9,10 +9,10 @@ from torch import Tensor
 from pyg_gmembed._kernels.steps.capped import new_table
 from pyg_gmembed._sampling import Pairs
 from pyg_gmembed._team import Team
-from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.training import _steps
-from pyg_gmembed.training._objective import Objective, decoder_parameters, derivatives, fault
+from pyg_gmembed.training._band import BandLearner
+from pyg_gmembed.training._objective import Objective, derivatives, fault, is_worst_case
 from pyg_gmembed.training._points import (
     Learner,
     Moment,
@@ -95,7 +95,8 @@ class FreePoints(TrainedPoints):
                 f"There are {len(self._table)} points, but the ranking has "
                 f"{len(objective.ranking._reach)} nodes."
             )
-        return _FreeLearner(self._table, objective, team)
+        learner = BandLearner if is_worst_case(objective) else _FreeLearner
+        return learner(self._table, objective, team)
 
     def _state(self) -> State:
         return {} if self._table is None else {"raw": self.raw()}
@@ -118,15 +119,11 @@ class _FreeLearner(Learner):
         self._team = team
         self._move = _steps.compiled_step if _steps.is_compiled(objective) else _steps.batched_step
         self._steepness = 0.0
-
-        # Where the points can grow instead, a scale that drifts would only upset the steps.
-        decoder = objective.decoder
-        held = decoder.log_scale if _steps.scales_freely(decoder.space) else None
-        self._parameters = [p for p in decoder_parameters(objective) if p is not held]
+        self._parameters = _steps.shaping_parameters(objective)
         self._optimizer = Soap([{"params": self._parameters}])  # Adam, unless one is a matrix
 
     def step(self, batches: list[Pairs], moment: Moment) -> float:
-        batches = [self._checked(pairs) for pairs in batches]
+        batches = [_steps.checked(pairs, len(self._table)) for pairs in batches]
         mobility = _LAST_MOBILITY**moment.progress
         if moment.step % _DECODER_PERIOD == 0 or not self._steepness:
             self._survey(batches, moment, mobility)
@@ -162,19 +159,6 @@ class _FreeLearner(Learner):
         if self._objective.ranking is not None and "intruder" in state:
             for name, value in self._objective.ranking._state().items():
                 value.copy_(state[name][self._team.rank])
-
-    def _checked(self, pairs: Pairs) -> Pairs:
-        """The kernel trusts its input, and a source of pairs may be a user's."""
-        ends = as_nodes(pairs.pair_index, len(self._table), "pair_index")
-        dist = pairs.pair_dist.detach().to("cpu", torch.float32).contiguous()
-        if dist.dim() != 1 or ends.shape != (2, len(dist)):
-            shapes = f"{list(ends.shape)} and {list(dist.shape)}"
-            raise ValueError(f"Pairs have shapes [2, P] and [P], not {shapes}.")
-        if len(dist):
-            low, high = dist.aminmax()
-            if not (low > 0 and high < math.inf):
-                raise ValueError("Every 'pair_dist' must be positive and finite.")
-        return pairs._replace(pair_index=ends.contiguous(), pair_dist=dist)
 
     def _survey(self, batches: list[Pairs], moment: Moment, mobility: float) -> None:
         """On a sample of the round: measure the steepness, and train the decoder."""

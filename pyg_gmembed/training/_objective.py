@@ -20,6 +20,7 @@ class Objective:
         decoder: What turns pairs of points into estimates.
         loss: A function of ``[P]`` estimates and true distances that gives one number. By default
             the mean of abs(estimate / d − 1), for which free points have compiled steps.
+            ``DistortionLoss("worst")`` has steps of its own, which hold the decoder still.
         ranking: A further term, for free points, that puts neighbours ahead of other nodes.
         trains_decoder: Whether α, the scale and the space's own parameters learn with the points.
 

@@ -12,6 +12,7 @@ from pyg_gmembed.spaces import Mixture, Space
 _GAP_PER_DIAMETER = 6.0
 _LEAST_GAP = 12.0
 _WIDEST_GAP = 30.0  # with learned weights, whose float32 rounding costs gap² times as much
+_CLEARANCE = 3.0  # from 4 deviations between components to 12
 _TEAR = 2.0  # how much larger the weights' share may be for the closest nodes than for far ones
 
 
@@ -50,6 +51,16 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
     alpha = (1 + math.log(_TEAR) / math.log(max(span, _TEAR))) / space.order
     with torch.no_grad():
         decoder.log_alpha.fill_(math.log(min(alpha, 1.0)))
+
+
+def clear_overlap(space: Space) -> None:
+    """Widen the gap around components of the same width, so that the true W2 is nearly MW2.
+
+    That cannot be had with learned weights: under W2, a little mass just slips from tail to tail.
+    """
+    if isinstance(space, Mixture) and space.order == 2 and space.weights == "uniform":
+        space.gap *= _CLEARANCE
+        space._std_share /= _CLEARANCE
 
 
 def is_separable(space: Space) -> bool:

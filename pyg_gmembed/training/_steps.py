@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pyg_gmembed._kernels.steps import capped
 from pyg_gmembed._kernels.steps.geometries import (
@@ -21,10 +21,17 @@ from pyg_gmembed._kernels.steps.geometries import (
     SphereGeometry,
 )
 from pyg_gmembed._sampling import Pairs
+from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Space, Sphere
 from pyg_gmembed.spaces._sphere import POLE
-from pyg_gmembed.training._objective import Objective, derivatives, is_relative, is_worst_case
+from pyg_gmembed.training._objective import (
+    Objective,
+    decoder_parameters,
+    derivatives,
+    is_relative,
+    is_worst_case,
+)
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 
@@ -66,9 +73,29 @@ def _product_geometry(factors: list[Space], weights: list[float]) -> ProductGeom
     return ProductGeometry(geometry_of(first), others, *sizes, weights[0], 1.0)
 
 
-def scales_freely(space: Space) -> bool:
-    """Whether larger raw numbers give the same shape, at a larger size."""
-    return isinstance(geometry_of(space), NormedGeometry | MixtureGeometry)
+def shaping_parameters(objective: Objective) -> list[nn.Parameter]:
+    """The decoder's parameters that learn beside free points.
+
+    Where the points can grow instead, a scale that drifts would only upset the steps.
+    """
+    decoder = objective.decoder
+    scales_freely = isinstance(geometry_of(decoder.space), NormedGeometry | MixtureGeometry)
+    held = decoder.log_scale if scales_freely else None
+    return [p for p in decoder_parameters(objective) if p is not held]
+
+
+def checked(pairs: Pairs, num_nodes: int) -> Pairs:
+    """The kernel trusts its input, and a source of pairs may be a user's."""
+    ends = as_nodes(pairs.pair_index, num_nodes, "pair_index")
+    dist = pairs.pair_dist.detach().to("cpu", torch.float32).contiguous()
+    if dist.dim() != 1 or ends.shape != (2, len(dist)):
+        shapes = f"{list(ends.shape)} and {list(dist.shape)}"
+        raise ValueError(f"Pairs have shapes [2, P] and [P], not {shapes}.")
+    if len(dist):
+        low, high = dist.aminmax()
+        if not (low > 0 and high < math.inf):
+            raise ValueError("Every 'pair_dist' must be positive and finite.")
+    return pairs._replace(pair_index=ends.contiguous(), pair_dist=dist)
 
 
 def is_compiled(objective: Objective) -> bool:

@@ -1,0 +1,45 @@
+"""The pairs that matter to a user, and pairs like them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels import sampling
+from pyg_gmembed._sampling.pairs import Block
+from pyg_gmembed._sampling.rungs import Scope
+
+_STREAM = 3
+_ENTRIES = 1 << 21  # the most that a block keeps, unless more pairs are given
+_MOST_VARIANTS = 16
+_BALL = 16  # a variant's end is one of this many nearest nodes
+
+
+def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
+    """A row for each pair in each direction: the pair itself, then variants with a nearby target.
+
+    The variants keep training from learning the given pairs by heart. They cost little, as they
+    share their row's search.
+    """
+    first, second = pair_index.numpy()
+    is_joined = (first != second) & (scope.component[first] == scope.component[second])
+    sources = np.concatenate([first[is_joined], second[is_joined]])
+    goals = np.concatenate([second[is_joined], first[is_joined]])
+    if scope.usable is not None:
+        sources, goals = sources[scope.usable[sources]], goals[scope.usable[sources]]
+
+    distinct, row = np.unique(goals, return_inverse=True)
+    width = int(np.clip(_ENTRIES // max(len(sources), 1), 1, _MOST_VARIANTS))
+    near = scope.distances.nearest(torch.from_numpy(distinct), _BALL)[1].numpy()
+    near = np.where(near >= 0, near, distinct[:, None])  # a small component has too few
+    variants = scope.rng(_STREAM).permuted(near, axis=1)[:, : width - 1]
+    targets = np.column_stack([distinct, variants]).astype(np.int32)
+
+    ends = np.stack([sources.repeat(width), targets[row].ravel()])
+    dist = scope.distances.paired(torch.from_numpy(ends)).float().numpy().reshape(-1, width)
+    block = Block(sources, targets, row, dist)
+    if not sampling.hide_forbidden(*block, scope.usable, scope.reserve):
+        raise ValueError(
+            "Training can use none of 'pairs'. A pair needs two different nodes that a path joins, "
+            "and both must be among the nodes to train on."
+        )
+    return block
