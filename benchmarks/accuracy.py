@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,8 @@ TEN_FLOATS = Mixture(5, order=8, weights="uniform")
 UNIFORM = {"objective": "uniform"}
 MOST_NODES_FOR_ALL_PAIRS = 5000
 
-# Shevkunov and Prokhorenkova (2021): the best error and the Euclidean one. Gu et al. (2019): mAP.
+# Shevkunov and Prokhorenkova (2021): the best error. Gu et al. (2019): mAP.
 RECORDS = {"csphd": 0.0300, "power": 0.0231, "facebook": 0.0318, "wla6": 0.0272, "usca312": 0.00318}
-EUCLIDEAN = {"csphd": 0.0475, "power": 0.0408, "facebook": 0.0487}
 MAP = {"csphd": 0.969, "power": 0.886, "facebook": 0.782}
 
 
@@ -33,12 +33,16 @@ def all_pairs_error(embedding, data, nodes):
     return total / count
 
 
-def trip_error(embedding, folder):
-    """On the test workload that comes with Jinan's streets, whose nodes count from 1."""
+def trips(folder):
+    """The test workload that comes with Jinan's streets, whose nodes count from 1."""
     (file,) = Path(folder).rglob("W_Jinan_test.queries")
-    u, v, metres = torch.from_numpy(np.loadtxt(file, delimiter=",")).T
-    ratio = embedding.distance(u.long() - 1, v.long() - 1) / metres
-    return float((ratio - 1)[metres > 0].abs().mean())
+    table = torch.from_numpy(np.loadtxt(file, delimiter=",")).T
+    table = table[:, table[2] > 0]
+    return table[:2].long() - 1, table[2]
+
+
+def trip_error(embedding, pairs, metres):
+    return float((embedding.distance(*pairs) / metres - 1).abs().mean())
 
 
 def score(folder, name, seed, settings):
@@ -55,7 +59,7 @@ def score(folder, name, seed, settings):
     if is_balanced:
         scores |= {"edges": report["edge_distortion"], "mAP": report["map"]}
     if name == "jinan":
-        scores["trips"] = trip_error(embedding, folder)
+        scores["trips"] = trip_error(embedding, *trips(folder))
     return scores
 
 
@@ -88,17 +92,49 @@ def every_distance(args):
 
 
 def records(args):
-    table(args, RECORDS, {"α = 1": {"space": TEN_FLOATS, "alpha": 1.0} | UNIFORM}, RECORDS)
+    spaces = {"auto": "auto", "ℓ∞": "linf", "Order 8": "mixture8", "Euclidean": "euclidean"}
+    protocol = {"floats": 10, "alpha": 1.0} | UNIFORM
+    table(args, RECORDS, {label: {"space": s} | protocol for label, s in spaces.items()}, RECORDS)
 
 
-def learned(args):
-    table(args, RECORDS, {"α learned": {"space": TEN_FLOATS} | UNIFORM})
+def choice(args):
+    """What "auto" chooses, at what cost, and how the same fit does with other mixtures."""
+    others = ["mixtureinf", "mixture1", "mixture2", "mixture", "linf"]
+    heading("Graph", "Order chosen", "auto", "Time over that fit", *others)
+    gm.fit(real_graph(args.data, "phylo_tree"), "auto", steps=10, progress=False)  # compiles
+
+    def fitted(data, space):
+        start = time.process_time()
+        embedding = gm.fit(data, space, progress=False)
+        seconds = time.process_time() - start
+        return embedding.space, embedding.evaluate(data, ranking=False)["mean_distortion"], seconds
+
+    for name in ["phylo_tree", "csphd", "power", "facebook", "grqc", "jinan", "road-california"]:
+        data = real_graph(args.data, name)
+        chosen, error, seconds = fitted(data, "auto")
+        found = [fitted(data, space) for space in others]
+        alone = [seconds for space, _, seconds in found if repr(space) == repr(chosen)]
+        ratio = seconds / (alone or fitted(data, chosen)[2:])[0]
+        row(name, chosen.order, f"{error:.4f}", f"{ratio:.1f}", *(f"{e:.4f}" for _, e, _ in found))
 
 
-def baselines(args):
-    spaces = {"Euclidean, 10": Normed(10), "ℓ∞, 10": Normed(10, math.inf)}
-    columns = {label: {"space": s, "alpha": 1.0} | UNIFORM for label, s in spaces.items()}
-    table(args, EUCLIDEAN, columns, EUCLIDEAN)
+def given_pairs(args):
+    """Every other trip is given to `fit`, and the rest are scored."""
+    data = real_graph(args.data, "jinan")
+    pairs, metres = trips(args.data)
+    given, other, metres = pairs[:, 0::2], pairs[:, 1::2], metres[1::2]
+    keys = [ends.amin(0) * data.num_nodes + ends.amax(0) for ends in (other, given)]
+    is_new = ~torch.isin(*keys)
+    heading("Space", "Trips given", "The other trips", "Those that repeat none", "Held-out pairs")
+    for space, count in (("auto", 0), ("auto", 1000), ("auto", 50_000), ("mixture", 50_000)):
+        errors = []
+        for seed in range(args.seeds):
+            favoured = given[:, :: max(1, given.size(1) // count)] if count else None
+            embedding = gm.fit(data, space, pairs=favoured, seed=seed, progress=False)
+            on_new = trip_error(embedding, other[:, is_new], metres[is_new])
+            uniform = embedding.evaluate(data, ranking=False)["mean_distortion"]
+            errors.append([trip_error(embedding, other, metres), on_new, uniform])
+        row(space, f"{count:,}", *map(spread, zip(*errors, strict=True)))
 
 
 def neighbours(args):
@@ -111,7 +147,7 @@ def new_nodes(args):
 
 
 if __name__ == "__main__":
-    tables = (defaults, every_distance, records, learned, baselines, neighbours, new_nodes)
+    tables = (defaults, every_distance, records, choice, given_pairs, neighbours, new_nodes)
     sections = {f.__name__.replace("_", "-"): f for f in tables}
     args = arguments(__doc__, sections, seeds=3)
     for name in args.only:

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -12,17 +12,18 @@ from pyg_gmembed.benchmark._results import Results
 from pyg_gmembed.benchmark._trials import Settings, Store, Trials
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.embedding._choice import candidates
 from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._names import SPACES, named_space
+from pyg_gmembed.spaces._names import COMPARED, named_space
 
 
 @python_integers
 def compare(
     graphs: Sequence[Any] | Mapping[str, Any],
-    spaces: Sequence[str | Space] = tuple(SPACES),
+    spaces: Sequence[str | Space] = COMPARED,
     *,
-    floats: int = 15,
+    floats: int | Sequence[int] = 15,
     seeds: Sequence[int] = (0, 1, 2),
     alpha: float | str = "learn",
     refine: bool | str = "auto",
@@ -40,16 +41,19 @@ def compare(
     """Fit every space to every graph with the same objective, ladder of pairs and freedom in α.
 
     Two more rows need no training: the best constant, and the best landmark bound that takes as
-    many bytes. The arguments that are not listed are those of `fit`.
+    many bytes. The worst case is that of the estimates, which is to say at α = 1. The arguments
+    that are not listed are those of `fit`.
 
     Args:
         graphs: Built-in names such as ``"power"`` or ``"sextet:17"``, files, or whatever `fit`
             takes. A mapping gives them labels.
-        spaces: Any of mixture, mixture8, euclidean, l1, linf and hyperbolic, or `Space` objects.
-        floats: The budget for a node. A named space takes as much of it as it can.
+        spaces: `Space` objects, or the names that `fit` takes. docs/command.md lists them.
+        floats: The budget for a node, or several. A named space takes as much of each as it can,
+            and an object joins each one that holds it.
         pairs: ``"held out"`` or ``"all"``, as in `Embedding.evaluate`.
         search: Try two learning rates and two initial scales for each space, with the first seed,
-            and keep the best on validation pairs, which ``"held out"`` leaves out.
+            and keep the best on validation pairs, which ``"held out"`` leaves out. The worst case
+            has no pairs left out, and three scales are tried for it.
         local: A folder with the real graphs, in place of downloading them.
         output: A folder for the results. Each finished fit is kept there, and a later call reuses
             those whose graph and settings are the same.
@@ -62,33 +66,51 @@ def compare(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
     seeds = [operator.index(seed) for seed in seeds]
-    rivals = {
-        s if isinstance(s, str) else repr(s): named_space(s, floats) if isinstance(s, str) else s
-        for s in spaces
-    }
-    for label, space in rivals.items():
-        if space.num_floats > floats:
+    budgets = [operator.index(n) for n in (floats if isinstance(floats, Iterable) else [floats])]
+    if not budgets:
+        raise ValueError("'floats' lists no budget.")
+    for space in spaces:
+        if isinstance(space, Space) and space.num_floats > max(budgets):
             raise ValueError(
-                f"{label} takes {space.num_floats} floats, and the budget is {floats}."
+                f"{space} takes {space.num_floats} floats, and the budget is {max(budgets)}."
             )
+    rivals = {budget: _within(spaces, budget) for budget in budgets}
     loaded = _load(graphs, local, length_attr)
 
     settings = Settings(alpha, refine, near, steps, num_landmarks, objective)
     store, rows = Store(output), []
     for label, distances in loaded.items():
         trials = Trials(distances, settings, pairs == "held out", store)
-        found = {name: trials.best(space, seeds, search) for name, space in rivals.items()}
-        found |= {name: trials.untrained(name, seeds, floats) for name in ("constant", "bounds")}
-        for name, pending in found.items():
-            for row in pending:
-                rows.append({"graph": label, "nodes": distances.num_nodes, "space": name, **row})
-                if progress:
-                    line = f"{label}, {name}, seed {row['seed']}: {row['mean_distortion']:.4f}"
-                    print(line, file=sys.stderr)
+        for budget, own in rivals.items():
+            found = {name: trials.best(s, budget, seeds, search) for name, s in own.items()}
+            found |= {
+                name: trials.untrained(name, seeds, budget) for name in ("constant", "bounds")
+            }
+            for name, pending in found.items():
+                labels = {"graph": label, "nodes": distances.num_nodes, "space": name}
+                for row in pending:
+                    rows.append(labels | row | {"floats": budget})
+                    if progress:
+                        line = f"{label}, {name}, seed {row['seed']}: {row['mean_distortion']:.4f}"
+                        print(line, file=sys.stderr)
     results = Results(rows)
     if output is not None:
         results.save(output)
     return results
+
+
+def _within(spaces: Sequence[str | Space], floats: int) -> dict[str, Space | str]:
+    """The spaces that a budget holds, by their labels. Only ``"auto"`` stays a name."""
+    found: dict[str, Space | str] = {}
+    for space in spaces:
+        if space == "auto":
+            candidates(floats)  # too small a budget is an error before any training
+            found["auto"] = "auto"
+        elif isinstance(space, str):
+            found[space] = named_space(space, floats)
+        elif space.num_floats <= floats:
+            found[repr(space)] = space
+    return found
 
 
 def _load(graphs: Any, local: Any, length_attr: str | None) -> dict[str, Distances]:

@@ -1,18 +1,23 @@
 """The rows of a comparison."""
 
+from __future__ import annotations
+
 import statistics
 from dataclasses import dataclass
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyg_gmembed._atomic import replacing
 from pyg_gmembed._export import aligned, to_json, write_csv
+from pyg_gmembed.benchmark import _figures, _tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LABELS = ("graph", "nodes", "space", "pairs", "bytes_per_node")
-_FORMS = {"mean_distortion": ".4f", "worst_case_distortion": ".3g", "map": ".3f"}
-_MEASURES = (*_FORMS, "alpha", "seconds")
+_MEASURES = (*_tables.FORMS, "alpha", "seconds")
 _HEADINGS = ("graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs")
 
 
@@ -21,13 +26,13 @@ class Results:
     """What `compare` measured. Printing it gives a table."""
 
     rows: list[dict[str, Any]]
-    """One for each graph, space and seed."""
+    """One for each graph, budget, space and seed."""
 
     def summary(self) -> list[dict[str, Any]]:
-        """One row for each graph and space: means over the seeds, and ``…_std`` deviations."""
-        groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        """One row for each graph, budget and space: means over seeds, and ``…_std`` deviations."""
+        groups: dict[tuple[str, int | None, str], list[dict[str, Any]]] = {}
         for row in self.rows:
-            groups.setdefault((row["graph"], row["space"]), []).append(row)
+            groups.setdefault((row["graph"], row.get("floats"), row["space"]), []).append(row)
         summary = []
         for rows in groups.values():
             merged = {label: rows[0][label] for label in _LABELS} | {"seeds": len(rows)}
@@ -36,11 +41,32 @@ class Results:
                 has_spread = len(values) > 1 and all(map(isfinite, values))
                 merged[name] = statistics.fmean(values) if values else None
                 merged[f"{name}_std"] = statistics.stdev(values) if has_spread else None
-            summary.append(merged)
+            summary.append(merged | {"floats": rows[0].get("floats")})
         return summary
 
+    def to_markdown(self, measure: str = "mean_distortion") -> str:
+        """A table with a row for each graph, a column for each space, and the best in bold.
+
+        Args:
+            measure: ``"mean_distortion"``, ``"worst_case_distortion"`` or ``"map"``.
+        """
+        return _tables.markdown(self.summary(), measure)
+
+    def to_latex(self, measure: str = "mean_distortion") -> str:
+        """The table of `to_markdown` as a ``tabular``, which needs the package booktabs."""
+        return _tables.latex(self.summary(), measure)
+
+    def figures(self) -> dict[str, Figure]:
+        """Matplotlib figures by name, of those that the rows allow.
+
+        ``"error-by-floats"`` needs several budgets. ``"error-by-distance"`` is at the largest
+        budget. So is ``"worst-case-by-size"``, which needs graphs of several sizes, and has a panel
+        for each family, such as ``tree:…``.
+        """
+        return _figures.figures(self.rows)
+
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write results.json, with every row, and results.csv, with the summary."""
+        """Write results.json with every row, results.csv, .md and .tex, and `figures` as PDF."""
         summary = self.summary()
         with replacing(Path(folder) / "results.json") as draft:
             draft.write_text(to_json({"summary": summary, "rows": self.rows}), "utf-8")
@@ -50,16 +76,22 @@ class Results:
         ):
             write_csv(file, [list(summary[0]), *(list(row.values()) for row in summary)])
 
-    def __str__(self) -> str:
-        def shown(row: dict[str, Any], name: str, form: str) -> str:
-            mean, spread = row[name], row[f"{name}_std"]
-            if mean is None:
-                return ""
-            return f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
+        titles = _tables.TITLES.items()
+        tables = {
+            "results.md": [f"## {title}\n\n{self.to_markdown(key)}\n" for key, title in titles],
+            "results.tex": [f"% {title}\n{self.to_latex(key)}\n" for key, title in titles],
+        }
+        for name, parts in tables.items():
+            with replacing(Path(folder) / name) as draft:
+                draft.write_text("\n".join(parts), "utf-8")
+        for name, figure in self.figures().items():
+            with replacing(Path(folder) / f"{name}.pdf") as draft:
+                figure.savefig(draft)
 
+    def __str__(self) -> str:
         table = [list(_HEADINGS)]
         for row in self.summary():
-            scores = [shown(row, name, form) for name, form in _FORMS.items()]
+            scores = [_tables.cell(row, measure) for measure in _tables.FORMS]
             cost = f"{row['seconds']:.1f}", row["bytes_per_node"], row["pairs"]
             table.append([row["graph"], row["nodes"], row["space"], *scores, *cost])
         return aligned(table)

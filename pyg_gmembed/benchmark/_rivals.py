@@ -1,6 +1,7 @@
 """Estimates that need no training."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,12 @@ from pyg_gmembed._sampling import Ladder
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.embedding._contents import Contents, compact_table
+from pyg_gmembed.embedding._evaluation import Breakdown
 from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
 
 Batches = list[tuple[Tensor, Tensor]]
+Scores = dict[str, Any]
 
 
 def validation_and_test(
@@ -34,16 +37,20 @@ def validation_and_test(
     return halves[0], test
 
 
-def score(estimate: Any, batches: Batches, alpha: float = 1.0) -> dict[str, float]:
-    metrics = {
-        "mean_distortion": MeanDistortion(),
-        "worst_case_distortion": WorstCaseDistortion(alpha),
-    }
+def score(contents: Contents, estimate: Callable[[Tensor], Tensor], batches: Batches) -> Scores:
+    """The worst case is that of the estimates, so it is at α = 1 whatever a decoder's own is."""
+    mean, worst_case = MeanDistortion(), WorstCaseDistortion()
+    breakdown = Breakdown(len(contents.raw))
     for ends, true in batches:
         guess = estimate(ends)
-        for metric in metrics.values():
-            metric.update(guess, true)
-    return {name: float(metric.compute()) for name, metric in metrics.items()}
+        mean.update(guess, true)
+        worst_case.update(guess, true)
+        breakdown.update(ends, guess, true, contents.is_unseen(ends))
+    return {
+        "mean_distortion": float(mean.compute()),
+        "worst_case_distortion": float(worst_case.compute()),
+        "by_distance": breakdown.by_distance(),
+    }
 
 
 def best_constant(
@@ -57,13 +64,18 @@ def best_constant(
     mass = (1 / dist.double()).cumsum(0)
     constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
     cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}
-    return score(lambda ends: constant.expand(ends.size(1)), test) | cost
+    return score(contents, lambda ends: constant.expand(ends.size(1)), test) | cost
 
 
 def landmark_bounds(
-    contents: Contents, distances: Distances, validation: Batches, test: Batches, budget: int
+    contents: Contents,
+    distances: Distances,
+    validation: Batches,
+    test: Batches,
+    budget: int,
+    measure: str,
 ) -> dict[str, Any]:
-    """The better bound and strategy, from as many landmarks as ``budget`` bytes hold."""
+    """The best bound and strategy by ``measure``, from the landmarks that ``budget`` bytes hold."""
     count, trials = max(1, budget // contents.require_table().element_size()), []
     for strategy in ["farthest"] if distances.edges() is None else ["farthest", "degree"]:
         start = time.perf_counter()
@@ -75,6 +87,6 @@ def landmark_bounds(
                 return replace(contents, table=table).bounds(ends)[side]
 
             choice = f"{name} bound, {count} {strategy} landmarks"
-            trials.append((score(bound, validation)["mean_distortion"], choice, bound, cost))
+            trials.append((score(contents, bound, validation)[measure], choice, bound, cost))
     _, choice, best, cost = min(trials, key=lambda trial: trial[:2])
-    return score(best, test) | cost | {"choice": choice}
+    return score(contents, best, test) | cost | {"choice": choice}

@@ -25,6 +25,7 @@ from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
+_WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,22 @@ class Trials:
         self._held_out, self._store = held_out, store
         graph = fingerprint(distances, choose_landmarks(distances, 4, "random").nodes)
         self._key = [graph, distances.num_nodes, asdict(settings), held_out]
+        self._is_worst_case = settings.objective == "worst"
+        self._measure = "worst_case_distortion" if self._is_worst_case else "mean_distortion"
 
-    def best(self, space: Space, seeds: Sequence[int], search: bool) -> Iterator[dict[str, Any]]:
+    def best(
+        self, space: Space | str, floats: int, seeds: Sequence[int], search: bool
+    ) -> Iterator[dict[str, Any]]:
+        """A row for each seed. ``space`` may be ``"auto"``, which needs the budget."""
+        identity = [space, floats] if isinstance(space, str) else _identity(space)
+
         def row(seed: int, scales: tuple[float, float]) -> dict[str, Any]:
-            key = [*self._key, _identity(space), seed, scales]
-            return self._store.get(key, partial(self._trained, space, seed, scales))
+            key = [*self._key, identity, seed, scales]
+            return self._store.get(key, partial(self._trained, space, floats, seed, scales))
 
-        options = _SEARCH if search else _SEARCH[:1]
-        chosen = min(options, key=lambda scales: row(seeds[0], scales)["validation"])
+        options = _WORST_CASE_SEARCH if self._is_worst_case else _SEARCH
+        tried = options if search else options[:1]
+        chosen = min(tried, key=lambda scales: row(seeds[0], scales)["validation"])
         yield from (row(seed, chosen) for seed in seeds)
 
     def untrained(self, name: str, seeds: Sequence[int], floats: int) -> Iterator[dict[str, Any]]:
@@ -88,20 +97,24 @@ class Trials:
         pairs = kind_of_pairs(embedding._contents, Selection(self._held_out))
         return {"seed": seed, "pairs": pairs, "map": None, "alpha": None}
 
-    def _trained(self, space: Space, seed: int, scales: tuple[float, float]) -> dict[str, Any]:
+    def _trained(
+        self, space: Space | str, floats: int, seed: int, scales: tuple[float, float]
+    ) -> dict[str, Any]:
         start, (rate, scale) = time.perf_counter(), scales
         settings: dict[str, Any] = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
-        embedding = fit(self._distances, space, **settings, seed=seed, progress=False)
+        embedding = fit(
+            self._distances, space, floats=floats, **settings, seed=seed, progress=False
+        )
         seconds, contents = time.perf_counter() - start, embedding._contents
         validation, test = _rivals.validation_and_test(contents, self._distances, self._held_out)
-        alpha = float(embedding.decoder.alpha.detach())
+        choice = f"lr_scale {rate:g}, init_scale {scale:g}"
         return {
             **self._row(embedding, seed),
-            **_rivals.score(contents.estimate, test, alpha),
+            **_rivals.score(contents, contents.estimate, test),
             **edge_scores(contents, self._distances, embedding._index, Selection()),
-            "validation": _rivals.score(contents.estimate, validation)["mean_distortion"],
-            "alpha": alpha,
-            "choice": f"lr_scale {rate:g}, init_scale {scale:g}",
+            "validation": _rivals.score(contents, contents.estimate, validation)[self._measure],
+            "alpha": embedding.decoder.alpha.item(),
+            "choice": f"{embedding.space}, {choice}" if space == "auto" else choice,
             "seconds": seconds,
             "bytes_per_node": contents.raw[0].nbytes,
         }
@@ -110,13 +123,16 @@ class Trials:
         # One step of fitting gives the landmarks and the reserved pairs that the others had.
         distances, count = self._distances, self._settings.num_landmarks
         options: dict[str, Any] = {"refine": False, "steps": 1, "progress": False}
+        options["objective"] = self._settings.objective
         blank = fit(distances, Normed(1), num_landmarks=count, seed=seed, **options)
         contents = blank._contents
         validation, test = _rivals.validation_and_test(contents, distances, self._held_out)
         if name == "constant":
             scores = _rivals.best_constant(contents, distances, test, seed)
         else:
-            scores = _rivals.landmark_bounds(contents, distances, validation, test, 4 * floats)
+            scores = _rivals.landmark_bounds(
+                contents, distances, validation, test, 4 * floats, self._measure
+            )
         return self._row(blank, seed) | scores
 
 

@@ -21,11 +21,13 @@ from pyg_gmembed.cli import _reports
 from pyg_gmembed.cli._parser import PLOTS, READING
 from pyg_gmembed.distances._drawing import shortest_path
 from pyg_gmembed.embedding._contents import arrays_of
-from pyg_gmembed.io._read import read_either, read_pairs
+from pyg_gmembed.embedding._input import as_distances
+from pyg_gmembed.embedding._naming import NodeNames
+from pyg_gmembed.io._read import read_either, read_names, read_pairs
 from pyg_gmembed.mixture import GaussianMixture
-from pyg_gmembed.spaces._names import named_space
 
 _TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
+_FITTING = ("space", "floats", "landmarks", "checkpoint", "seed", "device")
 _MAX_DENSITIES = 32
 
 
@@ -51,30 +53,42 @@ def _check_output(output: str, *others: str | None) -> None:
         raise ValueError(f"The output {output} would overwrite a file that this command uses.")
 
 
+def _pairs_in(path: str, names: NodeNames) -> torch.Tensor:
+    return names.index(read_pairs(path, names)).view(-1, 2).T
+
+
+def _among(arguments: Namespace, names: NodeNames) -> torch.Tensor | None:
+    if arguments.among is None:
+        return None
+    listed = names.index(read_names(arguments.among, names))
+    return torch.zeros(len(names), dtype=torch.bool).index_fill_(0, listed, True)
+
+
 def fit(arguments: Namespace) -> None:
     output = arguments.output or Path(arguments.graph).name.split(".")[0] + ".gmembed"
     if arguments.output is None and Path(output).exists():
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
-    _check_output(output, arguments.graph, arguments.checkpoint)
-    space = None
-    if arguments.space or arguments.floats:
-        space = named_space(arguments.space or "mixture", arguments.floats or 15)
+    _check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
     init = None if arguments.init is None else embedding.load(arguments.init)
     is_leader = Team(distributed=True).rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     graph = _read(arguments)
-    settings = _picked(arguments, (*_TRAINING, "landmarks", "checkpoint", "seed", "device"))
+    settings = _picked(arguments, (*_TRAINING, *_FITTING))
+    if arguments.pairs:
+        settings["pairs"] = _pairs_in(arguments.pairs, NodeNames.of(as_distances(graph, None)))
     result = embedding.fit(
-        graph, space, init=init, **settings, distributed=True, progress=not arguments.quiet
+        graph, init=init, **settings, distributed=True, progress=not arguments.quiet
     )
     if not is_leader:
         return
     result.save(output, bounds=not arguments.no_bounds)
     if not arguments.quiet:
+        if arguments.space == "auto":
+            print(f"Chose {result.space}.", file=sys.stderr)
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
     report = result.evaluate(graph)
-    if report["pairs"] != "held out":
+    if report["pairs"] != "held out" and arguments.objective != "worst":
         cause = "The components are too small"
         if init is not None and result._contents.reserve != init._contents.reserve:
             cause = "The nodes have new indices, which makes it impossible"
@@ -84,21 +98,27 @@ def fit(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     saved = embedding.load(arguments.embedding)
-    report = saved.evaluate(_read(arguments), "all" if arguments.all_pairs else "held out")
+    pairs: Any = "all" if arguments.all_pairs else "held out"
+    if arguments.pairs:
+        pairs = _pairs_in(arguments.pairs, saved._names)
+    report = saved.evaluate(_read(arguments), pairs, among=_among(arguments, saved._names))
     print(to_json(report) if arguments.json else _reports.evaluation(report))
 
 
 def query(arguments: Namespace) -> None:
     saved = embedding.load(arguments.embedding)
-    listed = read_pairs(arguments.pairs, saved._indices) if arguments.pairs else []
+    listed = read_pairs(arguments.pairs, saved._names) if arguments.pairs else []
     names = arguments.names + listed
     nodes = saved.index(names)
     if not names or (len(names) % 2 and not arguments.nearest):
         raise ValueError(
             "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
         )
+    if arguments.among and not arguments.nearest:
+        raise ValueError("--among limits the answers of --nearest, so give that too.")
     if arguments.nearest:
-        found = saved.nearest(nodes, min(arguments.nearest, saved.num_nodes))[1]
+        count = min(arguments.nearest, saved.num_nodes)
+        found = saved.nearest(nodes, count, among=_among(arguments, saved._names))[1]
         u, v = nodes[:, None].expand_as(found)[found >= 0], found[found >= 0]
     else:
         u, v = nodes.view(-1, 2).T

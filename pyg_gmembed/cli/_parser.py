@@ -7,7 +7,8 @@ from typing import Any
 
 from pyg_gmembed import __version__
 
-SPACES = ("mixture", "mixture8", "euclidean", "l1", "linf", "hyperbolic")
+COMPARED = ("mixture", "mixture8", "euclidean", "l1", "linf", "hyperbolic")
+SPACES = (*COMPARED, "mixture1", "mixture2", "mixtureinf", "sphere", "product", "auto")
 FORMATS = (
     "edges",
     "mtx",
@@ -46,6 +47,8 @@ READING = (
 )
 
 _ALL_PAIRS = "include pairs that training saw"
+_PAIRS_FILE = "a file with a pair of names on each line"
+_NODES_FILE = "the nodes in a file with a name on each line"
 _FILES = {"graph": "a graph file or a distance matrix", "embedding": "a file from 'gmembed fit'"}
 
 
@@ -64,6 +67,10 @@ def _number(kind: type, holds: Callable[[Any], bool], wanted: str) -> Callable[[
 _count = _number(int, lambda n: 0 < n < 2**31, "a whole number above 0")
 _share = _number(float, lambda x: 0 <= x <= 1, "a share from 0 to 1")
 _exponent = _number(float, lambda x: 0 < x < math.inf, "'learn' or a positive number")
+
+
+def _counts(text: str) -> list[int]:
+    return [_count(part) for part in text.split(",")]
 
 
 def _alpha(text: str) -> Any:
@@ -90,7 +97,6 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 def _add_training(parser: ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group("training").add_argument
-    add("--floats", type=_count, default=15, metavar="N", help="the most for a node (default: 15)")
     add("--num-landmarks", type=_count, default=64, metavar="N", help="default: 64")
     add("--alpha", type=_alpha, default="learn", help="the distances' exponent (default: learn)")
     add(
@@ -108,9 +114,9 @@ def _add_training(parser: ArgumentParser) -> Callable[..., Any]:
     add("--steps", type=_count, metavar="N", help="default: by the graph's size")
     add(
         "--objective",
-        choices=("balanced", "uniform"),
+        choices=("balanced", "uniform", "worst"),
         default="balanced",
-        help="serve pairs at every distance, or the mean over all pairs alone (default: balanced)",
+        help="serve every distance (the default), the mean over all pairs, or the worst pair",
     )
     return add
 
@@ -139,7 +145,10 @@ def build_parser() -> ArgumentParser:
     _add_query(command("query", "give distances with their bounds, or nearest nodes", "embedding"))
 
     evaluate = command("evaluate", "score an embedding against its graph", "embedding", "graph")
-    evaluate.add_argument("--all-pairs", action="store_true", help=_ALL_PAIRS)
+    add = evaluate.add_mutually_exclusive_group().add_argument
+    add("--all-pairs", action="store_true", help=_ALL_PAIRS)
+    add("--pairs", metavar="FILE", help=f"score only the pairs in {_PAIRS_FILE}")
+    evaluate.add_argument("--among", metavar="FILE", help=f"score only pairs of {_NODES_FILE}")
 
     add = command("export", "write the points as a table", "embedding", as_json=False).add_argument
     add("-o", "--output", metavar="FILE", help="a .csv or .npz file (default: CSV on stdout)")
@@ -162,20 +171,23 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--no-bounds", action="store_true", help="leave the landmark table out of the file")
     add("-q", "--quiet", action="store_true", help="show no progress")
     add = _add_training(parser)
-    add("--space", choices=SPACES, help="default: mixture")
+    add("--space", choices=SPACES, help="'auto' chooses the best mixture (default: mixture)")
+    add("--floats", type=_count, metavar="N", help="the most for a node (default: 15)")
+    add("--pairs", metavar="FILE", help=f"lean on the pairs in {_PAIRS_FILE}")
     add("--landmarks", choices=STRATEGIES, default="auto", help="default: auto")
     add("--init", metavar="FILE", help="an embedding of an earlier form of the graph to go on from")
     add("--checkpoint", metavar="FILE", help="keep the state of training here, and resume from it")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", default="cpu", help="default: cpu")
-    parser.set_defaults(space=None, floats=None, num_landmarks=None)  # --init brings its own
+    parser.set_defaults(num_landmarks=None)  # --init brings its own
 
 
 def _add_query(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="nodes, two for each pair")
-    add("--pairs", metavar="FILE", help="a file with a pair of names on each line")
+    add("--pairs", metavar="FILE", help=_PAIRS_FILE)
     add("--nearest", type=_count, metavar="K", help="list each named node's K nearest instead")
+    add("--among", metavar="FILE", help=f"keep --nearest to {_NODES_FILE}")
     add("--clamp", action="store_true", help="confine estimates to the bounds")
     add("--csv", action="store_true", help="print the result as CSV")
 
@@ -183,12 +195,14 @@ def _add_query(parser: ArgumentParser) -> None:
 def _add_bench(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("graphs", nargs="+", metavar="GRAPH", help="files, or names such as power and tree:2,6")
-    add("--spaces", nargs="+", choices=SPACES, default=SPACES, metavar="NAME", help=_all_of(SPACES))
+    spaces = f"{_all_of(COMPARED)}; there are also {', '.join(SPACES[len(COMPARED) :])}"
+    add("--spaces", nargs="+", choices=SPACES, default=COMPARED, metavar="NAME", help=spaces)
+    add("--floats", type=_counts, default=[15], metavar="N[,N…]", help="budgets (default: 15)")
     add("--seeds", type=_count, default=3, metavar="N", help="default: 3")
     add("--all-pairs", action="store_true", help=_ALL_PAIRS)
     add("--no-search", action="store_true", help="skip the search over learning rate and scale")
     add("--local", metavar="FOLDER", help="take the real graphs from here, without downloading")
-    add("-o", "--output", metavar="FOLDER", help="for JSON and CSV; a stopped run resumes from it")
+    add("-o", "--output", metavar="FOLDER", help="for tables and figures; a stopped run resumes")
     _add_training(parser)
     _add_reading(parser)
 

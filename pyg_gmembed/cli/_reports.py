@@ -8,6 +8,7 @@ _PAIRS = {
     "held out": "{:,} pairs that training did not see",
     "all": "all {:,} pairs, which include those that training saw",
     "sampled": "{:,} sampled pairs, which include some that training saw",
+    "given": "the {:,} given pairs",
 }
 _RIVALS = {
     "lower_bound": "the landmarks' lower bound",
@@ -17,8 +18,9 @@ _RIVALS = {
 _OTHER_SCORES = {
     "map": "Neighbour mAP",
     "max_relative_error": "Largest relative error",
-    "worst_case_distortion": "Worst-case distortion",
     "alpha": "Exponent alpha",
+    "worst_case_distortion": "Worst-case distortion of these pairs, at that alpha",
+    "paper_distortion": "The same with the true W2 on its lower side, as in the paper",
 }
 
 
@@ -39,10 +41,13 @@ def evaluation(report: dict[str, Any]) -> str:
         error = report[f"{kind}_distortion"]
         if error is not None and error < report["mean_distortion"]:
             lines.append(f"On this graph {rival} beats the estimate.")
+    if count := report["coincident_nodes"]:
+        lines.append(f"{count:,} nodes share their point with a node at a positive distance.")
     lines += ["", "The estimate's error by true distance"]
     lines += [aligned(map(_distance_row, report["by_distance"])), ""]
     known = {label: report[key] for key, label in _OTHER_SCORES.items() if report[key] is not None}
     lines.append(aligned((label, f"{score:.4g}") for label, score in known.items()))
+    lines.append(f"The points lie in {report['space']}.")
     return "\n".join(lines)
 
 

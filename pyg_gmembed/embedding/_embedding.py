@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any
-from unicodedata import normalize
 
 import torch
 from torch import Tensor
@@ -23,14 +21,13 @@ from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._file import load_contents, save_contents
 from pyg_gmembed.embedding._given import given_contents
 from pyg_gmembed.embedding._input import as_distances, length_attr_of
+from pyg_gmembed.embedding._naming import NodeNames
 from pyg_gmembed.embedding._nearest import PointIndex
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points, check_sizes
-
-_MAX_SUGGESTED_FROM = 50_000
 
 
 class Embedding:
@@ -140,12 +137,7 @@ class Embedding:
 
         Names are compared as text. A tuple that names a node, as on a networkx grid, is one name.
         """
-        if isinstance(names, Tensor):
-            names = names.tolist()
-        is_one = isinstance(names, tuple | frozenset) and str(names) in self._indices
-        if is_one or isinstance(names, str) or not isinstance(names, Iterable):
-            return self.index([names])[0]
-        return torch.tensor([self._find(str(name)) for name in names], dtype=torch.long)
+        return self._names.index(names)
 
     def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
         """Estimated distances in the graph's units, and infinity across components.
@@ -268,12 +260,8 @@ class Embedding:
         return f"Embedding(num_nodes={self.num_nodes}, space={self.space})"
 
     @cached_property
-    def _indices(self) -> dict[str, int]:
-        indices = {name: k for k, name in enumerate(self.names)}
-        if len(indices) < self.num_nodes:
-            name = next(name for k, name in enumerate(self.names) if indices[name] != k)
-            warnings.warn(f"Names such as {name!r} repeat, and give their last node.", stacklevel=4)
-        return indices
+    def _names(self) -> NodeNames:
+        return NodeNames(self.names)
 
     @cached_property
     def _index(self) -> PointIndex:
@@ -301,26 +289,6 @@ class Embedding:
             shapes = f"{list(first.shape)} and {list(second.shape)}"
             raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
         return ends.reshape(2, ends[0].numel()), ends.shape[1:]
-
-    def _find(self, name: str) -> int:
-        if name in self._indices:
-            return self._indices[name]
-        for form in (normalize("NFC", name), normalize("NFD", name)):  # two ways to type an accent
-            if form in self._indices:
-                return self._indices[form]
-        raise KeyError(self._unknown(name))
-
-    def _unknown(self, name: str) -> str:
-        key, names = name.casefold().strip(), self.names
-        if len(names) > _MAX_SUGGESTED_FROM:
-            alike = [other for other in names if other[:2].casefold() == key[:2]]
-            names = alike[:_MAX_SUGGESTED_FROM]
-        folded = {other.casefold(): other for other in names}
-        close = difflib.get_close_matches(key, folded, n=3, cutoff=0.5)
-        if not close:
-            return f"There is no node {name!r}. Names look like {self.names[0]!r}."
-        guesses = " or ".join(repr(folded[c]) for c in close)
-        return f"There is no node {name!r}. Did you mean {guesses}?"
 
 
 def load(

@@ -57,7 +57,7 @@ class _BestConstant:
         return max(0.0, float((constant * inverse - count).min() / sums[0].sum()))
 
 
-class _Breakdown:
+class Breakdown:
     """Errors summed by source, for a confidence interval, and by octave of the true distance."""
 
     def __init__(self, num_nodes: int) -> None:
@@ -104,7 +104,7 @@ def evaluate(
         selection = replace(selection, held_out=False)
     kind = kind_of_pairs(contents, selection)
     alpha = float(contents.decoder.alpha.detach())
-    curve, breakdown = DistortionCurve(_DISTORTIONS), _Breakdown(distances.num_nodes)
+    curve, breakdown = DistortionCurve(_DISTORTIONS), Breakdown(distances.num_nodes)
     own = {
         "mean_distortion": MeanDistortion(),
         "max_relative_error": MaxRelativeError(),

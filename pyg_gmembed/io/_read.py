@@ -135,9 +135,28 @@ def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
     records = read_edge_list(file)
     if has_header and not end_columns(top):
         file.note(f"{' and '.join(map(repr, top[:2]))} are no nodes, so they are taken as headings")
-    # `query --csv` puts an apostrophe before a name that looks like a formula.
-    names = [n[1:] if as_cell(n[1:]) == n and n[1:] in known else n for n in records.names]
+    names = [_unguarded(name, known) for name in records.names]
     return [names[node] for node in records.ends.T.ravel()]
+
+
+def read_names(path: str | PathLike[str], known: Container[str]) -> list[str]:
+    """The names in a file with one on each line. The known names settle whether it has a header."""
+    file = Source(path, Options())
+    names = []
+    for line in map(str.strip, file.data.decode().split("\n")):
+        if line in known:
+            names.append(line)
+        elif (cell := line.rstrip(",;\t ")) and not line.startswith("#"):
+            is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+            names.append(_unguarded(cell[1:-1].replace('""', '"') if is_quoted else cell, known))
+    if len(names) > 1 and names[0] not in known:
+        file.note(f"{names.pop(0)!r} is no node, so it is taken as a heading")
+    return names
+
+
+def _unguarded(name: str, known: Container[str]) -> str:
+    """`query --csv` puts an apostrophe before a name that looks like a formula."""
+    return name[1:] if as_cell(name[1:]) == name and name[1:] in known else name
 
 
 def _read(

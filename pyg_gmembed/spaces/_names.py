@@ -26,10 +26,15 @@ SPACES: dict[str, Callable[[int], Space]] = {
     "linf": lambda floats: Normed(floats, p=math.inf),
     "hyperbolic": lambda floats: Hyperbolic(floats),
     "mixture1": lambda floats: Mixture(floats // 2, order=1, weights="uniform"),
+    "mixture2": lambda floats: Mixture(floats // 2, weights="uniform"),
     "mixtureinf": lambda floats: Mixture(floats // 2, order=math.inf),
     "sphere": lambda floats: Sphere(floats - 1),
     "product": _product,
 }
+
+
+COMPARED = tuple(SPACES)[:6]
+"""Those that a comparison takes by default."""
 
 
 def named_space(name: str, floats: int) -> Space:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import sys
 
 import numpy as np
@@ -10,7 +11,7 @@ from helpers import run_python
 import pyg_gmembed as gm
 from pyg_gmembed.cli import _parser, main
 from pyg_gmembed.io._read import _READERS
-from pyg_gmembed.spaces._names import SPACES
+from pyg_gmembed.spaces._names import COMPARED, SPACES
 
 NAMES = ["Zürich", "=1+1", "$\\x$", "007", "a, b"]
 
@@ -49,7 +50,48 @@ assert not {"torch", "numpy", "numba"} & set(sys.modules)
 
 
 def test_the_choices_are_the_librarys():
-    assert (tuple(SPACES), tuple(_READERS)) == (_parser.SPACES, _parser.FORMATS)
+    assert ((*SPACES, "auto"), tuple(_READERS)) == (_parser.SPACES, _parser.FORMATS)
+    assert _parser.COMPARED == COMPARED
+
+
+def test_fit_chooses_a_space_and_leans_on_a_file_of_pairs(run, folder):
+    (folder / "trips.csv").write_text('from,to\nZürich,007\n"a, b",Zürich\n', "utf-8")
+    err = run(
+        "fit", "stops.csv", "-o", "auto", "--space=auto", "--pairs=trips.csv", "--steps=20"
+    ).err
+    chosen = gm.load(folder / "auto")
+    assert f"Chose {chosen.space}." in err
+    graph, trips = (
+        gm.read_graph(folder / "stops.csv"),
+        chosen.index(["Zürich", "007", "a, b", "Zürich"]),
+    )
+    same = gm.fit(
+        graph, chosen.space.__class__(**chosen.space.config()), pairs=trips.view(2, 2).T, steps=20
+    )
+    assert np.array_equal(same.points.mean, chosen.points.mean)
+
+    report = json.loads(run("evaluate", "auto", "stops.csv", "--pairs=trips.csv", "--json").out)
+    ratio = chosen.distance(*trips.view(2, 2).T).numpy() / [6, 8]
+    assert report["mean_distortion"] == pytest.approx(abs(ratio - 1).mean(), abs=1e-6)
+    assert "the 2 given pairs" in run("evaluate", "auto", "stops.csv", "--pairs=trips.csv").out
+
+
+def test_the_worst_case_is_reported_with_its_alpha_and_without_a_warning(run):
+    out, err = run("fit", "stops.csv", "-o", "worst", "--objective=worst", "--steps=20", "-q")
+    assert "Mean relative error on all 11 pairs" in out and "true W2" in out and not err
+    assert re.search(r"Exponent alpha +1\n", out)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["007\na, b\n", 'tip\r\n007\r\n"a, b"\r\n', "\ufeff# tips\n\n 007 \na, b", '007,\n"a, b",\n'],
+)
+def test_among_keeps_queries_and_reports_to_the_listed_nodes(run, folder, text):
+    (folder / "tips.txt").write_bytes(text.encode())
+    out = run("query", "stops.gmembed", "Zürich", "--nearest=3", "--among=tips.txt", "--json").out
+    assert [row["target"] for row in json.loads(out)] == ["007", "a, b"]
+    out = run("evaluate", "stops.gmembed", "stops.csv", "--among=tips.txt", "--json").out
+    assert json.loads(out)["num_pairs"] == 1
 
 
 def test_fit_takes_a_matrix_and_parts_results_from_progress(run, folder):

@@ -23,11 +23,17 @@ RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.mark.parametrize(
-    ("space", "stop"),
-    [(Mixture(5), 7), (Mixture(5), 17), (Mixture(5), 43), (Normed(4), 12), (Hyperbolic(3), 32)],
+    ("options", "stop"),
+    [
+        *[({"space": Mixture(5)}, stop) for stop in (7, 17, 43)],
+        ({"space": Normed(4)}, 12),
+        ({"space": Hyperbolic(3)}, 32),
+        ({"space": Normed(4), "objective": "worst"}, 32),
+        ({"space": Normed(4), "pairs": [[0, 5], [90, 170]]}, 12),
+    ],
 )
-def test_a_resumed_run_ends_where_an_unbroken_one_does(town, tmp_path, monkeypatch, space, stop):
-    options = {"space": space, "num_landmarks": 8, "steps": 55}  # an encoder takes 15 of them
+def test_a_resumed_run_ends_where_an_unbroken_one_does(town, tmp_path, monkeypatch, options, stop):
+    options = options | {"num_landmarks": 8, "steps": 55}  # an encoder takes 15 of them
     advance, steps = Training.advance, []
     unbroken = gm.fit(town, **options)
 
@@ -75,14 +81,15 @@ def test_checkpoints_of_every_release_go_on_from_their_points(file, tmp_path, mo
 
     monkeypatch.setattr(Training, "advance", spy)
     monkeypatch.setattr(_checkpoint, "_PERIOD", 30)
-    finished, step = finish(file.name, tmp_path), expected["step"]
+    options, step = expected.get("options", {}), expected["step"]
+    finished = finish(file.name, tmp_path, **options)
     assert first[0] == step
     torch.testing.assert_close(first[1], torch.tensor(expected["estimate"]), rtol=1e-3, atol=1e-2)
     assert finished.losses[:step].tolist() == pytest.approx(expected["losses"], rel=1e-4)
     assert len(finished.losses) == 100 and finished.losses[-1] < min(0.02, finished.losses[step])
 
     # By now the file is one of this version, from step 90.
-    assert torch.equal(finish(file.name, tmp_path).points.mean, finished.points.mean)
+    assert torch.equal(finish(file.name, tmp_path, **options).points.mean, finished.points.mean)
 
 
 def test_there_is_a_released_checkpoint_of_this_version():
@@ -90,7 +97,8 @@ def test_there_is_a_released_checkpoint_of_this_version():
 
 
 @pytest.mark.parametrize(
-    "change", [{"steps": 99}, {"near": 0.3}, {"lr_scale": 2.0}, {"refine": False}]
+    "change",
+    [{"steps": 99}, {"near": 0.3}, {"lr_scale": 2.0}, {"refine": False}, {"pairs": [[0], [1]]}],
 )
 @pytest.mark.parametrize("name", ["v1-refining.state", "v2-refining.state"])
 def test_a_checkpoint_of_other_settings_is_refused_and_left_alone(name, change, tmp_path):
