@@ -1,0 +1,117 @@
+"""Spaces by name, the choice among mixtures, and pairs that matter to a user."""
+
+import math
+
+import networkx as nx
+import pytest
+import torch
+from helpers import all_pairs, graph, grid, path, true_distances
+
+import pyg_gmembed as gm
+from pyg_gmembed._kernels import hashing
+from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.embedding import _choice
+from pyg_gmembed.spaces import Mixture, Normed
+from pyg_gmembed.spaces._names import SPACES
+from pyg_gmembed.training import Ladder, Stage
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_every_named_space_fits_saves_extends_and_finds_its_nearest(name, tmp_path):
+    fitted = gm.fit(path(12), name, floats=9, steps=100)
+    assert 8 <= fitted.space.num_floats <= 9
+    fitted.save(tmp_path / "file")
+    loaded = gm.load(tmp_path / "file")
+    table = loaded.distance(*all_pairs(12)).view(12, 12)
+    assert torch.equal(table.view(-1), fitted.distance(*all_pairs(12)))
+    assert loaded.evaluate(path(12))["mean_distortion"] < 0.1
+    torch.testing.assert_close(loaded.nearest(range(12), 3)[0], table.sort().values[:, 1:4])
+    assert loaded.extend(path(13)).distance(0, 12) == pytest.approx(12, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("data", "order"),
+    [(grid(12, 15), 1), (graph(nx.balanced_tree(2, 7).edges), math.inf)],
+    ids=["a grid is an ℓ1 metric", "a tree is an ℓ∞ metric"],
+)
+def test_auto_finds_the_order_that_suits_and_then_fits_as_usual(data, order):
+    options = {"steps": 100, "floats": 14, "alpha": 1.0, "seed": 3}
+    chosen = gm.fit(data, "auto", **options)
+    assert isinstance(chosen.points, gm.GaussianMixture) and chosen.space.order == order
+    assert chosen.evaluate(data, ranking=False)["space"] == repr(chosen.space)
+    plain = gm.fit(data, Mixture(**chosen.space.config()), **options)
+    assert torch.equal(chosen._contents.raw, plain._contents.raw)
+
+
+def test_trials_never_see_the_holdout_and_are_judged_on_pairs_that_they_did_not_see(
+    town, monkeypatch
+):
+    trained, judged = [], []
+    draw, ratios = Stage._draw, _choice._ratios
+
+    def spy_on_draws(self, step, team):
+        batches = draw(self, step, team)
+        if isinstance(self.pairs, _choice._Without):
+            trained.extend(pairs.pair_index for pairs in batches)
+        return batches
+
+    def spy_on_scores(decoder, raw, pairs):
+        judged.append(pairs.pair_index)
+        return ratios(decoder, raw, pairs)
+
+    monkeypatch.setattr(Stage, "_draw", spy_on_draws)
+    monkeypatch.setattr(_choice, "_ratios", spy_on_scores)
+    chosen = gm.fit(town, "auto", steps=20, pairs=all_pairs(20))
+    trained, judged = (
+        torch.cat(ends, 1).sort(0).values.unique(dim=1) for ends in (trained, judged)
+    )
+    assert trained.size(1) > 10_000 and judged.size(1) > 200
+    both = torch.cat([trained, judged], 1)
+    assert both.unique(dim=1).size(1) == both.size(1)
+    assert not hashing.reserved(*both.numpy(), chosen._contents.reserve).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"space": "auto", "floats": 1}, "at least 2 floats"),
+        ({"space": "l2"}, "no space 'l2'"),
+        ({"space": Normed(9), "floats": 8}, "takes 9 floats"),
+        ({"floats": 2.5}, "whole number"),
+        ({"pairs": [[0, 1], [1, 2], [0, 2]]}, "Transpose"),
+        ({"pairs": [[1], [1]]}, "none of 'pairs'"),
+        ({"pairs": torch.empty(2, 0, dtype=torch.long)}, "none of 'pairs'"),
+        ({"pairs": [[0], [2]], "train_nodes": [0, 1]}, "none of 'pairs'"),
+    ],
+)
+def test_bad_arguments_name_their_cause(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        gm.fit(path(3), **options)
+
+
+def test_favoured_pairs_are_exact_allowed_and_near_the_given_ones():
+    data = grid(20, 20)
+    true, allowed = true_distances(data), torch.arange(400) % 7 != 3
+    given = torch.tensor([[0, 399, 45, 45], [210, 150, 45, 3]])
+    ladder = Ladder(GraphDistances(data), nodes=allowed, pairs=given, holdout=1)
+    batches = ladder.draw(0, 4000)
+    u, v = batches[-1].pair_index
+    assert torch.equal(batches[-1].pair_dist.double(), true[u, v]) and (true[u, v] > 0).all()
+    assert allowed[u].all() and allowed[v].all()
+    assert not hashing.reserved(u.numpy(), v.numpy(), 1).any()
+    partner = {0: 210, 210: 0, 399: 150, 150: 399, 45: 3}
+    moved = true[[partner[source] for source in u.tolist()], v]
+    assert moved.min() == 0 and 0 < moved.max() <= 5
+
+
+@pytest.mark.parametrize("refine", [True, False])
+def test_training_leans_on_pairs_like_the_given_ones(refine):
+    """A plane cannot hold a whole tree, but it can hold the trips between two parts of it."""
+    tree = graph(nx.balanced_tree(3, 4).edges)
+    trips = torch.cartesian_prod(torch.arange(40, 49), torch.arange(49, 67)).T
+    options = {"steps": 100, "refine": refine, "alpha": 1.0}
+    errors = [
+        gm.fit(tree, Normed(2), pairs=pairs, **options).evaluate(tree, trips[:, 1::2])
+        for pairs in (None, trips[:, 0::2])
+    ]
+    assert errors[1]["mean_distortion"] < errors[0]["mean_distortion"] / 2
