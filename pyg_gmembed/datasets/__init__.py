@@ -1,4 +1,4 @@
-"""Graphs for experiments, as in-memory PyG datasets of one graph each.
+"""Graphs for experiments, as in-memory PyG datasets: `GraphFamily` of many, the others of one.
 
 The generated ones are seeded and work offline. `RealGraph` downloads the literature's graphs.
 """
@@ -13,6 +13,7 @@ from pyg_gmembed.datasets._families import (
     RandomTree,
     WheelGraph,
 )
+from pyg_gmembed.datasets._graph_family import GraphFamily
 from pyg_gmembed.datasets._real import RealGraph
 from pyg_gmembed.datasets._sextet import SextetGraph
 from pyg_gmembed.datasets._sphere import SphereGraph
@@ -22,6 +23,7 @@ __all__ = [
     "CocktailPartyGraph",
     "CompleteBipartiteGraph",
     "FriendshipGraph",
+    "GraphFamily",
     "LPSGraph",
     "MargulisGraph",
     "RandomGraph",

@@ -46,10 +46,15 @@ def check_fits(num_nodes: int, num_edges: int) -> None:
     require_memory(_BYTES_PER_ITEM * (num_nodes + num_edges), job)
 
 
+def is_prime(n: int) -> bool:
+    """Exact from 2 to 10¹², which is far beyond any graph that fits in memory."""
+    return all(n % k for k in range(2, min(math.isqrt(n), 10**6) + 1))
+
+
 def check_odd_prime(**numbers: int) -> None:
     at_least(3, **numbers)
     for name, n in numbers.items():
-        if any(n % k == 0 for k in range(2, min(math.isqrt(n), 10**6) + 1)):
+        if not is_prime(n):
             raise ValueError(f"'{name}' must be an odd prime, not {n}.")
 
 

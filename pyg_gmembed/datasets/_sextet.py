@@ -36,11 +36,16 @@ class SextetGraph(GeneratedGraph):
         pre_transform: Transform = None,
     ) -> None:
         check_odd_prime(p=p)
-        divisor = 48 if p % 16 in (1, 15) else 24
-        nodes = (p * (p * p - 1) if p % 8 in (1, 7) else p * p * (p**4 - 1)) // divisor
+        nodes = sextet_size(p)
         check_fits(nodes, 3 * nodes // 2)
         data = _sextet_graph(p)
         super().__init__(data, transform, pre_transform, p=p)
+
+
+def sextet_size(p: int) -> int:
+    """The number of nodes of S(p)."""
+    divisor = 48 if p % 16 in (1, 15) else 24
+    return (p * (p * p - 1) if p % 8 in (1, 7) else p * p * (p**4 - 1)) // divisor
 
 
 class _Field:
