@@ -1,6 +1,7 @@
 """The paper's Figures 9 to 11: the sphere S² from 13 landmarks, and S^N from N + 10 of them.
 
-Errors are relative, on new points that training never saw, at α = 1 and without refinement.
+Errors are on new points that training never saw, at α = 1 and without refinement. Figure 9 has the
+paper's measure, the absolute error of squared distances at diameter 1. The others are relative.
 """
 
 import argparse
@@ -33,21 +34,59 @@ def train(dim, num_landmarks, space):
 
 @torch.no_grad()
 def test(dim, encode, decoder):
-    """The true and the estimated distances among 300 new points."""
+    """The mean relative error among 300 new points."""
     points, pairs = SphereGraph(300, dim, 0, seed=1)[0].pos, torch.triu_indices(300, 300, 1)
-    return SphereDistances(points).paired(pairs), decoder(encode(points), pairs)
+    return (decoder(encode(points), pairs) / SphereDistances(points).paired(pairs) - 1).abs().mean()
 
 
-figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 3.8), layout="constrained")
+def on_sphere(latitude, longitude):
+    radius = latitude.cos()
+    return torch.stack([radius * longitude.cos(), radius * longitude.sin(), latitude.sin()], -1)
+
+
+@torch.no_grad()
+def draw_errors(axes, encode, decoder):
+    """Figure 9: the half of the sphere that faces the reader, against new points all over it."""
+    steps = torch.linspace(-torch.pi / 2, torch.pi / 2, 41, dtype=torch.float64)
+    grid = on_sphere(*torch.meshgrid(steps, steps, indexing="ij"))
+    shown = grid.view(-1, 3)
+    cross = grid[26, 15]
+    others = torch.cat([cross[None], SphereGraph(300, 2, 0, seed=1)[0].pos])
+    points = torch.cat([shown, others])
+    pairs = torch.cartesian_prod(torch.arange(len(shown)), torch.arange(len(shown), len(points))).T
+    true = SphereDistances(points).paired(pairs)
+    error = (decoder(encode(points), pairs) ** 2 - true**2).abs().view(41, 41, -1) / torch.pi**2
+    panels = {
+        "9a: Mean error of a point": error.mean(-1),
+        "9b: Greatest error of a point": error.amax(-1),
+        "9c: Error from the cross": error[..., 0],
+    }
+    for ax, (title, values) in zip(axes, panels.items(), strict=True):
+        image = ax.pcolormesh(grid[..., 1], grid[..., 2], values, shading="gouraud")
+        for lines in (grid[::5].transpose(0, 1), grid[:, ::5]):  # parallels, and meridians
+            ax.plot(lines[..., 1], lines[..., 2], color="white", linewidth=0.4, alpha=0.5)
+        ax.figure.colorbar(image, ax=ax, shrink=0.8)
+        ax.set(aspect="equal", title=title)
+        ax.set_axis_off()
+    axes[-1].plot(cross[1], cross[2], "rx", markersize=12, markeredgewidth=3)
+
+
+def draw_spiral(ax, encode):
+    """Figure 10: two turns from the south pole to the north pole."""
+    degrees = torch.arange(-90, 91, 10)
+    spiral = on_sphere(degrees.deg2rad(), 4 * degrees.deg2rad())
+    colors = plt.colormaps["turbo_r"](torch.linspace(0.05, 0.9, len(degrees)).numpy())
+    gm.plot.densities(encode(spiral), [f"{k}°" for k in degrees.tolist()], colors=colors, ax=ax)
+    ax.set(title="10: Densities along a spiral, narrowed", ylabel="latitude")
+
+
+figure = plt.figure(figsize=(12, 7.6), layout="constrained")
+top, bottom = figure.subfigures(2)
+left, right = bottom.subplots(1, 2)
 encode, decoder = train(2, 13, Mixture(5))
-angle = torch.linspace(0, torch.pi, 19)
-meridian = torch.stack([angle.sin(), 0 * angle, angle.cos()], 1)
-gm.plot.densities(encode(meridian), [f"{10 * k}°" for k in range(19)], ax=left)
-left.set(title="S², from pole to pole")
-true, estimate = test(2, encode, decoder)
-middle.hexbin(true, estimate, bins="log", gridsize=60)
-middle.set(title="S², new points", xlabel="geodesic distance", ylabel="MW2")
-print(f"S²: {(estimate / true - 1).abs().mean():.3f}\n")
+draw_errors(top.subplots(1, 3), encode, decoder)
+draw_spiral(left, encode)
+print(f"S²: {test(2, encode, decoder):.3f}\n")
 
 # In many dimensions, nearly all points are about a right angle apart.
 right_angle = (lambda points: points, lambda _, pairs: torch.full(pairs.shape[1:], torch.pi / 2))
@@ -55,10 +94,9 @@ print("| N |", *(f"{dim} |" for dim in args.dims), "\n" + "| --- " * (1 + len(ar
 spaces = {"mixtures": Mixture(5), "R¹⁵": Normed(15), "H¹⁵": Hyperbolic(15), "always π/2": None}
 for name, space in spaces.items():
     models = (right_angle if space is None else train(dim, dim + 10, space) for dim in args.dims)
-    results = (test(dim, *model) for dim, model in zip(args.dims, models, strict=True))
-    errors = [(estimate / true - 1).abs().mean() for true, estimate in results]
+    errors = [test(dim, *model) for dim, model in zip(args.dims, models, strict=True)]
     print(f"| {name} |", *(f"{error:.3f} |" for error in errors), flush=True)
     right.plot(args.dims, errors, "o-", label=name)
-right.set(title="Higher spheres", xlabel="dimension N", ylabel="mean relative error")
-right.legend()
+right.set(title="11: Higher spheres", xlabel="dimension N", ylabel="mean relative error")
+right.legend(frameon=False)
 figure.savefig(args.output, dpi=90)

@@ -1,10 +1,34 @@
-"""The scale of a table of landmark distances."""
+"""The scale of a table of landmark distances, and the modules that need it."""
 
-from torch import Tensor
+import warnings
+from typing import Any
 
+import torch
+from torch import Tensor, nn
+
+from pyg_gmembed.mixture._checks import can_read_values
 from pyg_gmembed.mixture._precision import to_float64
 
 _MAX_ROWS = 1 << 16
+
+
+class Calibrated(nn.Module):
+    """A module that trains badly unless its ``calibrate`` has been called, or a state loaded."""
+
+    _is_calibrated = False
+
+    def _warn_if_uncalibrated(self, stacklevel: int) -> None:
+        is_learning = self.training and torch.is_grad_enabled()
+        if is_learning and not self._is_calibrated and can_read_values():
+            warnings.warn(
+                f"This {type(self).__name__} is not calibrated, so it takes distances to be about "
+                "1. Call its calibrate(data.landmark_dist) before training.",
+                stacklevel=stacklevel + 1,
+            )
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self._is_calibrated |= any(prefix + name in state_dict for name in self._buffers)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 def sample_rows(landmark_dist: Tensor) -> Tensor:

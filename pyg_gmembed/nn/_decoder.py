@@ -1,18 +1,21 @@
 """From distances between points to estimates in the graph's units."""
 
 import math
+import warnings
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data
 
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.nn._calibration import typical_distance
+from pyg_gmembed._local_pairs import num_batch_nodes
+from pyg_gmembed.mixture._checks import can_read_values, check_pairs
+from pyg_gmembed.nn._calibration import Calibrated, typical_distance
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points
 
 
-class DistanceDecoder(nn.Module):
+class DistanceDecoder(Calibrated):
     """Estimate true distances as ``unit · (distance / s)^(1/α)``, with a learned scale s.
 
     It sees points alone. So across two components it gives a finite number that means nothing,
@@ -22,12 +25,19 @@ class DistanceDecoder(nn.Module):
         space: The space of the points.
         alpha: The Hölder exponent α, or ``"learn"`` to train it, starting from 1. Estimates obey
             the triangle inequality only for α ≥ 1.
+
+    >>> from pyg_gmembed.spaces import Normed
+    >>> batch = Data(num_nodes=2, pair_index=torch.tensor([[0], [1]]))
+    >>> batch.pair_dist = torch.tensor([8.0])
+    >>> DistanceDecoder(Normed(1))(torch.tensor([[0.0], [1.0]]), batch).tolist()
+    [8.0]
     """
 
     unit: Tensor
     """The unit of length, which `calibrate` sets."""
 
     log_alpha: Tensor
+    _has_used_graph_units = False
 
     def __init__(self, space: Space, alpha: float | str = "learn") -> None:
         super().__init__()
@@ -59,10 +69,48 @@ class DistanceDecoder(nn.Module):
     def calibrate(self, landmark_dist: Tensor) -> Self:
         """Take the unit of length from a sample of true distances, in which −1 is padding."""
         self.unit.fill_(typical_distance(landmark_dist))
+        self._is_calibrated = True
         return self
 
-    def forward(self, z: Points, pair_index: Tensor) -> Tensor:
-        """The estimates ``[P]`` for the pairs ``pair_index`` ``[2, P]`` of the points ``z``."""
+    def forward(self, z: Points, pair_index: Tensor | Data) -> Tensor:
+        """Estimate the true distances of some pairs.
+
+        Args:
+            z: N points.
+            pair_index: ``[2, P]`` rows of ``z``, or better the batch that has them. With a batch,
+                more points than it has nodes are an error, and `calibrate` is not needed: the unit
+                is its ``distance_unit`` if it has one, and else the first ``pair_dist`` seen in
+                training sets it.
+
+        Returns:
+            The estimates ``[P]``.
+        """
+        if isinstance(pair_index, Data):
+            return self._estimate_batch(z, pair_index)
+        if can_read_values() and (mismatch := _mismatch(z, num_batch_nodes(pair_index))):
+            warnings.warn(mismatch, stacklevel=4)
+        if self._has_used_graph_units and not self._is_calibrated:
+            raise ValueError(
+                "This decoder has used each graph's own unit. Pass the batch in place of its "
+                "pair_index, or call calibrate(data.distance_unit) for this graph."
+            )
+        self._warn_if_uncalibrated(stacklevel=4)
+        return self._estimate_pairs(z, pair_index)
+
+    def _estimate_batch(self, z: Points, batch: Data) -> Tensor:
+        if "pair_index" not in batch:
+            raise ValueError("The batch has no 'pair_index': apply AddDistancePairs to it.")
+        if mismatch := _mismatch(z, batch.num_nodes):
+            raise ValueError(mismatch)
+        if "distance_unit" in batch:
+            self._has_used_graph_units = True
+            estimate = self._estimate_pairs(z, batch.pair_index)
+            return estimate * (batch.distance_unit[batch.pair_index[0]] / self.unit)
+        if self.training and not self._is_calibrated and len(batch.get("pair_dist", ())):
+            self.calibrate(batch.pair_dist[batch.pair_dist.isfinite()])
+        return self._estimate_pairs(z, batch.pair_index)
+
+    def _estimate_pairs(self, z: Points, pair_index: Tensor) -> Tensor:
         check_pairs(pair_index, len(z))
         return self._estimate(self.space.distance(z, pair_index))
 
@@ -71,3 +119,13 @@ class DistanceDecoder(nn.Module):
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
         log = distance.clamp(min=1e-30).log()
         return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())
+
+
+def _mismatch(z: Points, num_nodes: int | None) -> str | None:
+    """Fewer points than nodes are in order, as those of a batch's seed nodes come first."""
+    if num_nodes is None or len(z) <= num_nodes:
+        return None
+    return (
+        f"The pairs number a batch's {num_nodes} nodes, but there are {len(z)} points. If those "
+        "are the whole graph's, pass z[batch.n_id]."
+    )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._integers import python_integers
-from pyg_gmembed.nn._calibration import sample_rows, typical_distance
+from pyg_gmembed.nn._calibration import Calibrated, sample_rows, typical_distance
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import Points, check_sizes
 
@@ -18,7 +18,7 @@ def relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.
     return nn.Sequential(*layers, nn.Linear(hidden, outputs))
 
 
-class LandmarkEncoder(nn.Module):
+class LandmarkEncoder(Calibrated):
     """A ReLU network from raw ``[N, L]`` landmark distances, −1 included, to points of a space.
 
     Args:
@@ -62,6 +62,7 @@ class LandmarkEncoder(nn.Module):
         spread = float((((rows - centre) * known).square().sum() / known.sum().clamp(min=1)).sqrt())
         self.centre.copy_(centre.to(self.centre.dtype))
         self.spread.fill_(spread or typical_distance(rows))
+        self._is_calibrated = True
         return self
 
     def raw(self, landmark_dist: Tensor) -> Tensor:
@@ -72,6 +73,7 @@ class LandmarkEncoder(nn.Module):
 
     def forward(self, landmark_dist: Tensor) -> Points:
         """A point for each row of ``landmark_dist``."""
+        self._warn_if_uncalibrated(stacklevel=4)
         return self.space.project(self.raw(landmark_dist))
 
     def _check_width(self, landmark_dist: Tensor) -> None:
@@ -89,7 +91,8 @@ class ProbabilisticTransformer(LandmarkEncoder):
     paper defines it. The default is one trunk, as the paper trains it. For other kinds of mixture,
     pass a `Mixture` to `LandmarkEncoder`.
 
-    >>> ProbabilisticTransformer(32, num_components=5)(torch.ones(7, 32))
+    >>> landmark_dist = torch.rand(7, 32)
+    >>> ProbabilisticTransformer(32, num_components=5).calibrate(landmark_dist)(landmark_dist)
     GaussianMixture(shape=[7], num_components=5, dim=1)
     """
 

@@ -9,6 +9,7 @@ from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels import hashing
+from pyg_gmembed._local_pairs import mark_as_local
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR
@@ -17,6 +18,7 @@ from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.transforms._attach import device_of
 
 _MARKS_OF_SAMPLING = ("input_id", "e_id", "num_sampled_nodes", "node_norm", "root_n_id")
+_MIN_DRAWS = 32  # so that some are left after the holdout
 
 
 @functional_transform("add_distance_pairs")
@@ -32,15 +34,21 @@ class AddDistancePairs(BaseTransform):
     `torch.manual_seed` fixes and which differs between workers and epochs.
 
     Args:
-        num_pairs: P.
+        num_pairs: P, or with ``per_graph`` the number for each graph.
         distances: The full graph's distances.
         num_sources: The most searches that one graph's pairs may cost.
         length_attr: The edges' lengths, where ``distances`` are not given.
-        holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does.
+        holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does. A
+            graph has the same ones alone and anywhere in a `Batch`.
+        per_graph: Give every graph of a `Batch` ``num_pairs`` pairs, one graph after another, so
+            that all count alike in a loss. Otherwise a graph's share grows with its size.
 
     >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=3)
     >>> AddDistancePairs(4)(edge).pair_dist
     tensor([1., 1., 1., 1.])
+    >>> batch = AddDistancePairs(2, per_graph=True)(Batch.from_data_list([edge, edge]))
+    >>> batch.batch[batch.pair_index[0]]
+    tensor([0, 0, 1, 1])
     """
 
     @python_integers
@@ -52,12 +60,14 @@ class AddDistancePairs(BaseTransform):
         num_sources: int = 64,
         length_attr: str | None = LENGTH_ATTR,
         holdout: int | None = None,
+        per_graph: bool = False,
     ) -> None:
         check_sizes(num_pairs=num_pairs, num_sources=num_sources)
         if not isinstance(distances, Distances | None):
             raise TypeError("'distances' must be a Distances, such as GraphDistances(data).")
         self.num_pairs, self.distances, self.num_sources = num_pairs, distances, num_sources
         self.length_attr, self.holdout = length_attr, holdout
+        self.per_graph = per_graph
 
     def forward(self, data: Data) -> Data:
         distances, ids = self._lookup(data)
@@ -65,10 +75,16 @@ class AddDistancePairs(BaseTransform):
         local = _seed_nodes(data, len(ids))
         nodes, copy = np.unique(ids[local], return_index=True)
         many_graphs = self.distances is None and isinstance(data, Batch)
-        limit = self.num_sources * (data.num_graphs if many_graphs else 1)
+        quota = np.zeros(len(nodes), np.int64)  # nodes with one label share `num_pairs` pairs
+        limit = self.num_sources
+        if many_graphs and self.per_graph:
+            quota = data.batch.cpu().numpy()[nodes]
+        elif many_graphs:
+            limit *= data.num_graphs
 
         index, dist = np.empty((2, 0), np.int64), np.empty(0, np.float32)
-        picks = _draw(distances.components().numpy()[nodes], 2 * self.num_pairs, limit, rng)
+        count = max(2 * self.num_pairs, _MIN_DRAWS)
+        picks = _draw(distances.components().numpy()[nodes], quota, count, limit, rng)
         if picks.size:
             dist = _measure(distances, nodes[picks], many_graphs)
             kept = (dist > 0) & (dist < np.inf)
@@ -77,10 +93,12 @@ class AddDistancePairs(BaseTransform):
                 if many_graphs:  # each graph's pairs are reserved by its own numbering
                     own = own - data.ptr[data.batch].cpu().numpy()[own]
                 kept &= ~hashing.reserved(*own, self.holdout % 2**63)
-            order = np.resize(np.flatnonzero(kept), self.num_pairs if kept.any() else 0)
+            order = np.flatnonzero(kept)
+            order = order[_take_from_each(quota[picks[0, order]], self.num_pairs)]
             index, dist = local[copy[picks[:, order]]], dist[order]
         device = device_of(data)
-        data.pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
+        pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
+        data.pair_index = mark_as_local(pair_index, len(ids))
         data.pair_dist = torch.from_numpy(dist).to(device)
         return data
 
@@ -131,15 +149,24 @@ def _seed_nodes(data: Data, num_nodes: int) -> np.ndarray:
     return np.arange(num_nodes) if seeds is None else seeds.cpu().numpy()
 
 
-def _draw(component: np.ndarray, count: int, limit: int, rng: np.random.Generator) -> np.ndarray:
-    """``[2, count]`` positions of distinct nodes in one component, from ``limit`` sources."""
+def _take_from_each(label: np.ndarray, count: int, limit: int | None = None) -> np.ndarray:
+    """``count`` positions for each label, which go round its first ``limit`` occurrences."""
+    groups = Groups.of(np.unique(label, return_inverse=True)[1])
+    sizes = groups.sizes if limit is None else groups.sizes.clip(max=limit)
+    return groups.members[groups.starts[:-1, None] + np.arange(count) % sizes[:, None]].ravel()
+
+
+def _draw(
+    component: np.ndarray, quota: np.ndarray, count: int, limit: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Two distinct positions in one component, ``count`` times a quota, from ``limit`` sources."""
     owner = np.unique(component, return_inverse=True)[1]
     groups = Groups.of(owner)
     sorted_owner = owner[groups.members]
-    candidates = np.flatnonzero(groups.sizes[sorted_owner] > 1)
+    candidates = rng.permutation(np.flatnonzero(groups.sizes[sorted_owner] > 1))
     if len(candidates) == 0:
         return np.empty((2, 0), np.int64)
-    source = np.resize(rng.choice(candidates, min(limit, len(candidates)), replace=False), count)
+    source = candidates[_take_from_each(quota[groups.members[candidates]], count, limit)]
     first, size = groups.starts[sorted_owner[source]], groups.sizes[sorted_owner[source]]
     target = first + (source - first + rng.integers(1, size)) % size
     return groups.members[np.stack([source, target])]

@@ -1,0 +1,14 @@
+"""Pictures of an embedding. Each function draws on given or new axes, and returns them."""
+
+from pyg_gmembed.plot._densities import densities
+from pyg_gmembed.plot._errors import distortion_curve, error_by_distance, estimates, training_curve
+from pyg_gmembed.plot._nodes import node_errors
+
+__all__ = [
+    "densities",
+    "distortion_curve",
+    "error_by_distance",
+    "estimates",
+    "node_errors",
+    "training_curve",
+]

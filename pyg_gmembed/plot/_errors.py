@@ -1,0 +1,130 @@
+"""Charts of an embedding's errors, and of its training."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed._export import escaped
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
+from pyg_gmembed.metrics import DistortionCurve
+from pyg_gmembed.plot._axes import add_legend, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_PAIRS = 500_000
+
+
+def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
+    """Estimated against true distance, for held-out pairs."""
+    from matplotlib.colors import LogNorm
+
+    _, true, estimate = sample_pairs(embedding, embedding._distances(graph), held_out=True)
+    ax = axes(ax)
+    top = 1.02 * float(max(true.max(), estimate.max()))
+    is_hops = bool((true == true.round()).all()) and top < 200
+    across = np.arange(-0.5, top + 1) if is_hops else np.linspace(0, top, 120)
+    image = ax.hist2d(true, estimate, [across, np.linspace(0, top, 120)], norm=LogNorm())[3]
+    ax.axline((0, 0), slope=1, color="crimson", linewidth=0.7)
+    ax.figure.colorbar(image, ax=ax, label="pairs")
+    ax.set(xlabel="true distance", ylabel="estimate", title="Estimates")
+    return ax
+
+
+def error_by_distance(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
+    """The mean relative error of held-out pairs, for each doubling of the true distance."""
+    report = embedding.evaluate(graph, ranking=False)
+    ax, rows = axes(ax), report["by_distance"]
+    starts, ends, errors = (
+        np.array([row[key] for row in rows]) for key in ("from", "below", "mean_distortion")
+    )
+    ax.bar(starts, errors, 0.95 * ends - starts, align="edge")
+    ax.axhline(report["mean_distortion"], color="crimson", linewidth=0.8, label="at any distance")
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel="true distance", ylabel="mean relative error", title="Error by distance")
+    ax.legend(frameon=False)
+    return ax
+
+
+def distortion_curve(
+    embedding: Embedding, graph: Any, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The share of held-out pairs within each distortion D, as in the paper's Theorem 5.
+
+    It ends in a dot at the worst pair. Distinct nodes on one point are within no D, so they keep
+    the curve below 1, and it then ends in an arrowhead.
+
+    Args:
+        embedding: What to score. If it has no held-out pairs, all pairs count.
+        graph: The graph that was embedded.
+        label: The curve's name in a legend, for several on the same axes.
+        ax: Where to draw.
+    """
+    from matplotlib.ticker import LogFormatter
+
+    distances = embedding._distances(graph)
+    _, true, estimate = sample_pairs(embedding, distances, held_out=True, limit=torch.inf)
+    ratio = (estimate.double() / true)[estimate > 0]
+    worst = float(ratio.max() / ratio.min()) if len(ratio) else 1.0
+    curve = DistortionCurve(worst ** torch.linspace(0, 1, 400, dtype=torch.float64).square())
+    curve.update(estimate, true)
+
+    ax = axes(ax)
+    marker = "o" if len(ratio) == len(true) else ">"
+    label = None if label is None else escaped(label)
+    ax.plot(curve.distortions, curve.compute(), marker=marker, markevery=[-1], label=label)
+    ax.set(xlabel="distortion D", xscale="log", ylabel="share of pairs", ylim=(0, 1.03))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+    ax.set_title("Pairs within D")
+    add_legend(ax)
+    return ax
+
+
+def training_curve(
+    embedding: Embedding, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The loss at each step of training, or a note that there is none.
+
+    Args:
+        embedding: One from `Embedding.from_points` has no losses.
+        label: The name of this run in the legend, for several on the same axes.
+        ax: Where to draw.
+    """
+    ax = axes(ax)
+    ax.set_title("Training")
+    losses = embedding.losses
+    prefix = "" if label is None else f"{escaped(label)}: "
+    if len(losses) == 0:
+        note = f"{prefix}No training curve, as the\npoints were not trained by fit"
+        ax.text(0.5, 0.5, note, ha="center", va="center", transform=ax.transAxes, parse_math=False)
+        ax.axis("on" if ax.lines else "off")
+        return ax
+    steps = torch.arange(1, len(losses) + 1)
+    switch = embedding._contents.encoder_steps
+    for name, part in (("encoder", slice(switch)), ("refinement", slice(switch, None))):
+        if len(losses[part]):
+            ax.plot(steps[part], losses[part], linewidth=0.6, label=prefix + name)
+    ax.set(xlabel="step", ylabel="loss", yscale="log")
+    ax.set_axis_on()
+    add_legend(ax)
+    return ax
+
+
+def sample_pairs(
+    embedding: Embedding, distances: Distances, held_out: bool, limit: float = _MAX_PAIRS
+) -> tuple[Tensor, Tensor, Tensor]:
+    """About ``limit`` of the report's pairs at most, their true distances and their estimates."""
+    contents, generator = embedding._contents, torch.Generator().manual_seed(0)
+    held_out = held_out and has_held_out_pairs(contents)
+    batches = list(scored_pairs(contents, distances, held_out, None))
+    ends, true = (torch.cat(part, -1) for part in zip(*batches, strict=True))
+    kept = torch.rand(len(true), generator=generator) * len(true) < limit
+    return ends[:, kept], true[kept], contents.estimate(ends[:, kept])

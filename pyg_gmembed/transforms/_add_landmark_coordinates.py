@@ -1,0 +1,95 @@
+"""Node features that mean the same in graphs of any size."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+from torch_geometric.data import Batch, Data
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from pyg_gmembed._integers import python_integers
+from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
+from pyg_gmembed.distances._scaling import classical_scaling
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.transforms._attach import attach, device_of
+
+_POWER = 1.5  # of distances: 2 suits flat graphs, and 1 suits trees but needs many more axes
+
+
+@functional_transform("add_landmark_coordinates")
+class AddLandmarkCoordinates(BaseTransform):
+    """Add ``[N, num_axes]`` coordinates for a model of many graphs, and ``distance_unit`` ``[N]``.
+
+    A column of landmark distances means nothing from one graph to the next, and grows with the
+    graph. These coordinates come from classical scaling on each component's landmarks, longest axis
+    first. They are measured in the graph's own unit, its mean distance to a landmark, and
+    `pyg_gmembed.nn.DistanceDecoder` turns estimates back with that. An axis has an arbitrary sign.
+
+    Args:
+        num_axes: The number of coordinates. Those that a small component lacks are 0.
+        num_landmarks: How many each component gets. They are spread out.
+        attr_name: Where the coordinates go. None appends them to ``x``.
+        length_attr: The edges' lengths, as in `GraphDistances`.
+
+    >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
+    >>> path = AddLandmarkCoordinates(num_axes=1)(path)
+    >>> (path.landmark_pos * path.distance_unit[:, None]).abs().round().tolist()
+    [[1.0], [0.0], [1.0]]
+    """
+
+    @python_integers
+    def __init__(
+        self,
+        num_axes: int = 16,
+        num_landmarks: int = 32,
+        attr_name: str | None = "landmark_pos",
+        *,
+        length_attr: str | None = LENGTH_ATTR,
+    ) -> None:
+        check_sizes(num_axes=num_axes, num_landmarks=num_landmarks)
+        if num_landmarks <= num_axes:
+            raise ValueError(f"{num_axes} axes need more than {num_landmarks} landmarks.")
+        self.num_axes = num_axes
+        self.num_landmarks = num_landmarks
+        self.attr_name = attr_name
+        self.length_attr = length_attr
+
+    def forward(self, data: Data) -> Data:
+        distances = GraphDistances(data, self.length_attr)
+        table = choose_landmarks(distances, self.num_landmarks, "farthest").table.numpy()
+
+        unit = np.ones(len(table))
+        for start, stop in pairwise(data.ptr.tolist() if isinstance(data, Batch) else [0, None]):
+            rows = table[start:stop]
+            if (rows > 0).any():
+                unit[start:stop] = rows[rows > 0].mean(dtype=np.float64)
+
+        coordinates = np.zeros((len(table), self.num_axes))
+        groups = Groups.of(distances.components().numpy())
+        for start, stop in pairwise(groups.starts):
+            nodes = groups.members[start:stop]
+            rows = table[nodes, : len(nodes)] / unit[nodes, None]  # further columns are padding
+            if rows.any():
+                coordinates[nodes] = _scaled_coordinates(rows, self.num_axes)
+
+        for name, value in ((self.attr_name, coordinates), ("distance_unit", unit)):
+            attach(data, torch.from_numpy(value).float().to(device_of(data)), name)
+        return data
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _scaled_coordinates(table: np.ndarray, num_axes: int) -> np.ndarray:
+    """Nodes lie as far from the landmarks as in the table, on average.
+
+    The axes hold less of a large graph than of a small one, and this makes up for it.
+    """
+    coordinates = classical_scaling(table, num_axes, _POWER)
+    landmarks = coordinates[table.argmin(0)]
+    return coordinates * table.sum() / cdist(coordinates, landmarks).sum()
