@@ -23,7 +23,7 @@ from pyg_gmembed.spaces import Normed
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkCoordinates, AddLandmarkDistances
 
 FAMILIES = ["trees", "expanders", "two-hop"]
-ALPHAS = ["learn", 1.0, 4.0]
+ALPHAS = ["learn", 1.0, 16.0]
 SPLITS = {
     "training": {"num_nodes": (20, 60), "num_graphs": 500, "seed": 0},
     "validation": {"num_nodes": (200, 500), "num_graphs": 10, "seed": 1},  # S(23) has 506
@@ -49,7 +49,7 @@ MODELS = {
 class Scores(NamedTuple):
     errors: list[float]  # each graph's mean
     least_ratio: float  # of an estimate to its true distance
-    coincident: int  # nodes that share their point with another
+    coincident: int  # nodes with an estimate below a hundredth of its true distance
 
 
 class Network(torch.nn.Module):
@@ -114,7 +114,7 @@ def score(estimator, dataset):
         ratio = estimator(data) / data.pair_dist
         errors.append(float((ratio - 1).abs().mean()))
         least_ratios.append(float(ratio.min()))
-        coincident += len(data.pair_index[:, ratio == 0].unique())
+        coincident += len(data.pair_index[:, ratio < 0.01].unique())
     return Scores(errors, min(least_ratios), coincident)
 
 

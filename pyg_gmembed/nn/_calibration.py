@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed.mixture._checks import can_read_values
 from pyg_gmembed.mixture._precision import to_float64
 
 _MAX_ROWS = 1 << 16
@@ -17,13 +16,13 @@ class Calibrated(nn.Module):
 
     _is_calibrated = False
 
-    def _warn_if_uncalibrated(self, stacklevel: int) -> None:
+    def _warn_if_uncalibrated(self) -> None:
         is_learning = self.training and torch.is_grad_enabled()
-        if is_learning and not self._is_calibrated and can_read_values():
+        if is_learning and not self._is_calibrated and not torch.compiler.is_compiling():
             warnings.warn(
                 f"This {type(self).__name__} is not calibrated, so it takes distances to be about "
                 "1. Call its calibrate(data.landmark_dist) before training.",
-                stacklevel=stacklevel + 1,
+                stacklevel=5,  # past forward and the two frames of Module.__call__
             )
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:

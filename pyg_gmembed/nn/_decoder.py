@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_gmembed._local_pairs import num_batch_nodes
-from pyg_gmembed.mixture._checks import can_read_values, check_pairs
+from pyg_gmembed.mixture._checks import check_pairs
 from pyg_gmembed.nn._calibration import Calibrated, typical_distance
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points
@@ -37,7 +37,7 @@ class DistanceDecoder(Calibrated):
     """The unit of length, which `calibrate` sets."""
 
     log_alpha: Tensor
-    _has_used_graph_units = False
+    _lacks_unit = False  # it was trained in each graph's own, and not calibrated since
 
     def __init__(self, space: Space, alpha: float | str = "learn") -> None:
         super().__init__()
@@ -70,6 +70,7 @@ class DistanceDecoder(Calibrated):
         """Take the unit of length from a sample of true distances, in which −1 is padding."""
         self.unit.fill_(typical_distance(landmark_dist))
         self._is_calibrated = True
+        self._lacks_unit = False
         return self
 
     def forward(self, z: Points, pair_index: Tensor | Data) -> Tensor:
@@ -87,14 +88,15 @@ class DistanceDecoder(Calibrated):
         """
         if isinstance(pair_index, Data):
             return self._estimate_batch(z, pair_index)
-        if can_read_values() and (mismatch := _mismatch(z, num_batch_nodes(pair_index))):
+        num_nodes = None if torch.compiler.is_compiling() else num_batch_nodes(pair_index)
+        if mismatch := _mismatch(z, num_nodes):
             warnings.warn(mismatch, stacklevel=4)
-        if self._has_used_graph_units and not self._is_calibrated:
+        if self._lacks_unit:
             raise ValueError(
-                "This decoder has used each graph's own unit. Pass the batch in place of its "
-                "pair_index, or call calibrate(data.distance_unit) for this graph."
+                "This decoder was trained in each graph's own unit. Call "
+                "calibrate(data.distance_unit) for this graph, or pass it a whole batch."
             )
-        self._warn_if_uncalibrated(stacklevel=4)
+        self._warn_if_uncalibrated()
         return self._estimate_pairs(z, pair_index)
 
     def _estimate_batch(self, z: Points, batch: Data) -> Tensor:
@@ -103,7 +105,7 @@ class DistanceDecoder(Calibrated):
         if mismatch := _mismatch(z, batch.num_nodes):
             raise ValueError(mismatch)
         if "distance_unit" in batch:
-            self._has_used_graph_units = True
+            self._lacks_unit |= self.training
             estimate = self._estimate_pairs(z, batch.pair_index)
             return estimate * (batch.distance_unit[batch.pair_index[0]] / self.unit)
         if self.training and not self._is_calibrated and len(batch.get("pair_dist", ())):
@@ -119,6 +121,17 @@ class DistanceDecoder(Calibrated):
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
         log = distance.clamp(min=1e-30).log()
         return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())
+
+    # A state has this key only while it holds, so those of older formats still load.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._lacks_unit:
+            destination[prefix + "lacks_unit"] = torch.tensor(True)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self._lacks_unit = bool(state_dict.pop(prefix + "lacks_unit", False))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 def _mismatch(z: Points, num_nodes: int | None) -> str | None:

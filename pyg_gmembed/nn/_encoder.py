@@ -73,7 +73,7 @@ class LandmarkEncoder(Calibrated):
 
     def forward(self, landmark_dist: Tensor) -> Points:
         """A point for each row of ``landmark_dist``."""
-        self._warn_if_uncalibrated(stacklevel=4)
+        self._warn_if_uncalibrated()
         return self.space.project(self.raw(landmark_dist))
 
     def _check_width(self, landmark_dist: Tensor) -> None:

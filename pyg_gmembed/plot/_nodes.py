@@ -10,10 +10,11 @@ from scipy.spatial import cKDTree
 
 from pyg_gmembed._export import escaped
 from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances._drawing import layout
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.plot._axes import axes, font_size, size_in_points
 from pyg_gmembed.plot._errors import sample_pairs
-from pyg_gmembed.plot._layout import layout, separated
+from pyg_gmembed.plot._separation import separated
 from pyg_gmembed.plot._tree import Tree
 
 if TYPE_CHECKING:
@@ -102,7 +103,9 @@ def _named_tree(ax: Axes, tree: Tree, names: Sequence[str]) -> tuple[np.ndarray,
         ax.annotate(text, xy[tip], (0.8, 0), textcoords="offset fontsize", **style)
     if (tree.parent == tree.root).sum() == 1:  # the root is a tip too
         text = escaped(names[tree.root])
-        ax.annotate(text, xy[tree.root], (-0.8, 0), textcoords="offset fontsize", ha="right", **style)
+        ax.annotate(
+            text, xy[tree.root], (-0.8, 0), textcoords="offset fontsize", ha="right", **style
+        )
     ax.update_datalim([(xy[:, 0].max() + text_width, 0)])
 
     child = xy[tree.parent >= 0]
@@ -130,7 +133,9 @@ def _add_dots(ax: Axes, xy: np.ndarray, error: np.ndarray) -> None:
     dots = EllipseCollection(
         [diameter], [diameter], [0], units="xy", offsets=xy, offset_transform=ax.transData
     )
-    dots.set(array=error, cmap="plasma", clim=(None, np.quantile(error, 0.99)), linewidth=0, zorder=2)
+    dots.set(
+        array=error, cmap="plasma", clim=(None, np.quantile(error, 0.99)), linewidth=0, zorder=2
+    )
     ax.add_collection(dots, autolim=False)
     ax.update_datalim([xy.min(0) - diameter, xy.max(0) + diameter])
     ax.margins(0.01)

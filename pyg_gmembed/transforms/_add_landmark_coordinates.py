@@ -10,11 +10,9 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._integers import python_integers
+from pyg_gmembed._scaling import classical_scaling
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
-from pyg_gmembed.distances._scaling import classical_scaling
-from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
 from pyg_gmembed.transforms._attach import attach, device_of
 
 _POWER = 1.5  # of distances: 2 suits flat graphs, and 1 suits trees but needs many more axes
@@ -48,19 +46,22 @@ class AddLandmarkCoordinates(BaseTransform):
         num_landmarks: int = 32,
         attr_name: str | None = "landmark_pos",
         *,
-        length_attr: str | None = LENGTH_ATTR,
+        length_attr: str | None = "edge_length",
     ) -> None:
-        check_sizes(num_axes=num_axes, num_landmarks=num_landmarks)
-        if num_landmarks <= num_axes:
-            raise ValueError(f"{num_axes} axes need more than {num_landmarks} landmarks.")
+        AddLandmarkDistances(num_landmarks, attr_name=attr_name)  # checks these two
+        if not isinstance(num_axes, int) or not 0 < num_axes < num_landmarks:
+            raise ValueError(
+                "'num_axes' must be a whole number above 0 and below 'num_landmarks', "
+                f"{num_landmarks}, not {num_axes!r}."
+            )
         self.num_axes = num_axes
         self.num_landmarks = num_landmarks
         self.attr_name = attr_name
         self.length_attr = length_attr
 
     def forward(self, data: Data) -> Data:
-        distances = GraphDistances(data, self.length_attr)
-        table = choose_landmarks(distances, self.num_landmarks, "farthest").table.numpy()
+        add_table = AddLandmarkDistances(self.num_landmarks, length_attr=self.length_attr)
+        table = add_table(data).landmark_dist.cpu().numpy()
 
         unit = np.ones(len(table))
         for start, stop in pairwise(data.ptr.tolist() if isinstance(data, Batch) else [0, None]):
@@ -69,9 +70,8 @@ class AddLandmarkCoordinates(BaseTransform):
                 unit[start:stop] = rows[rows > 0].mean(dtype=np.float64)
 
         coordinates = np.zeros((len(table), self.num_axes))
-        groups = Groups.of(distances.components().numpy())
-        for start, stop in pairwise(groups.starts):
-            nodes = groups.members[start:stop]
+        component = GraphDistances(data, self.length_attr).components().numpy()
+        for nodes in np.split(component.argsort(kind="stable"), np.bincount(component).cumsum()):
             rows = table[nodes, : len(nodes)] / unit[nodes, None]  # further columns are padding
             if rows.any():
                 coordinates[nodes] = _scaled_coordinates(rows, self.num_axes)

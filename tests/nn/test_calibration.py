@@ -5,6 +5,7 @@ import torch
 from helpers import path
 from torch_geometric.data import Batch, Data
 
+from pyg_gmembed import Embedding
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Normed
 from pyg_gmembed.transforms import AddDistancePairs
@@ -36,7 +37,9 @@ def test_training_without_calibration_warns(make, inputs):
 
 def test_the_first_batch_with_pairs_calibrates_in_training_and_never_again():
     def batch(*dist):
-        return Data(pair_index=PAIR.expand(2, len(dist)), pair_dist=torch.tensor(dist), num_nodes=10)
+        return Data(
+            pair_index=PAIR.expand(2, len(dist)), pair_dist=torch.tensor(dist), num_nodes=10
+        )
 
     decoder = DistanceDecoder(Normed(1))
     decoder.eval()(LINE, batch(5.0))
@@ -52,9 +55,12 @@ def test_each_graph_is_estimated_in_its_own_unit():
     ]
     decoder, batch = DistanceDecoder(Normed(1)), Batch.from_data_list(graphs)
     assert decoder(LINE, batch).tolist() == [3, 40]
+    loaded = DistanceDecoder(Normed(1))
+    loaded.load_state_dict(decoder.state_dict())
     with pytest.raises(ValueError, match=r"calibrate\(data.distance_unit\)"):
-        decoder(LINE, PAIR)
+        Embedding.from_points(LINE, path(10), loaded)
     assert decoder.calibrate(graphs[1].distance_unit)(LINE, PAIR).tolist() == [40]
+    assert decoder.state_dict().keys() == {"log_scale", "log_alpha", "unit"}
     assert decoder(LINE, batch).tolist() == pytest.approx([3, 40])
 
 

@@ -5,7 +5,7 @@ from helpers import graph, path, random_graph, true_distances
 from scipy.spatial.distance import pdist
 from torch_geometric.data import Batch
 
-from pyg_gmembed.distances._scaling import classical_scaling
+from pyg_gmembed._scaling import classical_scaling
 from pyg_gmembed.transforms import AddLandmarkCoordinates, AddLandmarkDistances
 
 
@@ -53,5 +53,9 @@ def test_settings():
     data.x = torch.ones(5, 2)
     assert AddLandmarkCoordinates(3, attr_name=None)(data).x.shape == (5, 5)
     assert "num_axes=3, num_landmarks=32" in repr(AddLandmarkCoordinates(3))
-    with pytest.raises(ValueError, match="need more than 32 landmarks"):
+    with pytest.raises(ValueError, match="below .num_landmarks., 32"):
         AddLandmarkCoordinates(32)
+    with pytest.raises(ValueError, match="'num_axes' must be a whole number"):
+        AddLandmarkCoordinates(2.5)
+    with pytest.raises(ValueError, match="add offsets"):
+        AddLandmarkCoordinates(attr_name="pos_index")
