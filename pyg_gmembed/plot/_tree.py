@@ -26,7 +26,7 @@ class Tree:
 
     @classmethod
     def of(cls, distances: Distances) -> Tree | None:
-        """None unless the graph is a tree. The root is node 0, as in a Newick file, or a path's end."""
+        """None unless the graph is a tree. The root is node 0, as in Newick, or a path's end."""
         edges, count = distances.edges(), distances.num_nodes
         if edges is None or count < 2 or edges.size(1) != 2 * (count - 1):
             return None

@@ -58,7 +58,7 @@ def test_each_graph_is_estimated_in_its_own_unit():
     loaded = DistanceDecoder(Normed(1))
     loaded.load_state_dict(decoder.state_dict())
     with pytest.raises(ValueError, match=r"calibrate\(data.distance_unit\)"):
-        Embedding.from_points(LINE, path(10), loaded)
+        Embedding.from_points(LINE, path(10), loaded).distance(0, 1)
     assert decoder.calibrate(graphs[1].distance_unit)(LINE, PAIR).tolist() == [40]
     assert decoder.state_dict().keys() == {"log_scale", "log_alpha", "unit"}
     assert decoder(LINE, batch).tolist() == pytest.approx([3, 40])
