@@ -75,7 +75,8 @@ class Embedding:
         """
         distances = as_distances(graph, length_attr, warn=True)
         length_attr = length_attr_of(graph, length_attr)
-        return cls(given_contents(z, distances, decoder, holdout, length_attr))
+        unit = getattr(graph, "distance_unit", None)
+        return cls(given_contents(z, distances, decoder, holdout, length_attr, unit))
 
     @property
     def num_nodes(self) -> int:

@@ -26,12 +26,14 @@ def given_contents(
     decoder: DistanceDecoder | None,
     holdout: int | None,
     length_attr: str | None,
+    unit: Tensor | None,
 ) -> Contents:
     """Copy the points and their decoder, and find landmarks for the bounds."""
     arrays = _checked_arrays(z, distances.num_nodes)
     if not isinstance(decoder, DistanceDecoder | None):
         raise TypeError(f"'decoder' must be a DistanceDecoder, not a {type(decoder).__name__}.")
     own = DistanceDecoder(_space_of(z), 1.0) if decoder is None else copy.deepcopy(decoder)
+    own._adopt_unit(unit)
     if isinstance(own.space, Mixture) and not isinstance(z, GaussianMixture):
         raise TypeError(
             "The decoder takes mixtures: pass decoder.space.project(z) for raw numbers."

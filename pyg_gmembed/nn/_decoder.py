@@ -14,6 +14,10 @@ from pyg_gmembed.nn._calibration import Calibrated, typical_distance
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.spaces._space import Points
 
+_LACKS_UNIT = (
+    "This decoder was trained in each graph's own unit. Call its calibrate(data.distance_unit), "
+)
+
 
 class DistanceDecoder(Calibrated):
     """Estimate true distances as ``unit · (distance / s)^(1/α)``, with a learned scale s.
@@ -92,12 +96,17 @@ class DistanceDecoder(Calibrated):
         if mismatch := _mismatch(z, num_nodes):
             warnings.warn(mismatch, stacklevel=4)
         if self._lacks_unit:
-            raise ValueError(
-                "This decoder was trained in each graph's own unit. Call "
-                "calibrate(data.distance_unit) for this graph, or pass it a whole batch."
-            )
+            raise ValueError(_LACKS_UNIT + "or pass the batch in place of its 'pair_index'.")
         self._warn_if_uncalibrated()
         return self._estimate_pairs(z, pair_index)
+
+    def _adopt_unit(self, distance_unit: Tensor | None) -> None:
+        """Serve one graph from now on, if training was in each graph's own unit."""
+        if not self._lacks_unit:
+            return
+        if distance_unit is None or distance_unit.min() != distance_unit.max():
+            raise ValueError(_LACKS_UNIT + "or pass one graph that has 'distance_unit'.")
+        self.calibrate(distance_unit)
 
     def _estimate_batch(self, z: Points, batch: Data) -> Tensor:
         if "pair_index" not in batch:

@@ -58,7 +58,14 @@ def test_each_graph_is_estimated_in_its_own_unit():
     loaded = DistanceDecoder(Normed(1))
     loaded.load_state_dict(decoder.state_dict())
     with pytest.raises(ValueError, match=r"calibrate\(data.distance_unit\)"):
-        Embedding.from_points(LINE, path(10), loaded).distance(0, 1)
+        Embedding.from_points(LINE, path(10), loaded)
+    with pytest.raises(ValueError, match="pass the batch"):
+        loaded(LINE, PAIR)
+    with pytest.raises(ValueError, match="one graph"):
+        Embedding.from_points(LINE, path(10).update({"distance_unit": batch.distance_unit}), loaded)
+    for unit in (3.0, 40.0):
+        data = path(10).update({"distance_unit": torch.full((10,), unit)})
+        assert Embedding.from_points(LINE, data, loaded).distance(0, 1) == unit
     assert decoder.calibrate(graphs[1].distance_unit)(LINE, PAIR).tolist() == [40]
     assert decoder.state_dict().keys() == {"log_scale", "log_alpha", "unit"}
     assert decoder(LINE, batch).tolist() == pytest.approx([3, 40])
