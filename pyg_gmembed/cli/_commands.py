@@ -23,6 +23,7 @@ from pyg_gmembed.distances._drawing import shortest_path
 from pyg_gmembed.embedding._contents import arrays_of
 from pyg_gmembed.io._read import read_either, read_pairs
 from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.plot._nodes import drawing_height
 from pyg_gmembed.spaces._names import named_space
 
 _TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
@@ -162,7 +163,8 @@ def plot(arguments: Namespace) -> None:
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]
     across = min(3, len(kinds))
     down = -(-len(kinds) // across)
-    figure = Figure(figsize=(4.8 * across, 3.9 * down), layout="constrained")
+    height = max(3.9, drawing_height(graph)) if kinds == ["node-errors"] else 3.9 * down
+    figure = Figure(figsize=(4.8 * across, height), layout="constrained")
     for k, kind in enumerate(kinds):
         ax = figure.add_subplot(down, across, k + 1)
         if kind == "densities":

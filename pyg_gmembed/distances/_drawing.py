@@ -1,4 +1,4 @@
-"""Geometry for pictures: where to draw the nodes, and a path to follow."""
+"""A path for a picture to follow."""
 
 from collections.abc import Sequence
 
@@ -7,28 +7,8 @@ import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from pyg_gmembed._scaling import classical_scaling
 from pyg_gmembed.distances._distances import Distances
 from pyg_gmembed.distances._graph import GraphDistances
-from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
-
-_PIVOTS = 32
-
-
-def layout(distances: Distances) -> np.ndarray:
-    """``[N, 2]``: each component by classical scaling on a few pivots, in rows from the largest."""
-    table = choose_landmarks(distances, _PIVOTS, "farthest").table.numpy()
-    groups, xy = Groups.of(distances.components().numpy()), np.zeros((distances.num_nodes, 2))
-    x = y = height = 0.0
-    for c in (-groups.sizes).argsort(kind="stable"):
-        nodes = groups.members[groups.starts[c] : groups.starts[c + 1]]
-        own = classical_scaling(table[nodes, : len(nodes)], 2)
-        own *= len(nodes) ** 0.5 / (np.ptp(own, axis=0).max() or 1)
-        if x > 1.2 * len(xy) ** 0.5:
-            x, y, height = 0.0, y - height, 0.0
-        xy[nodes] = own - (own[:, 0].min() - x, own[:, 1].max() - y)
-        x, height = x + np.ptp(own[:, 0]) + 1, max(height, np.ptp(own[:, 1]) + 1)
-    return xy
 
 
 def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> list[int]:

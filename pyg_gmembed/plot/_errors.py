@@ -13,16 +13,23 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import DistortionCurve
-from pyg_gmembed.plot._axes import add_legend, axes
+from pyg_gmembed.plot._axes import add_colorbar, add_legend, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 _MAX_PAIRS = 500_000
 
 
 def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
-    """Estimated against true distance, for held-out pairs."""
+    """A histogram of estimated against true distance.
+
+    Args:
+        embedding: What to score, on its held-out pairs. If it has none, all pairs count.
+        graph: The graph that was embedded.
+        ax: Where to draw.
+    """
     from matplotlib.colors import LogNorm
 
     _, true, estimate = sample_pairs(embedding, embedding._distances(graph), held_out=True)
@@ -30,26 +37,35 @@ def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Ax
     top = 1.02 * float(max(true.max(), estimate.max()))
     is_hops = bool((true == true.round()).all()) and top < 200
     across = np.arange(-0.5, top + 1) if is_hops else np.linspace(0, top, 120)
-    image = ax.hist2d(true, estimate, [across, np.linspace(0, top, 120)], norm=LogNorm())[3]
+    image = ax.hist2d(true, estimate, [across, np.linspace(0, top, 120)], norm=LogNorm(1))[3]
     ax.axline((0, 0), slope=1, color="crimson", linewidth=0.7)
-    ax.figure.colorbar(image, ax=ax, label="pairs")
+    bar = add_colorbar(ax, image, label="pairs")
+    _set_plain_log_ticks(bar.ax.yaxis, image.norm.vmax or 1, integer=True)
     ax.set(xlabel="true distance", ylabel="estimate", title="Estimates")
     return ax
 
 
 def error_by_distance(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
-    """The mean relative error of held-out pairs, for each doubling of the true distance."""
+    """The report's mean relative error, for each doubling of the true distance.
+
+    Args:
+        embedding: What to score, on its held-out pairs. If it has none, all pairs count.
+        graph: The graph that was embedded.
+        ax: Where to draw.
+    """
     report = embedding.evaluate(graph, ranking=False)
-    ax, rows = axes(ax), report["by_distance"]
+    rows = report["by_distance"]
     starts, ends, errors = (
         np.array([row[key] for row in rows]) for key in ("from", "below", "mean_distortion")
     )
+    ax = axes(ax)
     ax.bar(starts, errors, 0.95 * ends - starts, align="edge")
     ax.axhline(report["mean_distortion"], color="crimson", linewidth=0.8, label="at any distance")
     ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if 1 <= x < 1e4 else f"{x:.2g}")
     ax.set(xlabel="true distance", ylabel="mean relative error", title="Error by distance")
-    ax.legend(frameon=False)
+    ax.margins(y=0.15)  # room for the legend
+    add_legend(ax)
     return ax
 
 
@@ -66,9 +82,12 @@ def distortion_curve(
         graph: The graph that was embedded.
         label: The curve's name in a legend, for several on the same axes.
         ax: Where to draw.
-    """
-    from matplotlib.ticker import LogFormatter
 
+    >>> import networkx as nx
+    >>> line = Embedding.from_points(torch.tensor([[0.0], [1.0], [5.0]]), nx.path_graph(3))
+    >>> distortion_curve(line, nx.path_graph(3), label="line").lines[0].get_xydata()[-1].round(3)
+    array([4., 1.])
+    """
     distances = embedding._distances(graph)
     _, true, estimate = sample_pairs(embedding, distances, held_out=True, limit=torch.inf)
     ratio = (estimate.double() / true)[estimate > 0]
@@ -81,8 +100,7 @@ def distortion_curve(
     label = None if label is None else escaped(label)
     ax.plot(curve.distortions, curve.compute(), marker=marker, markevery=[-1], label=label)
     ax.set(xlabel="distortion D", xscale="log", ylabel="share of pairs", ylim=(0, 1.03))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+    _set_plain_log_ticks(ax.xaxis, ax.get_xlim()[1])
     ax.set_title("Pairs within D")
     add_legend(ax)
     return ax
@@ -122,9 +140,24 @@ def sample_pairs(
     embedding: Embedding, distances: Distances, held_out: bool, limit: float = _MAX_PAIRS
 ) -> tuple[Tensor, Tensor, Tensor]:
     """About ``limit`` of the report's pairs at most, their true distances and their estimates."""
-    contents, generator = embedding._contents, torch.Generator().manual_seed(0)
+    contents = embedding._contents
+    generator = torch.Generator().manual_seed(0)
     held_out = held_out and has_held_out_pairs(contents)
     batches = list(scored_pairs(contents, distances, held_out, None))
+    if not any(len(true) for _, true in batches):
+        raise ValueError("There are no pairs to score: none has a positive, finite distance.")
     ends, true = (torch.cat(part, -1) for part in zip(*batches, strict=True))
     kept = torch.rand(len(true), generator=generator) * len(true) < limit
     return ends[:, kept], true[kept], contents.estimate(ends[:, kept])
+
+
+def _set_plain_log_ticks(axis: Axis, top: float, integer: bool = False) -> None:
+    """A few ticks without exponents, for a logarithmic axis that runs from 1 to ``top``."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+    if top < 5:
+        axis.set_major_locator(MaxNLocator(4, integer=integer))
+    elif top < 200:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:g}")

@@ -10,10 +10,10 @@ from scipy.spatial import cKDTree
 
 from pyg_gmembed._export import escaped
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._drawing import layout
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.plot._axes import axes, font_size, size_in_points
+from pyg_gmembed.plot._axes import add_colorbar, axes, figure_height, font_size, size_in_points
 from pyg_gmembed.plot._errors import sample_pairs
+from pyg_gmembed.plot._layout import layout
 from pyg_gmembed.plot._separation import separated
 from pyg_gmembed.plot._tree import Tree
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_EDGES = 100_000
 _MAX_NAMED_TIPS = 500
+_MIN_FONT_SIZE = 2
 _DOTS_ACROSS = (25, 300)  # bound the size of a dot, so that it neither looms nor vanishes
 
 
@@ -30,9 +31,9 @@ def node_errors(
 ) -> Axes:
     """Each node's mean relative error, on a drawing of the graph.
 
-    A tree grows from node 0. Up to 500 tips it has a named row for each, and beyond that it is
-    round. Other graphs are laid out from their distances. Up to 15,000 nodes, those that would hide
-    each other are moved apart.
+    A tree grows from node 0, with a named row for each tip. It is round and has no names beyond
+    500 tips, or where the given axes are too short for them. Other graphs are embedded in the
+    plane. Up to 15,000 nodes, those that would hide each other are moved apart.
 
     Args:
         embedding: What to score.
@@ -49,22 +50,32 @@ def node_errors(
     from matplotlib.collections import LineCollection
 
     distances = embedding._distances(graph)
+    error = _mean_errors(embedding, distances)
+    xy = None if pos is None else _checked(pos, embedding.num_nodes)
     tree = Tree.of(distances) if pos is None else None
-    if tree is not None and len(tree.tips) <= _MAX_NAMED_TIPS:
-        ax = axes(ax, len(tree.tips))
+    num_rows = _num_names(tree)
+    ax = axes(ax, num_rows)
+    if tree and num_rows and font_size(ax, num_rows) >= _MIN_FONT_SIZE:
         xy, lines = _named_tree(ax, tree, embedding.names)
     else:
-        if pos is None:
-            xy = separated(layout(distances) if tree is None else tree.round_layout())
-        else:
-            xy = _checked(pos, embedding.num_nodes)
-        ax = axes(ax)
+        if xy is None:
+            xy = separated(tree.round_layout() if tree else layout(distances))
         lines = _edge_lines(distances, xy)
-    ax.add_collection(LineCollection(list(lines), colors="0.6", linewidths=0.5, zorder=1))
-    _add_dots(ax, xy, _mean_errors(embedding, distances))
+    width = 0.5 if len(lines) < 2000 else 0.2  # so that edges do not drown the dots
+    ax.add_collection(LineCollection(list(lines), colors="0.6", linewidths=width, zorder=1))
+    _add_dots(ax, xy, error)
     ax.set(adjustable="datalim", aspect="equal", title="Error by node")
     ax.set_axis_off()
     return ax
+
+
+def drawing_height(distances: Distances) -> float:
+    """The least inches of a figure in which `node_errors` writes names at their full size."""
+    return figure_height(_num_names(Tree.of(distances)))
+
+
+def _num_names(tree: Tree | None) -> int:
+    return len(tree.tips) if tree and len(tree.tips) <= _MAX_NAMED_TIPS else 0
 
 
 def _checked(pos: Any, num_nodes: int) -> np.ndarray:
@@ -120,7 +131,7 @@ def _add_dots(ax: Axes, xy: np.ndarray, error: np.ndarray) -> None:
 
     shown = np.flatnonzero(np.isfinite(error) & np.isfinite(xy).all(1))
     if len(shown) == 0:
-        raise ValueError("There are no pairs to score: none has a positive, finite distance.")
+        raise ValueError("'pos' has no finite place for any node with an error.")
     shown = shown[error[shown].argsort()]
     xy, error = xy[shown], error[shown]
     largest, least = (np.ptp(xy, axis=0).max() or 1.0) / np.array(_DOTS_ACROSS)
@@ -139,4 +150,4 @@ def _add_dots(ax: Axes, xy: np.ndarray, error: np.ndarray) -> None:
     ax.add_collection(dots, autolim=False)
     ax.update_datalim([xy.min(0) - diameter, xy.max(0) + diameter])
     ax.margins(0.01)
-    ax.figure.colorbar(dots, ax=ax, label="mean relative error", extend="max", aspect=40)
+    add_colorbar(ax, dots, label="mean relative error", extend="max")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 _MAX_SEPARATED = 15_000  # beyond this, a node is smaller than a pixel
-_CELLS_PER_NODE = 6
+_CELLS_PER_NODE = 8
 _MIN_CELLS_ACROSS = 48
 
 
@@ -19,9 +19,9 @@ def separated(xy: np.ndarray) -> np.ndarray:
     if len(xy) > _MAX_SEPARATED:
         return xy
     side = max(_MIN_CELLS_ACROSS, math.ceil(math.sqrt(_CELLS_PER_NODE * len(xy))))
-    xy = (xy - (xy.min(0) + xy.max(0)) / 2) / (np.ptp(xy, axis=0).max() or 1) * (
-        side - 1
-    ) + side / 2
+    centre = (xy.min(0) + xy.max(0)) / 2
+    extent = np.ptp(xy, axis=0).max() or 1
+    xy = (xy - centre) / extent * (side - 1) + side / 2
     if cKDTree(xy).query(xy, [2])[0].min() >= 1:
         return xy
 
@@ -37,7 +37,8 @@ def separated(xy: np.ndarray) -> np.ndarray:
         first_high, second_low = high.copy(), low.copy()
         first_high[axis] = second_low[axis] = middle
         nodes = nodes[xy[nodes, axis].argsort()]
-        count = (xy[nodes, axis] < middle).sum()
-        count = min(max(count, len(nodes) - (high - second_low).prod()), (first_high - low).prod())
+        fewest = len(nodes) - (high - second_low).prod()
+        most = (first_high - low).prod()
+        count = np.clip((xy[nodes, axis] < middle).sum(), fewest, most)
         blocks += [(nodes[:count], low, first_high), (nodes[count:], second_low, high)]
     return cells
