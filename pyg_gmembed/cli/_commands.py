@@ -25,6 +25,7 @@ from pyg_gmembed.embedding._input import as_distances
 from pyg_gmembed.embedding._naming import NodeNames
 from pyg_gmembed.io._read import read_either, read_names, read_pairs
 from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.plot._nodes import drawing_height
 
 _TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
 _FITTING = ("space", "floats", "landmarks", "checkpoint", "seed", "device")
@@ -182,7 +183,8 @@ def plot(arguments: Namespace) -> None:
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]
     across = min(3, len(kinds))
     down = -(-len(kinds) // across)
-    figure = Figure(figsize=(4.8 * across, 3.9 * down), layout="constrained")
+    height = max(3.9, drawing_height(graph)) if kinds == ["node-errors"] else 3.9 * down
+    figure = Figure(figsize=(4.8 * across, height), layout="constrained")
     for k, kind in enumerate(kinds):
         ax = figure.add_subplot(down, across, k + 1)
         if kind == "densities":
