@@ -1,160 +1,269 @@
-"""Whether pretraining helps: each task's example, with one encoding after another.
+"""Pretraining against gensim's DeepWalk. docs/pretraining.md has the protocol.
 
-Node2Vec needs pyg-lib, and runs with three seeds. Without pyg-lib its row is left out.
+The folder has Planetoid, Airports and TU as PyG lays them out, lastfm/edges.csv with target.csv,
+and links/USAir.mat and so on.
 """
 
+import resource
 import shutil
 import sys
 import tempfile
-import warnings
+import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
-from common import arguments, heading, row, spread, timed
+from common import arguments, heading, row, spread
+from gensim.models import Word2Vec
+from scipy.io import loadmat
+from scipy.sparse import csr_array, triu
+from scipy.sparse.csgraph import connected_components
 from sklearn.linear_model import LogisticRegression
-from torch_geometric import seed_everything, typing
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
+from torch_geometric import seed_everything
 from torch_geometric.data import Batch, Data
-from torch_geometric.nn import Node2Vec
 from torch_geometric.transforms import AddRandomWalkPE
-from torch_geometric.utils import get_laplacian, to_dense_adj, to_undirected
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.spaces import Normed
 from pyg_gmembed.transforms import AddLandmarkDistances
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import graph_classification as graph_task
-import link_prediction as link_task
+import graph_transformer as transformer_task
 import node_classification as node_task
 
-
-def laplacian(data, count):
-    """The lowest eigenvectors that do not merely mark a component. Zeros pad a small graph."""
-    index, weight = get_laplacian(data.edge_index, normalization="sym", num_nodes=data.num_nodes)
-    values, vectors = torch.linalg.eigh(to_dense_adj(index, edge_attr=weight.double())[0])
-    vectors = vectors[:, values > 1e-6][:, :count].float()
-    return torch.nn.functional.pad(vectors, (0, count - vectors.size(1)))
+SPACES = {"Our recipe, Euclidean": Normed(62), "`pretrain`": None}
+VALIDATION = 0.3  # of the largest component's nodes, on which the recipe was chosen
 
 
-def node2vec(data):
-    """PyG's example, with the faster dense Adam, until five epochs lower the loss by under 1%."""
-    model = Node2Vec(data.edge_index, 128, 20, 10, 10, num_nodes=data.num_nodes)
-    optimizer, losses = torch.optim.Adam(model.parameters(), lr=0.01), []
-    while len(losses) < 6 or losses[-1] < 0.99 * losses[-6]:
-        losses.append(0.0)
-        for walks in model.loader(batch_size=128, shuffle=True):
-            optimizer.zero_grad()
-            (loss := model.loss(*walks)).backward()
-            optimizer.step()
-            losses[-1] += loss.item()
-    return model().detach()
+def cpu_timed(function, *args):
+    start = time.process_time()
+    result = function(*args)
+    return time.process_time() - start, result
 
 
-def encodings(count, seed):
-    found = {
-        "none": lambda data: None,
-        "Laplacian": lambda data: laplacian(data, count),
-        "random walk": lambda data: AddRandomWalkPE(16)(data).random_walk_pe,
-        "landmarks": lambda data: AddLandmarkDistances(count, "degree")(data).landmark_dist,
-    }
-    if count == 128:
-        found["mixtures"] = lambda data: node_task.mixture_features(data, seed=seed)
-        found |= {"Node2Vec": node2vec} if seed < 3 and typing.WITH_PYG_LIB else {}
-    return found
+def adjacency(edges, num_nodes):
+    ends = np.hstack([edges, edges[::-1]])
+    ends = ends[:, ends[0] != ends[1]]
+    return csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (num_nodes, num_nodes))
 
 
-def logistic(data, encoding):
-    """The test accuracy with the penalty and the scaling that do best on validation nodes."""
-    x, trials = node_task.with_encoding(Data(num_nodes=data.num_nodes), encoding), []
-    for scaled in (x, torch.nn.functional.normalize(x[:, 1:]) if x.size(1) > 1 else x):
-        for penalty in (0.1, 1, 10, 100, 1000):
-            model = LogisticRegression(C=penalty, max_iter=500)
-            model.fit(scaled[data.train_mask], data.y[data.train_mask])
-            trials.append(
-                [model.score(scaled[m], data.y[m]) for m in (data.val_mask, data.test_mask)]
-            )
-    return max(trials, key=lambda scores: scores[0])[1]
+def as_data(matrix):
+    return Data(edge_index=torch.tensor(np.stack(matrix.nonzero())), num_nodes=matrix.shape[0])
 
 
-def nodes(root, seed):
-    node_task.mixture_features(node_task.load("Karate", root), steps=5)  # compiles
-    for name in ("Cora", "Airports"):
-        data = node_task.load(name, root)
-        data.edge_index = to_undirected(data.edge_index)
-        for label, encode in encodings(128, seed).items():
-            seconds, encoding = timed(lambda: encode(data))  # noqa: B023
-            yield label, f"{name}, structure alone", logistic(data, encoding)
-            if name == "Cora":
-                x = node_task.with_encoding(data, encoding)
-                yield label, "Cora with words", node_task.accuracy(data, x)
-                yield label, "Seconds on Cora", seconds
+def in_largest(matrix):
+    component = connected_components(matrix)[1]
+    return component == np.bincount(component).argmax()
 
 
-def links(root, seed):
-    splits = link_task.split(node_task.load("Cora", root))
-    for label, encode in encodings(128, seed).items():
-        yield label, "Cora links, AUC", link_task.auc(splits, link_task.features(splits[0], encode))
+def deepwalk(matrix, seed):
+    """128 columns from 10 walks of 80 nodes, a window of 10 and one epoch. Lone nodes get 0."""
+    rng, degree = np.random.default_rng(seed), np.diff(matrix.indptr)
+    nodes = np.flatnonzero(degree)
+    walks = [np.concatenate([rng.permutation(nodes) for _ in range(10)])]
+    for _ in range(79):
+        walks.append(matrix.indices[matrix.indptr[walks[-1]] + rng.integers(degree[walks[-1]])])
+    sentences = np.stack(walks, 1).tolist()
+    settings = {"vector_size": 128, "window": 10, "epochs": 1, "min_count": 0, "seed": seed}
+    vectors = Word2Vec(sentences, sg=1, workers=torch.get_num_threads(), **settings).wv
+    x = np.zeros((len(degree), 128), np.float32)
+    x[vectors.index_to_key] = vectors.vectors
+    return x
 
 
-def graphs(root, seed):
+def with_means(matrix, x):
+    """The sum of neighbourhood means that `Embedding.features` takes."""
+    total = mean = x - x.mean(0)
+    for _ in range(8):
+        mean = matrix @ mean / np.diff(matrix.indptr).clip(1)[:, None]
+        total = total + mean
+    return total
+
+
+def our_features(data, space, seed):
+    return gm.pretrain(data, space, seed=seed).features().numpy()
+
+
+def labelled_graph(root, name):
+    if name == "LastFM":
+        edges, labels = (
+            np.loadtxt(f"{root}/lastfm/{file}.csv", int, delimiter=",", skiprows=1).T
+            for file in ("edges", "target")
+        )
+        return adjacency(edges, labels.shape[1]), labels[1]
+    data = node_task.load(name, root)
+    return adjacency(data.edge_index.numpy(), data.num_nodes), data.y.numpy()
+
+
+def accuracies(x, y, is_inside, seed):
+    """Logistic regression on centred unit rows, with C = 1 and with the best C on validation."""
+    x = normalize(x - x[is_inside].mean(0))
+    order = np.random.default_rng(0).permutation(np.flatnonzero(is_inside))
+    validation, rest = np.split(order, [int(VALIDATION * len(order))])
+    rng = np.random.default_rng(seed)
+    rest = rng.permutation(rest)
+    few = np.concatenate([rest[y[rest] == label][:20] for label in np.unique(y)])
+    tenth = rest[: len(order) // 10]
+    tasks = {"20 a class": (few, rest), "a tenth": (tenth, rest)}
+    outside = rng.permutation(np.flatnonzero(~is_inside))
+    if len(outside) > 100:
+        tasks["other components"] = np.hstack([tenth, outside[: len(outside) // 10]]), outside
+    for task, (train, scored) in tasks.items():
+        test = np.setdiff1d(scored, train)
+        models = [
+            LogisticRegression(C=c, max_iter=500).fit(x[train], y[train]) for c in (1, 10, 100)
+        ]
+        best = max(models, key=lambda model: model.score(x[validation], y[validation]))
+        yield "C from validation", task, best.score(x[test], y[test])
+        yield "C = 1", task, models[0].score(x[test], y[test])
+
+
+def nodes(root, seeds):
+    """DeepWalk and the landmarks embed each graph once, and we do for each split."""
+    for name in ("Cora", "LastFM", "Airports"):
+        matrix, y = labelled_graph(root, name)
+        data = as_data(matrix)
+        peer_seconds, walked = cpu_timed(deepwalk, matrix, 0)
+        yield "CPU time", "DeepWalk", f"{name}, seconds", peer_seconds
+        rows = {
+            "DeepWalk": walked,
+            "DeepWalk with neighbourhood means": with_means(matrix, walked),
+            "128 landmark distances": AddLandmarkDistances(128, "degree")(
+                data
+            ).landmark_dist.numpy(),
+        }
+        for seed in seeds:
+            for label, space in SPACES.items():
+                seconds, rows[label] = cpu_timed(our_features, data, space, seed)
+                yield "CPU time", label, f"{name}, seconds", seconds
+                yield "CPU time", label, f"{name}, times faster", peer_seconds / seconds
+            for label, x in rows.items():
+                for table, task, score in accuracies(x, y, in_largest(matrix), seed):
+                    yield table, label, f"{name}, {task}", score
+
+
+def hide_edges(matrix, seed):
+    """The graph without a fifth of its edges, and those with as many non-edges, labelled."""
+    rng, count = np.random.default_rng(seed), matrix.shape[0]
+    edges = rng.permutation(np.stack(triu(matrix).nonzero()), axis=1)
+    hidden, kept = np.split(edges, [edges.shape[1] // 5], axis=1)
+    others = rng.integers(count, size=(2, edges.shape[1]))
+    others = others[:, ~matrix[tuple(others)] & (others[0] != others[1])][:, : hidden.shape[1]]
+    pairs = np.hstack([hidden, others])
+    return adjacency(kept, count), pairs, np.arange(pairs.shape[1]) < hidden.shape[1]
+
+
+def compared(x, pairs):
+    """The columns that `Embedding.pair_features` takes from vectors."""
+    first, second = x[pairs] / np.linalg.norm(x, axis=1).mean()
+    cosine = (normalize(first) * normalize(second)).sum(1)
+    return np.stack([np.log(np.linalg.norm(first - second, axis=1) + 0.01), cosine], 1)
+
+
+def auc(columns, is_edge):
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return cross_val_score(model, columns, is_edge, scoring="roc_auc", cv=folds).mean()
+
+
+def links(root, seeds):
+    for name in ("USAir", "Yeast", "Power", "Router"):
+        whole = loadmat(f"{root}/links/{name}.mat")["net"]
+        whole = adjacency(np.stack(whole.nonzero()), whole.shape[0])
+        for seed in seeds:
+            matrix, pairs, is_edge = hide_edges(whole, seed)
+            walked = deepwalk(matrix, seed)
+            rows = {
+                "No embedding": np.empty((len(is_edge), 0)),
+                "DeepWalk": compared(walked, pairs),
+                "DeepWalk with neighbourhood means": compared(with_means(matrix, walked), pairs),
+            }
+            for label, space in SPACES.items():
+                columns = (
+                    gm.pretrain(as_data(matrix), space, seed=seed).pair_features(pairs).numpy()
+                )
+                rows[label] = columns[:, :3]
+            inside = in_largest(matrix)[pairs].all(0)
+            for label, own in rows.items():
+                with_degrees = np.hstack([own, columns[:, 5:7]])
+                yield "Largest component", label, name, auc(with_degrees[inside], is_edge[inside])
+                yield "All pairs", label, name, auc(np.hstack([own, columns[:, 3:]]), is_edge)
+
+
+def graphs(root, seeds):
     for name in ("MUTAG", "ENZYMES"):
-        splits = graph_task.load(name, root)
-        seconds, (encoder, decoder) = timed(lambda: graph_task.pretrain(splits[0]))  # noqa: B023
-        frozen = gm.AddMixtureEmbedding(encoder, num_quantiles=16)
-        rows = encodings(16, seed) | {"mixtures": lambda data, f=frozen: f(data).mixture_pe}
-        for label, encode in rows.items():
-            took, extended = timed(lambda: [[appended(g, encode) for g in s] for s in splits])  # noqa: B023
-            yield label, name, graph_task.accuracy(extended)
-            yield label, f"Seconds on {name}", took + seconds * (label == "mixtures")
-        yield "mixtures, fine-tuned", name, graph_task.accuracy(splits, encoder)
-        for label, value in unseen_distances(encoder, decoder, splits).items():
-            yield label, f"{name}, distances", value
-
-
-def appended(graph, encode):
-    encoding = encode(graph.clone())
-    if encoding is None:
-        return graph
-    return graph.clone().update({"x": torch.cat([graph.x, encoding], 1)})
+        for seed in seeds:
+            seed_everything(seed)
+            splits = graph_task.load(name, root)
+            encoder = gm.pretrain_encoder(splits[0], seed=seed)
+            encodings = {
+                "GIN": lambda graph: graph,
+                "GIN with the random-walk encoding": AddRandomWalkPE(16, attr_name=None),
+                "GIN with mixtures": gm.AddMixtureEmbedding(encoder, None, num_quantiles=16),
+            }
+            scores = {
+                label: graph_task.accuracy(
+                    graph_task.transformed(splits, add), graph_task.Classifier
+                )
+                for label, add in encodings.items()
+            }
+            scores["Transformer"] = graph_task.accuracy(splits, transformer_task.Transformer)
+            scores["Transformer with the bias"] = transformer_task.biased_accuracy(splits, encoder)
+            scores |= distance_errors(encoder, Batch.from_data_list([*splits[1], *splits[2]]))
+            yield from (("Graphs", label, name, score) for label, score in scores.items())
 
 
 @torch.no_grad()
-def unseen_distances(encoder, decoder, splits):
-    """Errors over all pairs of the graphs that pretraining did not see, and after renumbering."""
-    batch = Batch.from_data_list([*splits[1], *splits[2]])
+def distance_errors(encoder, batch):
+    """Over all pairs of graphs that pretraining did not see."""
     true = GraphDistances(batch).between(torch.arange(batch.num_nodes))
     pairs = ((true > 0) & true.isfinite()).triu().nonzero().T
     true = true[pairs[0], pairs[1]]
-    place = (batch.batch + torch.rand(batch.num_nodes).double()).argsort().argsort()
-    renumbered = Data(edge_index=place[batch.edge_index], num_nodes=batch.num_nodes)
-    estimate = decoder(encoder(batch.landmark_dist, batch.batch), pairs)
-    again = decoder(
-        encoder(graph_task.add_landmarks(renumbered).landmark_dist, batch.batch), place[pairs]
-    )
+    points = encoder(encoder.add_landmarks(batch).landmark_dist, batch.batch)
     return {
-        "encoder's error": float((estimate / true - 1).abs().mean()),
-        "best constant's": min(float((c / true - 1).abs().mean()) for c in true.unique()),
-        "change on renumbering": float(((again - estimate) / true).abs().mean()),
+        "The encoder's error": float((encoder.decoder(points, pairs) / true - 1).abs().mean()),
+        "The best constant's": min(float((c / true - 1).abs().mean()) for c in true.unique()),
     }
 
 
+def large(root, seeds, count=1_000_000, classes=20):
+    """Five edges a node, of which four stay in its class. It runs first, for the peak's sake."""
+    rng = np.random.default_rng(0)
+    tails = rng.integers(count, size=5 * count)
+    heads = (count * rng.random(len(tails)) ** 2).astype(np.int64)  # low numbers are hubs
+    heads[count:] += tails[count:] % classes - heads[count:] % classes
+    data = as_data(adjacency(np.stack([tails, heads]), count))
+    del tails, heads
+    seconds, x = cpu_timed(our_features, data, None, 0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    train, test = np.split(rng.choice(count, 20_000, replace=False), [2000])
+    model = LogisticRegression(max_iter=500).fit(normalize(x[train]), train % classes)
+    accuracy = model.score(normalize(x[test]), test % classes)
+    for column, value in {"CPU seconds": seconds, "Peak GB": peak, "Accuracy": accuracy}.items():
+        yield "A million nodes", "`pretrain`", column, value
+
+
 if __name__ == "__main__":
-    sections = {"nodes": nodes, "links": links, "graphs": graphs}
+    sections = {"large": large, "nodes": nodes, "links": links, "graphs": graphs}
     args = arguments(__doc__, sections, seeds=5)
-    warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as root:  # PyG writes beside the raw files
-        for folder in ("Planetoid", "Airports", "TU"):
-            shutil.copytree(
-                Path(args.data) / folder, f"{root}/{folder}", copy_function=shutil.copyfile
-            )
+        for folder in ("Planetoid", "Airports", "TU", "lastfm", "links"):
+            source = Path(args.data) / folder
+            shutil.copytree(source, f"{root}/{folder}", copy_function=shutil.copyfile)
+        for space in SPACES.values():  # compiles
+            our_features(node_task.load("Karate", root), space, 0)
         for section in args.only:
-            table = defaultdict(lambda: defaultdict(list))
-            for seed in range(args.seeds):
-                seed_everything(seed)
-                for label, column, value in sections[section](root, seed):
-                    table[label][column].append(value)
-            columns = list({column: None for cells in table.values() for column in cells})
-            heading("Encoding", *columns)
-            for label, cells in table.items():
-                row(label, *(spread(cells[c], 3) if cells[c] else "" for c in columns))
+            tables = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+            for title, label, column, value in sections[section](root, range(args.seeds)):
+                tables[title][label][column].append(value)
+            for title, table in tables.items():
+                columns = list({column: None for cells in table.values() for column in cells})
+                heading(title, *columns)
+                for label, cells in table.items():
+                    row(label, *(spread(cells[c], 3) if cells[c] else "" for c in columns))

@@ -9,7 +9,6 @@ from torch_geometric.nn import GCN
 from torch_geometric.transforms import RandomNodeSplit
 
 import pyg_gmembed as gm
-from pyg_gmembed.spaces import Mixture
 
 
 def load(name, root):
@@ -20,20 +19,10 @@ def load(name, root):
     return RandomNodeSplit(num_val=0.2, num_test=0.2)(data)
 
 
-def mixture_features(data, steps=800, seed=0):
-    """128 columns. Features want room, good neighbours, and the far pairs that α = 2 spreads."""
-    settings = {"num_landmarks": 128, "alpha": 2.0, "near": 0.2, "steps": steps, "seed": seed}
-    embedding = gm.fit(data, Mixture(2, dim=32), **settings)
-    return gm.AddMixtureEmbedding(embedding, num_quantiles=4)(data).mixture_pe
-
-
 def with_encoding(data, encoding):
-    """The graph's own features, if it has any, beside an encoding in rows of about unit length."""
-    columns = [torch.ones(data.num_nodes, 1) if data.x is None else data.x]
-    if encoding is not None:
-        centred = encoding - encoding.mean(0)
-        columns.append(centred / centred.norm(dim=1).mean())
-    return torch.cat(columns, 1)
+    """The graph's own features, if it has any, beside an encoding."""
+    x = torch.ones(data.num_nodes, 1) if data.x is None else data.x
+    return x if encoding is None else torch.cat([x, encoding], 1)
 
 
 def accuracy(data, x, epochs=100):
@@ -57,12 +46,11 @@ if __name__ == "__main__":
     parser.add_argument("--dataset", choices=["Cora", "Airports", "Karate"], default="Cora")
     parser.add_argument("--root", default="datasets/cache")
     parser.add_argument("--no-words", action="store_true", help="use Cora's structure alone")
-    parser.add_argument("--steps", type=int, default=800)
     args = parser.parse_args()
 
     torch.manual_seed(0)
     data = load(args.dataset, args.root)
     if args.no_words:
         data.num_nodes, data.x = data.num_nodes, None
-    for label, encoding in [("plain", None), ("pretrained", mixture_features(data, args.steps))]:
+    for label, encoding in [("plain", None), ("pretrained", gm.pretrain(data).features())]:
         print(f"{label}: accuracy {accuracy(data, with_encoding(data, encoding)):.3f}")

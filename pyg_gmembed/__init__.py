@@ -11,7 +11,15 @@ from pyg_gmembed import _process  # noqa: F401
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from pyg_gmembed.embedding import AddMixtureEmbedding, Embedding, fit, load
+    from pyg_gmembed.embedding import (
+        AddMixtureEmbedding,
+        Embedding,
+        fit,
+        load,
+        load_encoder,
+        pretrain,
+        pretrain_encoder,
+    )
     from pyg_gmembed.io import read_graph, read_matrix
     from pyg_gmembed.mixture import GaussianMixture, mw2, mw2_matrix
 
@@ -21,8 +29,11 @@ __all__ = [
     "GaussianMixture",
     "fit",
     "load",
+    "load_encoder",
     "mw2",
     "mw2_matrix",
+    "pretrain",
+    "pretrain_encoder",
     "read_graph",
     "read_matrix",
 ]
@@ -32,7 +43,15 @@ _EXPORTS = {
     "constructions": (),
     "datasets": (),
     "distances": (),
-    "embedding": ("AddMixtureEmbedding", "Embedding", "fit", "load"),
+    "embedding": (
+        "AddMixtureEmbedding",
+        "Embedding",
+        "fit",
+        "load",
+        "load_encoder",
+        "pretrain",
+        "pretrain_encoder",
+    ),
     "io": ("read_graph", "read_matrix"),
     "loader": (),
     "metrics": (),

@@ -29,6 +29,10 @@ class Edges(NamedTuple):
     lengths: np.ndarray | None
     num_nodes: int
 
+    @property
+    def edge_index(self) -> Tensor:
+        return torch.from_numpy(np.stack([self.tails, self.heads]))
+
 
 def read_edges(data: Any, length_attr: str | None) -> Edges:
     """The default ``length_attr`` may be absent, which means hops. One that is named may not."""

@@ -37,6 +37,8 @@ class GraphDistances(Distances):
     tensor([[2., 1., 0., inf]])
     """
 
+    _node_types: dict[str, int] | None = None  # their sizes, if it stands for a `HeteroData`
+
     def __init__(
         self, data: Data, length_attr: str | None = LENGTH_ATTR, directed: bool = False
     ) -> None:

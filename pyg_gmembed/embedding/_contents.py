@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.distances._neighborhoods import Neighborhoods
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces._space import Points
@@ -40,6 +41,15 @@ class Contents:
 
     # Another model's points need no projection. Their arrays, of these shapes, fill a row of `raw`.
     point_shapes: dict[str, list[int]] | None = None
+
+    node_types: dict[str, int] | None = None  # of a `HeteroData`: how many nodes each has, in order
+
+    # Only `pretrain` keeps the [2, E] edges. Its points and table are in their hub-averse lengths.
+    edges: Tensor | None = None
+
+    @cached_property
+    def neighborhoods(self) -> Neighborhoods | None:
+        return None if self.edges is None else Neighborhoods(self.edges, len(self.raw))
 
     @cached_property
     def points(self) -> Points:
@@ -86,7 +96,7 @@ class Contents:
         if self.encoder is None:
             raise ValueError(
                 "This needs the encoder that 'fit' trains, and this embedding has none. Place new "
-                "nodes with the model that made its points."
+                "nodes with the model that made its points, or pretrain again."
             )
         return self.encoder
 
@@ -119,6 +129,7 @@ def graph_fields(
         "table": table,
         "component": distances.components().clone(),
         "names": text_names(distances),
+        "node_types": distances._node_types if isinstance(distances, GraphDistances) else None,
         "fingerprint": fingerprint(distances, landmarks),
         "length_attr": length_attr,
     }

@@ -15,10 +15,12 @@ from torch import Tensor
 
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed._memory import require_memory
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._distances import as_mask, as_nodes, as_pairs
 from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.embedding import _evaluation, _extension
+from pyg_gmembed.distances._hetero import typed_pairs
+from pyg_gmembed.distances._neighborhoods import hub_averse
+from pyg_gmembed.embedding import _evaluation, _extension, _features
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._file import load_contents, save_contents
 from pyg_gmembed.embedding._given import given_contents
@@ -34,9 +36,10 @@ _MAX_SUGGESTED_FROM = 50_000
 
 
 class Embedding:
-    """A point for each node of a graph, on the CPU. `fit`, `load` and `from_points` give one.
+    """A point for each node, on the CPU. `fit`, `pretrain`, `load` and `from_points` give one.
 
-    Methods take node indices, as numbers, lists or tensors. `index` finds them from names.
+    Methods take node indices, as numbers, lists or tensors. `index` finds them from names. The
+    nodes of a ``HeteroData`` are numbered type by type, and have names such as ``"author:3"``.
     """
 
     def __init__(self, contents: Contents) -> None:
@@ -150,7 +153,8 @@ class Embedding:
     def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
         """Estimated distances in the graph's units, and infinity across components.
 
-        ``u`` and ``v`` broadcast. With ``clamp``, estimates are confined to the `bounds`.
+        ``u`` and ``v`` broadcast. With ``clamp``, estimates are confined to the `bounds`. After
+        `pretrain`, both are in hub-averse lengths, and a warning says so.
         """
         ends, shape = self._pairs(u, v)
         estimate = self._contents.estimate(ends)
@@ -183,6 +187,59 @@ class Embedding:
         )
         estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
         return estimate.masked_fill(found < 0, torch.inf), found
+
+    def features(self) -> Tensor | dict[str, Tensor]:
+        """A vector for each node, as input to another model. Those after `pretrain` are the best.
+
+        They are the points' coordinates, partly whitened. After `pretrain`, each node's
+        neighbourhood means are added to its own. Each component lies around a centre of its own.
+
+        Returns:
+            ``[N, F]`` with F ≤ 128, in centred columns and rows of about unit length. For a
+            ``HeteroData``, a dict with each node type's rows.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import pretrain
+        >>> x = pretrain(nx.barbell_graph(10, 2)).features()
+        >>> bool(x[0] @ x[1] > 0 > x[0] @ x[21])
+        True
+        """
+        x, counts = self._node_features.clone(), self._contents.node_types
+        if counts is None:
+            return x
+        return dict(zip(counts, x.split(list(counts.values())), strict=True))
+
+    def pair_features(
+        self, edge_label_index: Any, edge_type: tuple[str, str, str] | None = None
+    ) -> Tensor:
+        """A vector for each pair of nodes, as input to a link predictor. Every entry is finite.
+
+        Embed only edges that carry no label, or the features give the labels away. After
+        `pretrain`, a pair that is an edge of the embedded graph gets a warning.
+
+        | Column | Content |
+        |---|---|
+        | 0 | log(0.01 + e / (e + u)), for the estimate e and the decoder's unit u |
+        | 1, 2 | log(0.01 + the distance) between the two nodes' `features`, and their cosine |
+        | 3, 4 | Across components, 1 and the logarithm of the smaller one's size. Otherwise 0. |
+        | 5, 6, 7 | log(1 + x) of the lower degree, the higher, and the Adamic–Adar index |
+
+        Args:
+            edge_label_index: ``[2, P]`` node indices.
+            edge_type: For a ``HeteroData``, the edge type whose ends they number.
+
+        Returns:
+            ``[P, 8]`` after `pretrain`. Other embeddings keep no edges, and give the first 5.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import pretrain
+        >>> pretrain(nx.path_graph(20)).pair_features([[0, 0], [2, 19]]).shape
+        torch.Size([2, 8])
+        """
+        ends = as_pairs(edge_label_index, self.num_nodes, "edge_label_index")
+        if edge_type is not None or self._contents.node_types is not None:
+            ends = typed_pairs(ends, edge_type, self._contents.node_types or {})
+        return _features.pair_features(self._contents, self._node_features, ends)
 
     def encode(self, landmark_dist: Any, component: int | Tensor | None = None) -> Points:
         """Points for new nodes, from their ``[M, L]`` distances to a component's landmarks.
@@ -254,7 +311,8 @@ class Embedding:
             among=self._mask(among, "among"),
         )
         index = self._index_among(selection.among) if ranking else None
-        return _evaluation.evaluate(self._contents, distances, index, selection)
+        report = _evaluation.evaluate(self._contents, distances, index, selection)
+        return report if self._contents.edges is None else report | {"lengths": "hub-averse"}
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
         """Write one file, which replaces an old one only once it is whole.
@@ -265,7 +323,12 @@ class Embedding:
         save_contents(self._contents, path, bounds)
 
     def __repr__(self) -> str:
-        return f"Embedding(num_nodes={self.num_nodes}, space={self.space})"
+        lengths = "" if self._contents.edges is None else ", lengths='hub-averse'"
+        return f"Embedding(num_nodes={self.num_nodes}, space={self.space}{lengths})"
+
+    @cached_property
+    def _node_features(self) -> Tensor:
+        return _features.node_features(self._contents)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -291,9 +354,17 @@ class Embedding:
     def _distances(self, graph: Any) -> Distances:
         distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)
         self._contents.check_graph(distances)
+        if self._contents.edges is not None and isinstance(distances, GraphDistances):
+            return hub_averse(distances)
         return distances
 
     def _pairs(self, u: Any, v: Any) -> tuple[Tensor, torch.Size]:
+        if self._contents.edges is not None:
+            warnings.warn(
+                "A pretrained embedding's distances and bounds are in hub-averse lengths, not in "
+                "hops or the graph's own lengths. For those, use fit.",
+                stacklevel=3,
+            )
         first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")
         try:
             ends = torch.stack(torch.broadcast_tensors(first, second))

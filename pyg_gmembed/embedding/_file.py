@@ -23,11 +23,15 @@ _ARRAYS = ("raw", "landmarks", "component", "refined", "losses")
 _SETTINGS = ("fingerprint", "length_attr", "reserve", "encoder_steps")
 
 
+def describe_space(space: Space) -> dict[str, Any]:
+    kind = type(space)
+    name = f"pyg_gmembed.{kind.__name__}" if kind in _SPACES.values() else kind.__name__
+    return {"space": name, "space_config": space.config()}
+
+
 def describe_model(encoder: LandmarkEncoder | None, decoder: DistanceDecoder) -> dict[str, Any]:
-    space = type(decoder.space)
     return {
-        "space": f"pyg_gmembed.{space.__name__}" if space in _SPACES.values() else space.__name__,
-        "space_config": decoder.space.config(),
+        **describe_space(decoder.space),
         "encoder": None if encoder is None else _describe_encoder(encoder),
         "learns_alpha": decoder.log_alpha.requires_grad,
     }
@@ -48,6 +52,7 @@ def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -
         raise TypeError(f"A file can hold a DistanceDecoder, but not its subclass {name}.")
     header = describe_model(contents.encoder, contents.decoder)
     header["point_shapes"] = contents.point_shapes
+    header["node_types"] = contents.node_types
     header |= {name: getattr(contents, name) for name in _SETTINGS}
     tensors = {name: getattr(contents, name) for name in _ARRAYS}
     tensors["component"] = contents.component.int()
@@ -56,6 +61,8 @@ def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -
             tensors |= prefixed(part, module.state_dict())
     if bounds and contents.table is not None:
         tensors["table"] = contents.table
+    if contents.edges is not None:
+        tensors["edges"] = contents.edges
     if contents.slack:
         tensors["slack"] = torch.tensor(contents.slack, dtype=torch.float64)
     if contents.names is not None:  # in tensors, as the header holds at most 100 MB
@@ -87,7 +94,11 @@ def load_contents(
             names=_names(tensors),
             slack=float(tensors.get("slack", 0)),
             point_shapes=header.get("point_shapes"),
+            node_types=header.get("node_types"),
+            edges=tensors.get("edges"),
         )
+        if contents.node_types is not None:
+            contents.raw.split(list(contents.node_types.values()))  # fails unless they add up
         if contents.point_shapes is not None:
             _ = contents.points  # fails unless the shapes fill a row
         return contents
@@ -110,6 +121,10 @@ def _check_arrays(tensors: dict[str, Tensor]) -> None:
         "table": (("int", "float32"), (count, width)),
         "slack": ("float64", ()),
     }
+    if (edges := tensors.get("edges")) is not None:
+        layouts["edges"] = ("int32", (2, edges.size(-1)))
+        if edges.min() < 0 or edges.max() >= count:
+            raise IndexError("an edge is out of range")
     if "name_bytes" in tensors:
         layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
         layouts["name_lengths"] = ("int32", (count,))
@@ -132,17 +147,19 @@ def _check_arrays(tensors: dict[str, Tensor]) -> None:
         raise TypeError("'table' does not hold hops")
 
 
-def _load_space(header: dict[str, Any], given: Space | type[Space] | None) -> Space:
+def load_space(
+    header: dict[str, Any], given: Space | type[Space] | None, loader: str = "load"
+) -> Space:
     name, config = header["space"], header["space_config"]
     given = _SPACES.get(name) if given is None else given
     if given is None:
         raise ValueError(
-            f"The embedding lies in a space of your own: use load(path, space={name})."
+            f"The points lie in a space of your own: use {loader}(path, space={name})."
         )
     space = given(**config) if isinstance(given, type) else copy.deepcopy(given)
     same_config = _container.plain(space.config()) == config
     if type(space).__name__ != name.removeprefix("pyg_gmembed.") or not same_config:
-        raise ValueError(f"The embedding lies in {name} with {config}, not in {space}.")
+        raise ValueError(f"The points lie in {name} with {config}, not in {space}.")
     return space
 
 
@@ -156,7 +173,7 @@ def _load_model(
     if header["encoder"] is not None:
         encoder = _new_encoder(header, tensors, given_space, given_encoder)
         _load_weights(encoder, under("encoder", tensors))
-    space = _load_space(header, given_space) if encoder is None else encoder.space
+    space = load_space(header, given_space) if encoder is None else encoder.space
     decoder = DistanceDecoder(space, "learn" if header["learns_alpha"] else 1.0)
     _load_weights(decoder, under("decoder", tensors))
     return encoder, decoder
@@ -175,7 +192,7 @@ def _new_encoder(
         raise ValueError(
             f"The encoder is your own {layout['own_class']}: use load(path, encoder=...)."
         )
-    space = _load_space(header, given_space)
+    space = load_space(header, given_space)
     if space.num_floats != tensors["raw"].size(1) or layout["num_layers"] > len(tensors):
         raise TypeError("the header's sizes are not those of the tensors")
     sizes = layout["hidden_channels"], layout["num_layers"]

@@ -19,6 +19,7 @@ from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.distances._describe import describe_distances
 from pyg_gmembed.distances._edges import LENGTH_ATTR, from_scipy, read_edges, warn_of_hops
+from pyg_gmembed.distances._hetero import homogeneous, node_counts
 from pyg_gmembed.embedding._contents import text_names
 from pyg_gmembed.io import Graph
 
@@ -47,6 +48,8 @@ def as_distances(
             names, length_attr = order, LENGTH_ATTR
     distances = GraphDistances(data, length_attr)
     distances.names = names
+    if isinstance(graph, HeteroData) and names is not order:
+        distances._node_types = node_counts(graph)
     if warn and (reason := _direction(data, distances)):
         warnings.warn(
             f"Direction is ignored, as every space is symmetric, but {reason}.", stacklevel=3
@@ -75,8 +78,11 @@ def _warn_of_labels(graph: nx.Graph) -> None:
 def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] | None]:
     if isinstance(graph, Graph):
         return graph
-    if isinstance(graph, Data | HeteroData):
+    if isinstance(graph, Data):
         return graph, None
+    if isinstance(graph, HeteroData):
+        names = [f"{kind}:{k}" for kind, count in node_counts(graph).items() for k in range(count)]
+        return homogeneous(graph, length_attr), names
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph, length_attr)
     if issparse(graph):

@@ -7,22 +7,27 @@ import warnings
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import read_edges
+from pyg_gmembed.distances._hetero import homogeneous, node_counts
+from pyg_gmembed.distances._neighborhoods import Neighborhoods, distinct_edges
 from pyg_gmembed.embedding._embedding import Embedding
+from pyg_gmembed.embedding._pretrained_encoder import NUM_LANDMARKS, PretrainedEncoder
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder
 from pyg_gmembed.spaces._space import check_sizes
-from pyg_gmembed.transforms._attach import attach, device_of
+from pyg_gmembed.transforms import AddLandmarkDistances
+from pyg_gmembed.transforms._attach import attach, batch_of, device_of
 
 _SAMPLED_EDGES = 1024
 _MAX_NEW_EDGES = 1 / 3
 _CHECKED_LANDMARKS = 8
+_ADD_LANDMARKS = AddLandmarkDistances(NUM_LANDMARKS)
 _DIFFERS = (
     "This graph's edges or lengths differ from those that were embedded. Its features are right "
     "only if it has the same nodes, in the same order."
@@ -33,14 +38,18 @@ _DIFFERS = (
 class AddMixtureEmbedding(BaseTransform):
     """Add each node's `quantile_features`, from an embedding or from a pretrained encoder.
 
-    Graphs that are fitted one by one share no frame, so for many graphs, pretrain one encoder.
+    A result of `pretrain` gives its `Embedding.features` instead. Graphs that are embedded one by
+    one share no frame, so for many graphs, use `pretrain_encoder`. In a ``HeteroData``, each node
+    type gets its own rows.
+
     The ``repr`` holds a hash of the weights, so PyG notices a stale ``pre_transform`` cache.
 
     Args:
         embedding: An `Embedding` of the graph to transform, whose sampled batches work too, through
             ``n_id``. Changed edges get a warning, and it is an error if many have been replaced.
-            Or an encoder that returns mixtures: one of ours reads ``landmark_dist``, and any other
-            module is called with the graph.
+            Or an encoder that returns mixtures: one of ours reads ``landmark_dist``, which is
+            searched for a `LandmarkSetEncoder` if it is absent. Any other module is called with
+            the graph.
         attr_name: Where the features go. None appends them to ``x``.
         num_quantiles: The number of features, for each dimension of the mixtures.
     """
@@ -54,8 +63,11 @@ class AddMixtureEmbedding(BaseTransform):
         check_sizes(num_quantiles=num_quantiles)
         self.attr_name, self.num_quantiles = attr_name, num_quantiles
         if isinstance(embedding, Embedding):
-            self._features = self._vectors(embedding.points)
             self._contents = embedding._contents
+            if self._contents.edges is None:
+                self._features = self._vectors(embedding.points)
+            else:
+                self._features = embedding._node_features
             self._encoder, weights = None, [embedding._contents.raw]
         elif isinstance(embedding, nn.Module):
             self._encoder = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
@@ -69,9 +81,11 @@ class AddMixtureEmbedding(BaseTransform):
             digest.update(weight.detach().double().contiguous().numpy().tobytes())
         self._source = f"{type(embedding).__name__} {digest.hexdigest()[:16]}"
 
-    def forward(self, data: Data) -> Data:
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
         if self._encoder is not None:
             features = self._vectors(self._encode(self._encoder, copy.copy(data).cpu()))
+        elif isinstance(data, HeteroData):
+            features = self._typed_features(data)
         elif "n_id" in data:
             nodes = as_nodes(data.n_id, len(self._features), "n_id")
             if self._has_many_new_edges(data, nodes):
@@ -86,6 +100,27 @@ class AddMixtureEmbedding(BaseTransform):
                 "For several graphs, pass one encoder that was pretrained on them."
             )
         return attach(data, features.to(device_of(data)), self.attr_name)
+
+    def _typed_features(self, data: HeteroData) -> Tensor:
+        counts = self._contents.node_types or {}
+        given = node_counts(data)
+        if not given.keys() <= counts.keys():
+            raise ValueError(f"The embedding has the node types {list(counts)}, not {list(given)}.")
+        own = torch.arange(len(self._features)).split(list(counts.values()))
+        nodes = dict(zip(counts, own, strict=True))
+        for node_type, store in data.node_items():
+            if "n_id" in store:
+                nodes[node_type] = nodes[node_type][as_nodes(store.n_id, counts[node_type], "n_id")]
+            elif store.num_nodes != counts[node_type]:
+                raise ValueError(
+                    f"The embedding has {counts[node_type]} nodes of type {node_type!r}, and this "
+                    f"graph {store.num_nodes}."
+                )
+        if "n_id" not in data and list(given) == list(counts):
+            attr = self._contents.length_attr
+            has_lengths = all(attr in store for store in data.edge_stores)
+            self._check_whole_graph(homogeneous(data, attr if has_lengths else None))
+        return self._features[torch.cat([nodes[node_type] for node_type in given])]
 
     def _check_whole_graph(self, data: Data) -> None:
         if data.edge_index is None and "adj_t" not in data:
@@ -103,19 +138,25 @@ class AddMixtureEmbedding(BaseTransform):
 
     def _has_many_new_edges(self, data: Data, nodes: Tensor) -> bool:
         """Whether many are shorter than their lower bounds. Link prediction hides only a few."""
-        table = self._contents.table
-        if table is None or not data.num_edges or (data.edge_index is None and "adj_t" not in data):
+        if not data.num_edges or (data.edge_index is None and "adj_t" not in data):
             return False
         tails, heads, lengths, _ = read_edges(data, self._length_attr(data))
-        if table.is_floating_point() != (lengths is not None):
-            return False
         sample = slice(None, None, len(tails) // _SAMPLED_EDGES + 1)
         ends = nodes[torch.from_numpy(np.stack([tails[sample], heads[sample]]))]
+        if (embedded := self._contents.neighborhoods) is not None:
+            is_new = ~embedded.has_edge(ends) & (ends[0] != ends[1])
+            return bool(is_new.float().mean() > _MAX_NEW_EDGES)
+        table = self._contents.table
+        if table is None or table.is_floating_point() != (lengths is not None):
+            return False
         longest = 1 if lengths is None else torch.from_numpy(lengths[sample]) * (1 + 1e-5)
         return bool((self._contents.bounds(ends)[0] > longest).float().mean() > _MAX_NEW_EDGES)
 
     def _has_lost_edges(self, distances: GraphDistances) -> bool:
         """Whether a distance has grown, which none does if a transform has only added edges."""
+        if self._contents.edges is not None:
+            graph = Neighborhoods(distinct_edges(distances)[0], distances.num_nodes)
+            return not graph.has_edge(self._contents.edges).all()
         largest = self._contents.component.bincount().argmax()
         members = (self._contents.component == largest).nonzero().view(-1)
         landmarks = self._contents.landmarks[largest]
@@ -133,14 +174,20 @@ class AddMixtureEmbedding(BaseTransform):
 
     @staticmethod
     @torch.no_grad()
-    def _encode(encoder: nn.Module, data: Data) -> GaussianMixture:
+    def _encode(encoder: nn.Module, data: Data | HeteroData) -> GaussianMixture:
         if not isinstance(encoder, LandmarkEncoder | LandmarkSetEncoder):
             return encoder(data)
         if "landmark_dist" not in data:
-            raise ValueError("The encoder reads 'landmark_dist': apply AddLandmarkDistances first.")
+            if isinstance(encoder, LandmarkEncoder):  # its columns stand for particular nodes
+                raise ValueError(
+                    "The encoder reads 'landmark_dist': apply AddLandmarkDistances first."
+                )
+            is_pretrained = isinstance(encoder, PretrainedEncoder)
+            data = (encoder.add_landmarks if is_pretrained else _ADD_LANDMARKS)(data)
+        table = torch.cat([store.landmark_dist for store in data.node_stores])
         if isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch):
-            return encoder(data.landmark_dist, data.batch)
-        return encoder(data.landmark_dist)
+            return encoder(table, batch_of(data))
+        return encoder(table)
 
     def _vectors(self, points: GaussianMixture) -> torch.Tensor:
         if not isinstance(points, GaussianMixture):

@@ -1,25 +1,15 @@
 """Metrics of the ratio between estimated and true distance."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed.metrics._streaming import StreamingMetric, Totals
 
-class _RatioMetric(nn.Module, ABC):
-    """Keeps a few numbers on the CPU, however many pairs it sees and wherever they are."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget every pair."""
-        self._count, self._total = 0, torch.zeros((), dtype=torch.float64)
-        self._low, self._high = self._total + math.inf, self._total - math.inf
-
+class _RatioMetric(StreamingMetric):
     def update(self, estimate: Tensor, target: Tensor) -> None:
         """Take in pairs, apart from those whose true distance is 0 or has no path."""
         if estimate.shape != target.shape:
@@ -29,19 +19,19 @@ class _RatioMetric(nn.Module, ABC):
         counted = ~((target <= 0) | (target == math.inf))
         ratio = (estimate.detach() / target)[counted].cpu().double()
         if len(ratio):
-            self._add(ratio)
+            self._add(self._summarize(ratio))
 
-    def _add(self, ratio: Tensor) -> None:
-        self._count += len(ratio)
-        self._total = self._total + (ratio - 1).abs().sum()
-        self._low, self._high = self._low.minimum(ratio.min()), self._high.maximum(ratio.max())
+    def _summarize(self, ratio: Tensor) -> Totals:
+        return {
+            "count": torch.tensor(len(ratio), device="cpu"),
+            "error": (ratio - 1).abs().sum(),
+            "least": ratio.min(),
+            "greatest": ratio.max(),
+        }
 
-    def compute(self) -> Tensor:
-        """The metric over all pairs since the last reset, or NaN if there were none."""
-        return self._value() if self._count else self._value() * math.nan
-
-    @abstractmethod
-    def _value(self) -> Tensor: ...
+    def _empty(self) -> Totals:
+        zero = torch.zeros((), dtype=torch.float64, device="cpu")
+        return {"count": zero, "error": zero, "least": zero + math.inf, "greatest": zero - math.inf}
 
 
 class MeanDistortion(_RatioMetric):
@@ -53,15 +43,16 @@ class MeanDistortion(_RatioMetric):
     0.25
     """
 
-    def _value(self) -> Tensor:
-        return self._total / self._count
+    def _value(self, totals: Totals) -> Tensor:
+        return totals["error"] / totals["count"]
 
 
 class MaxRelativeError(_RatioMetric):
     """The largest abs(estimate / d − 1)."""
 
-    def _value(self) -> Tensor:
-        return (self._high - 1).maximum(1 - self._low)
+    def _value(self, totals: Totals) -> Tensor:
+        largest = (totals["greatest"] - 1).maximum(1 - totals["least"])
+        return largest.where(totals["count"] > 0, math.nan)
 
 
 class WorstCaseDistortion(_RatioMetric):
@@ -70,12 +61,13 @@ class WorstCaseDistortion(_RatioMetric):
     With the decoder's ``alpha`` this is the paper's distortion of the points themselves.
     """
 
-    def __init__(self, alpha: float = 1.0) -> None:
-        super().__init__()
+    def __init__(self, alpha: float = 1.0, *, distributed: bool = False) -> None:
+        super().__init__(distributed=distributed)
         self.alpha = alpha
 
-    def _value(self) -> Tensor:
-        return torch.where(self._low == 0, math.inf, self._high / self._low) ** self.alpha
+    def _value(self, totals: Totals) -> Tensor:
+        least = totals["least"]
+        return torch.where(least == 0, math.inf, totals["greatest"] / least) ** self.alpha
 
 
 class DistortionCurve(_RatioMetric):
@@ -89,29 +81,31 @@ class DistortionCurve(_RatioMetric):
     _HALF = 105_000  # bins on either side of 1, which span float32
     _ROUNDING = 2.0**-21
 
-    def __init__(self, distortions: Sequence[float] | Tensor) -> None:
-        super().__init__()
+    def __init__(self, distortions: Sequence[float] | Tensor, *, distributed: bool = False) -> None:
+        super().__init__(distributed=distributed)
         self.distortions = torch.as_tensor(distortions, dtype=torch.float64).view(-1)
         if not ((self.distortions >= 1) & self.distortions.isfinite()).all():
             raise ValueError("A distortion is a finite number of at least 1.")
 
-    def reset(self) -> None:
-        super().reset()
-        self._bins = torch.zeros(2 * self._HALF + 1, dtype=torch.long)
-        self._least = torch.full(self._bins.shape, math.inf, dtype=torch.float64)
-        self._greatest = torch.zeros_like(self._least)
+    def _empty(self) -> Totals:
+        return self._summarize(torch.empty(0, dtype=torch.float64, device="cpu"))
 
-    def _add(self, ratio: Tensor) -> None:
-        super()._add(ratio)
-        ratio = ratio[(ratio > 0) & (ratio < math.inf)]
-        place = (ratio.log() / self._BIN).round().clamp(-self._HALF, self._HALF).long() + self._HALF
-        self._bins = self._bins + place.bincount(minlength=len(self._bins))
-        self._least = self._least.scatter_reduce(0, place, ratio, "amin")
-        self._greatest = self._greatest.scatter_reduce(0, place, ratio, "amax")
+    def _summarize(self, ratio: Tensor) -> Totals:
+        binned = ratio[(ratio > 0) & (ratio < math.inf)]
+        place = (binned.log() / self._BIN).round().clamp(
+            -self._HALF, self._HALF
+        ).long() + self._HALF
+        zeros = ratio.new_zeros(2 * self._HALF + 1)
+        return {
+            "count": torch.tensor(len(ratio), device="cpu"),
+            "bins": place.bincount(minlength=len(zeros)),
+            "least": (zeros + math.inf).scatter_reduce_(0, place, binned, "amin"),
+            "greatest": zeros.scatter_reduce_(0, place, binned, "amax"),
+        }
 
-    def _value(self) -> Tensor:
-        used = self._bins > 0
-        below = nn.functional.pad(self._bins[used].cumsum(0), (1, 0)).double()
-        limits = self.distortions[:, None] * self._least[used] * (1 + self._ROUNDING)
-        ends = torch.searchsorted(self._greatest[used], limits, right=True)
-        return nn.functional.pad(below[ends] - below[:-1], (1, 0)).amax(1) / self._count
+    def _value(self, totals: Totals) -> Tensor:
+        used = totals["bins"] > 0
+        below = nn.functional.pad(totals["bins"][used].cumsum(0), (1, 0)).double()
+        limits = self.distortions[:, None] * totals["least"][used] * (1 + self._ROUNDING)
+        ends = torch.searchsorted(totals["greatest"][used], limits, right=True)
+        return nn.functional.pad(below[ends] - below[:-1], (1, 0)).amax(1) / totals["count"]

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from pyg_gmembed.metrics._streaming import StreamingMetric, Totals
 
 
-class NeighborMAP(nn.Module):
+class NeighborMAP(StreamingMetric):
     """Mean average precision, as Gu, Sala, Gunel and Ré (2019) define it.
 
     For each neighbour of a node, take the smallest ball around the node that holds it, and the
@@ -20,14 +22,6 @@ class NeighborMAP(nn.Module):
     0.5
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget every node."""
-        self._total, self._count = 0.0, 0
-
     def update(self, estimate: Tensor, is_neighbor: Tensor) -> None:
         """Take in ``[S, T]`` estimates from S nodes. A node's own entry must be infinite.
 
@@ -39,13 +33,24 @@ class NeighborMAP(nn.Module):
                 f"{list(is_neighbor.shape)}."
             )
         rows = estimate.detach().cpu().double().numpy()
+        total, count = 0.0, 0
         for row, marked in zip(rows, is_neighbor.bool().cpu().numpy(), strict=True):
             if len(radii := np.sort(row[marked])):
                 ball = np.sort(row[~(row > radii[-1])])
                 precision = radii.searchsorted(radii, "right") / ball.searchsorted(radii, "right")
-                self._total += math.nan if np.isnan(ball[-1]) else float(precision.mean())
-                self._count += 1
+                total += math.nan if np.isnan(ball[-1]) else float(precision.mean())
+                count += 1
+        self._add(_totals(total, count))
 
-    def compute(self) -> Tensor:
-        """The mean over all nodes since the last reset, or NaN if there were none."""
-        return torch.tensor(self._total, dtype=torch.float64) / self._count
+    def _empty(self) -> Totals:
+        return _totals(0.0, 0)
+
+    def _value(self, totals: Totals) -> Tensor:
+        return totals["precision"] / totals["count"]
+
+
+def _totals(precision: float, count: int) -> Totals:
+    return {
+        "precision": torch.tensor(precision, dtype=torch.float64, device="cpu"),
+        "count": torch.tensor(count, device="cpu"),
+    }

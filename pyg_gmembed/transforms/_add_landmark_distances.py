@@ -1,11 +1,10 @@
 """Each node's distances to a few landmarks."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
@@ -13,8 +12,9 @@ from pyg_gmembed._integers import python_integers
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR
+from pyg_gmembed.distances._hetero import homogeneous
 from pyg_gmembed.distances._landmarks import check_choice, choose_landmarks, given_landmarks
-from pyg_gmembed.transforms._attach import attach, device_of
+from pyg_gmembed.transforms._attach import attach, batch_of, device_of
 
 
 @functional_transform("add_landmark_distances")
@@ -22,14 +22,16 @@ class AddLandmarkDistances(BaseTransform):
     """Add the shortest-path distances from L landmarks to every node, as ``[N, L]``.
 
     Each connected component picks its own landmarks, and −1 pads one with fewer than L nodes. A
-    `Batch` gives what its graphs would one by one.
+    `Batch` gives what its graphs would one by one. In a `HeteroData`, paths take edges of every
+    type, and each node type gets its own rows.
 
     Args:
         num_landmarks: L. It may be left out if ``landmarks`` are given.
         strategy: ``"farthest"`` spreads landmarks out, ``"degree"`` takes the hubs, and
             ``"random"`` any. Ties go to the lower index.
         attr_name: Where the distances go. None appends them to ``x``.
-        landmarks: Given nodes, the same in every graph. −1 then marks no path.
+        landmarks: Given nodes, the same in every graph. −1 then marks no path. Those of a
+            `HeteroData` are numbered type by type, as in ``to_homogeneous``.
         length_attr: The edges' lengths, as in `GraphDistances`.
         directed: Whether paths from the landmarks must follow the edges. −1 marks no path.
         dtype: A smaller type saves memory. One that cannot hold the distances is an error.
@@ -69,26 +71,27 @@ class AddLandmarkDistances(BaseTransform):
         self.num_landmarks, self.strategy, self.attr_name = num_landmarks, strategy, attr_name
         self.length_attr, self.directed, self.dtype, self.seed = length_attr, directed, dtype, seed
 
-    def forward(self, data: Data) -> Data:
-        distances = GraphDistances(data, self.length_attr, self.directed)
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        whole = homogeneous(data, self.length_attr)
+        distances = GraphDistances(whole, self.length_attr, self.directed)
         if self.landmarks is None:
             seed = self.seed
             if seed is None:
                 seed = int(torch.randint(2**62, ())) if self.strategy == "random" else 0
             table = choose_landmarks(distances, self.num_landmarks, self.strategy, seed).table
+        elif isinstance(data, Batch):
+            table = self._given_in_each(distances, batch_of(data))
         else:
-            table = self._given(distances, data.ptr.tolist() if isinstance(data, Batch) else None)
+            table = given_landmarks(distances, self.landmarks).table
         table = _cast(table.contiguous(), self.dtype, whole=not distances.has_lengths)
         return attach(data, table.to(device_of(data)), self.attr_name)
 
-    def _given(self, distances: GraphDistances, ptr: list[int] | None) -> Tensor:
-        if ptr is None:
-            return given_landmarks(distances, self.landmarks).table
-        blocks = []
-        for start, stop in pairwise(ptr):
-            sources = start + as_nodes(self.landmarks, stop - start, "landmarks")
-            blocks.append(distances.between(sources, torch.arange(start, stop)).T)
-        return torch.cat(blocks).nan_to_num(posinf=-1).float()
+    def _given_in_each(self, distances: GraphDistances, batch: Tensor) -> Tensor:
+        table = torch.empty(len(batch), self.num_landmarks, dtype=torch.float32)
+        for nodes in batch.argsort(stable=True).split(batch.bincount().tolist()):
+            sources = nodes[as_nodes(self.landmarks, len(nodes), "landmarks")]
+            table[nodes] = distances.between(sources, nodes).T.nan_to_num(posinf=-1).float()
+        return table
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in sorted(vars(self).items()))

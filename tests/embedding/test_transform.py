@@ -7,7 +7,7 @@ from torch_geometric.transforms import Compose, ToUndirected, TwoHop
 import pyg_gmembed as gm
 from pyg_gmembed.datasets import RandomTree
 from pyg_gmembed.mixture import quantile_features
-from pyg_gmembed.nn import LandmarkSetEncoder
+from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder
 from pyg_gmembed.spaces import Mixture
 from pyg_gmembed.transforms import AddLandmarkDistances
 
@@ -32,7 +32,7 @@ def test_one_encoder_serves_many_graphs_and_its_weights_show_in_the_repr():
     encoder.reset_parameters()
     assert repr(gm.AddMixtureEmbedding(encoder)) not in repr(transform)
     with pytest.raises(ValueError, match="AddLandmarkDistances"):
-        gm.AddMixtureEmbedding(encoder)(cycle(4))
+        gm.AddMixtureEmbedding(LandmarkEncoder(4, Mixture(3)))(cycle(4))
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

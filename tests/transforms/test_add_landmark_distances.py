@@ -103,7 +103,7 @@ def test_other_forms_of_edges():
     ):
         assert torch.equal(table(other, landmarks=[1], directed=True), expected)
     with pytest.raises(TypeError, match="to_homogeneous"):
-        table(HeteroData(), 2)
+        GraphDistances(HeteroData())
 
 
 def test_appending_to_whole_number_features_keeps_fractions_and_the_input():

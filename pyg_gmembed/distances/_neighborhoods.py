@@ -1,0 +1,58 @@
+"""A graph's neighbourhoods, and the hub-averse lengths that follow from them."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_gmembed._kernels.common_neighbors import sum_over_common
+from pyg_gmembed.distances._graph import GraphDistances
+
+
+class Neighborhoods:
+    """The adjacency matrix of ``[2, E]`` checked edges, each of which is listed once."""
+
+    def __init__(self, edges: Tensor, num_nodes: int) -> None:
+        arcs = torch.cat([edges, edges.flip(0)], 1).int().numpy()
+        ones = np.ones(arcs.shape[1], np.float32)
+        self._matrix = csr_array((ones, tuple(arcs)), (num_nodes, num_nodes))
+        self._matrix.sort_indices()
+        self.degree = torch.from_numpy(np.diff(self._matrix.indptr)).long()
+
+    def has_edge(self, ends: Tensor) -> Tensor:
+        if ends.numel() == 0:  # SciPy would return a sparse array
+            return torch.zeros(0, dtype=torch.bool)
+        return torch.from_numpy(self._matrix[tuple(ends.numpy())] > 0)
+
+    def common(self, ends: Tensor, weight: Tensor) -> Tensor:
+        """For each of ``[2, P]`` pairs, the sum of ``weight`` over its common neighbours."""
+        arrays = ends.contiguous().numpy(), weight.double().numpy()
+        return torch.from_numpy(sum_over_common(self._matrix.indptr, self._matrix.indices, *arrays))
+
+    def mean(self, x: Tensor) -> Tensor:
+        """The mean of the rows of each node's neighbours, or 0 if it has none."""
+        return torch.from_numpy(self._matrix @ x.numpy()).div_(self.degree.clamp(min=1)[:, None])
+
+
+def distinct_edges(graph: GraphDistances) -> tuple[Tensor, Tensor | None]:
+    """``[2, E]``: each edge once. And their lengths, if they have any."""
+    arcs = graph.edges()
+    is_first = arcs[0] < arcs[1]
+    lengths = graph._rows[2]
+    return arcs[:, is_first], None if lengths is None else torch.from_numpy(lengths)[is_first]
+
+
+def hub_averse(graph: GraphDistances) -> GraphDistances:
+    """The graph with each length times log(1 + √(deg u · deg v) / (1 + common neighbours)).
+
+    Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
+    """
+    edges, lengths = distinct_edges(graph)
+    neighborhoods = Neighborhoods(edges, graph.num_nodes)
+    common = neighborhoods.common(edges, torch.ones(graph.num_nodes))
+    factor = (neighborhoods.degree[edges].prod(0).double().sqrt() / (1 + common)).log1p()
+    derived = factor if lengths is None else factor * lengths
+    result = GraphDistances(Data(edge_index=edges, edge_length=derived, num_nodes=graph.num_nodes))
+    result.names = graph.names
+    return result

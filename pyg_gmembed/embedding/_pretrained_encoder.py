@@ -1,0 +1,164 @@
+"""One encoder for many graphs: its training, and its file."""
+
+import copy
+import operator
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import torch
+from torch_geometric.data import Batch, Data, HeteroData
+
+from pyg_gmembed._integers import python_integers
+from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
+from pyg_gmembed.distances._hetero import homogeneous
+from pyg_gmembed.embedding import _container
+from pyg_gmembed.embedding._file import describe_space, load_space
+from pyg_gmembed.embedding._fit import _isolated, _progress_bar
+from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
+from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
+
+NUM_LANDMARKS = 16
+
+_VERSION = 1
+_GRAPHS_PER_STEP = 16
+_PAIRS_PER_STEP = 2048
+_CALIBRATION_GRAPHS = 256
+_LEARNING_RATE = 5e-3
+
+
+class PretrainedEncoder(LandmarkSetEncoder):
+    """What `pretrain_encoder` and `load_encoder` give. It is a module that can be fine-tuned."""
+
+    def __init__(self, space: Space, num_landmarks: int, length_attr: str | None) -> None:
+        super().__init__(space)
+        self.add_landmarks = AddLandmarkDistances(num_landmarks, length_attr=length_attr)
+        """The transform that gives a graph the ``landmark_dist`` that the encoder reads."""
+
+        self.decoder = DistanceDecoder(space)
+        """What turns pairs of points into estimates. Its own parameters are frozen."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file for `load_encoder`, which replaces an old one only once it is whole."""
+        header = describe_space(self.space) | {
+            "num_landmarks": self.add_landmarks.num_landmarks,
+            "length_attr": self.add_landmarks.length_attr,
+        }
+        _container.write(path, "encoder", _VERSION, header, self.state_dict())
+
+    def extra_repr(self) -> str:
+        return f"add_landmarks={self.add_landmarks}"
+
+    def _finished(self) -> "PretrainedEncoder":
+        """DDP refuses parameters that get no gradient, as the decoder's do not in fine-tuning."""
+        self.zero_grad()
+        for parameter in self.decoder.parameters(recurse=False):
+            parameter.requires_grad_(False)
+        return self.eval()
+
+
+@python_integers
+def pretrain_encoder(
+    dataset: Sequence[Data | HeteroData],
+    space: Space | None = None,
+    *,
+    num_landmarks: int = NUM_LANDMARKS,
+    length_attr: str | None = LENGTH_ATTR,
+    steps: int = 600,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> PretrainedEncoder:
+    """Train one encoder to reproduce the distances within many graphs, and within others like them.
+
+    It sees only edges and lengths. `AddMixtureEmbedding` turns it into a ``pre_transform``.
+
+    Args:
+        dataset: A PyG dataset, or a list of graphs. Each step reads 16 of them.
+        space: Where the points live. By default ``Mixture(5)``.
+        num_landmarks: How many each component gets.
+        length_attr: The edge attribute with lengths, as in `fit`.
+        steps: The number of steps.
+        seed: Fixes the result, on a given machine and number of threads.
+        progress: Whether to show a bar on stderr. By default, if that is a terminal.
+
+    >>> from pyg_gmembed.datasets import RandomTree
+    >>> encoder = pretrain_encoder([RandomTree(20, seed=k)[0] for k in range(8)], steps=5)
+    >>> encoder(encoder.add_landmarks(RandomTree(30)[0]).landmark_dist)
+    GaussianMixture(shape=[30], num_components=5, dim=1)
+    """
+    check_sizes(steps=steps)
+    if isinstance(dataset, Data | HeteroData) or not hasattr(dataset, "__getitem__"):
+        raise TypeError(
+            f"Expected a dataset or a list of graphs, not a {type(dataset).__name__}. "
+            "For one graph, use pretrain."
+        )
+    if len(dataset) == 0:
+        raise ValueError("The dataset has no graphs.")
+
+    with _isolated(operator.index(seed)), _progress_bar(progress) as bar:
+        space = Mixture(5) if space is None else copy.deepcopy(space)
+        encoder = PretrainedEncoder(space, num_landmarks, length_attr)
+        add_landmarks = AddLandmarkDistances(num_landmarks, "random", seed=None)
+        table = add_landmarks(_draw(dataset, _CALIBRATION_GRAPHS, length_attr)).landmark_dist
+        if not (table > 0).any():
+            raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
+        encoder.calibrate(table)
+        encoder.decoder.calibrate(table)
+
+        add_pairs = AddDistancePairs(_PAIRS_PER_STEP)
+        criterion = DistortionLoss()
+        optimizer = torch.optim.Adam(encoder.parameters())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps)
+        bar.reset(steps)
+        bar.set_description("encoder")
+        for _ in range(steps):
+            batch = add_pairs(add_landmarks(_draw(dataset, _GRAPHS_PER_STEP, length_attr)))
+            points = encoder(batch.landmark_dist, batch.batch)
+            optimizer.zero_grad()
+            criterion(encoder.decoder(points, batch.pair_index), batch.pair_dist).backward()
+            optimizer.step()
+            schedule.step()
+            bar.update()
+    return encoder._finished()
+
+
+def _draw(dataset: Sequence[Any], count: int, length_attr: str | None) -> Batch:
+    """Random graphs, with only their edges and lengths."""
+    graphs = []
+    for k in torch.randint(len(dataset), (count,)).unique().tolist():
+        edges = read_edges(homogeneous(dataset[k], length_attr), length_attr)
+        if len(edges.tails):
+            lengths = None if edges.lengths is None else torch.from_numpy(edges.lengths)
+            graphs.append(
+                Data(edge_index=edges.edge_index, edge_length=lengths, num_nodes=edges.num_nodes)
+            )
+    if len({LENGTH_ATTR in graph for graph in graphs}) > 1:
+        raise ValueError(
+            f"Only some graphs have '{length_attr}'. Give it to all, or count hops with "
+            "length_attr=None."
+        )
+    edgeless = Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=1)
+    return Batch.from_data_list(graphs or [edgeless])
+
+
+def load_encoder(
+    path: str | PathLike[str], space: Space | type[Space] | None = None
+) -> PretrainedEncoder:
+    """Open what `PretrainedEncoder.save` wrote. No code in the file is run.
+
+    Args:
+        path: The file.
+        space: A space of your own, which a file cannot build, as its class or an instance.
+    """
+    header, tensors = _container.read(path, "encoder", _VERSION)
+    try:
+        # Sizes from the file are tried without memory, against the weights that it holds.
+        with torch.device("meta"):
+            settings = header["num_landmarks"], header["length_attr"]
+            encoder = PretrainedEncoder(load_space(header, space, "load_encoder"), *settings)
+        encoder.load_state_dict(tensors, assign=True)
+    except (LookupError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{path} does not hold a whole encoder ({error!r}).") from None
+    return encoder._finished()

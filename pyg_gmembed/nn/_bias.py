@@ -1,0 +1,74 @@
+"""Distances between points as a bias on attention."""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.utils import to_dense_batch
+
+from pyg_gmembed.spaces import Space
+from pyg_gmembed.spaces._space import Points, check_sizes
+
+
+class DistanceBias(nn.Module):
+    """A bias on the attention scores within each graph of a batch, from its nodes' points.
+
+    With t = log(1 + distance), head h gets MLP(t)ₕ − slopeₕ · t. The slopes start at 4, 2, 1 and
+    so on, so that the first head attends to close nodes and the last to the whole graph.
+
+    Args:
+        space: The space of the points, such as an encoder's ``space``.
+        num_heads: The number of attention heads.
+        hidden_channels: The width of the MLP.
+
+    >>> from pyg_gmembed.spaces import Mixture
+    >>> space = Mixture(3)
+    >>> z, batch = space.project(torch.randn(5, 9)), torch.tensor([0, 0, 0, 1, 1])
+    >>> DistanceBias(space, num_heads=4)(z, batch).shape
+    torch.Size([2, 4, 3, 3])
+    """
+
+    def __init__(self, space: Space, num_heads: int, hidden_channels: int = 16) -> None:
+        super().__init__()
+        check_sizes(num_heads=num_heads, hidden_channels=hidden_channels)
+        self.space = space
+        self.slope = nn.Parameter(torch.empty(num_heads))
+        self.hidden = nn.Linear(1, hidden_channels)
+        self.output = nn.Linear(hidden_channels, num_heads, bias=False)  # softmax ignores a shift
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        self.slope.copy_(4 * 0.5 ** torch.arange(len(self.slope)))
+        self.hidden.reset_parameters()
+        self.output.reset_parameters()
+
+    def forward(self, z: Points, batch: Tensor | None = None) -> Tensor:
+        """The bias, with nodes in the places that PyG's ``to_dense_batch`` gives them.
+
+        Args:
+            z: A point for each node.
+            batch: Each node's graph, in ascending order. By default there is one graph.
+
+        Returns:
+            ``[B, num_heads, N, N]``, for B graphs of at most N nodes. It is also the padding mask:
+            −∞ keeps every node from attending to padding, which attends only to itself.
+        """
+        nodes = torch.arange(len(z), device=self.slope.device)
+        if batch is not None and (batch.shape != nodes.shape or (batch.diff() < 0).any()):
+            raise ValueError(f"'batch' must hold {len(z)} points' graphs, in ascending order.")
+        dense, is_node = to_dense_batch(nodes, batch)
+        is_pair = is_node.unsqueeze(2) & is_node.unsqueeze(1)
+        graph, row, column = is_pair.triu(1).nonzero().T
+        distance = self.space.distance(z, torch.stack([dense[graph, row], dense[graph, column]]))
+
+        values = self._heads(distance.to(self.slope.dtype))
+        bias = values.new_full((*is_pair.shape, len(self.slope)), -torch.inf)
+        bias[graph, row, column] = values
+        bias[graph, column, row] = values
+        place = torch.arange(dense.size(1), device=dense.device)
+        bias[:, place, place] = self._heads(self.slope.new_zeros(1))
+        return bias.permute(0, 3, 1, 2).contiguous()
+
+    def _heads(self, distance: Tensor) -> Tensor:
+        log_distance = distance.log1p().unsqueeze(1)
+        return self.output(self.hidden(log_distance).relu()) - self.slope * log_distance
