@@ -29,7 +29,8 @@ from torch_geometric.transforms import AddRandomWalkPE
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.spaces import Normed
+from pyg_gmembed.mixture import quantile_features
+from pyg_gmembed.spaces import Mixture, Normed
 from pyg_gmembed.transforms import AddLandmarkDistances
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
@@ -38,6 +39,13 @@ import graph_transformer as transformer_task
 import node_classification as node_task
 
 SPACES = {"Our recipe, Euclidean": Normed(62), "`pretrain`": None}
+OTHER_SPACES = {
+    "`Mixture(21)`": Mixture(21),
+    "`Mixture(5)`": Mixture(5),
+    '`Mixture(31, order=1, weights="uniform")`': Mixture(31, order=1, weights="uniform"),
+    "`Normed(62)`": Normed(62),
+}
+LABELLED = ("Cora", "LastFM", "Airports")
 VALIDATION = 0.3  # of the largest component's nodes, on which the recipe was chosen
 
 
@@ -86,6 +94,11 @@ def with_means(matrix, x):
     return total
 
 
+def whitened(data, x):
+    """The rest of that read-out."""
+    return gm.Embedding.from_points(torch.tensor(x).float(), data).features().numpy()
+
+
 def our_features(data, space, seed):
     return gm.pretrain(data, space, seed=seed).features().numpy()
 
@@ -101,9 +114,8 @@ def labelled_graph(root, name):
     return adjacency(data.edge_index.numpy(), data.num_nodes), data.y.numpy()
 
 
-def accuracies(x, y, is_inside, seed):
-    """Logistic regression on centred unit rows, with C = 1 and with the best C on validation."""
-    x = normalize(x - x[is_inside].mean(0))
+def split_nodes(y, is_inside, seed):
+    """The validation nodes, which no seed changes, and each task's training and test nodes."""
     order = np.random.default_rng(0).permutation(np.flatnonzero(is_inside))
     validation, rest = np.split(order, [int(VALIDATION * len(order))])
     rng = np.random.default_rng(seed)
@@ -115,28 +127,67 @@ def accuracies(x, y, is_inside, seed):
     if len(outside) > 100:
         tasks["other components"] = np.hstack([tenth, outside[: len(outside) // 10]]), outside
     for task, (train, scored) in tasks.items():
-        test = np.setdiff1d(scored, train)
+        tasks[task] = train, np.setdiff1d(scored, train)
+    return validation, tasks
+
+
+def accuracies(x, y, is_inside, seed):
+    """Logistic regression on centred unit rows, with C = 1 and with the best C on validation."""
+    x = normalize(x - x[is_inside].mean(0))
+    validation, tasks = split_nodes(y, is_inside, seed)
+    for task, (train, test) in tasks.items():
         models = [
             LogisticRegression(C=c, max_iter=500).fit(x[train], y[train]) for c in (1, 10, 100)
         ]
         best = max(models, key=lambda model: model.score(x[validation], y[validation]))
-        yield "C from validation", task, best.score(x[test], y[test])
         yield "C = 1", task, models[0].score(x[test], y[test])
+        yield "C from validation", task, best.score(x[test], y[test])
+
+
+def candidates(matrix, seed):
+    """The default features, those of other spaces, and other read-outs of the default's points."""
+    data = as_data(matrix)
+    embedding = gm.pretrain(data, seed=seed)
+    yield "`pretrain`", embedding.features().numpy()
+    for label, space in OTHER_SPACES.items():
+        yield label, our_features(data, space, seed)
+    quantiles = quantile_features(embedding.points, 32).numpy()
+    quantiles[~in_largest(matrix)] = quantiles[in_largest(matrix)].mean(0)
+    yield "Quantiles", quantiles
+    yield "Quantiles, with means", with_means(matrix, quantiles)
+    yield "Quantiles, whitened", whitened(data, quantiles)
+    yield "Quantiles, with means, whitened", whitened(data, with_means(matrix, quantiles))
+
+
+def choice(root, seeds):
+    """Only validation nodes are scored."""
+    for name in LABELLED:
+        matrix, y = labelled_graph(root, name)
+        is_inside = in_largest(matrix)
+        for seed in seeds:
+            validation, tasks = split_nodes(y, is_inside, seed)
+            for label, x in candidates(matrix, seed):
+                x = normalize(x - x[is_inside].mean(0))
+                for task in ("20 a class", "a tenth"):
+                    train, _ = tasks[task]
+                    model = LogisticRegression(max_iter=500).fit(x[train], y[train])
+                    score = model.score(x[validation], y[validation])
+                    yield "Validation", label, f"{name}, {task}", score
 
 
 def nodes(root, seeds):
     """DeepWalk and the landmarks embed each graph once, and we do for each split."""
-    for name in ("Cora", "LastFM", "Airports"):
+    for name in LABELLED:
         matrix, y = labelled_graph(root, name)
         data = as_data(matrix)
         peer_seconds, walked = cpu_timed(deepwalk, matrix, 0)
         yield "CPU time", "DeepWalk", f"{name}, seconds", peer_seconds
+        landmarks = AddLandmarkDistances(128, "degree")(data).landmark_dist
         rows = {
+            "128 landmark distances": landmarks.numpy(),
             "DeepWalk": walked,
             "DeepWalk with neighbourhood means": with_means(matrix, walked),
-            "128 landmark distances": AddLandmarkDistances(128, "degree")(
-                data
-            ).landmark_dist.numpy(),
+            "DeepWalk with means, whitened": whitened(data, with_means(matrix, walked)),
         }
         for seed in seeds:
             for label, space in SPACES.items():
@@ -250,7 +301,7 @@ def large(root, seeds, count=1_000_000, classes=20):
 
 
 if __name__ == "__main__":
-    sections = {"large": large, "nodes": nodes, "links": links, "graphs": graphs}
+    sections = {"large": large, "choice": choice, "nodes": nodes, "links": links, "graphs": graphs}
     args = arguments(__doc__, sections, seeds=5)
     with tempfile.TemporaryDirectory() as root:  # PyG writes beside the raw files
         for folder in ("Planetoid", "Airports", "TU", "lastfm", "links"):

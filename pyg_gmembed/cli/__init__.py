@@ -19,9 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
-            from pyg_gmembed.cli import _commands  # after parsing, as it loads torch
+            from pyg_gmembed.cli import _commands, _pretrain  # after parsing, as they load torch
 
-            getattr(_commands, arguments.command)(arguments)
+            module = _pretrain if arguments.command == "pretrain" else _commands
+            getattr(module, arguments.command)(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

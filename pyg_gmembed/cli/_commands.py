@@ -126,6 +126,8 @@ def _decimals(values: np.ndarray) -> Any:
 def export(arguments: Namespace) -> None:
     saved, output = embedding.load(arguments.embedding), arguments.output
     arrays: dict[str, Any] = {name: t.numpy() for name, t in arrays_of(saved.points).items()}
+    if arguments.features:
+        arrays = {"features": saved._node_features.numpy()}
     flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
     header = ["name", "component"]
     header += [f"{name}_{k + 1}" for name, array in flat.items() for k in range(array.shape[1])]

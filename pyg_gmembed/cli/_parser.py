@@ -143,6 +143,13 @@ def build_parser() -> ArgumentParser:
 
     add = command("export", "write the points as a table", "embedding", as_json=False).add_argument
     add("-o", "--output", metavar="FILE", help="a .csv or .npz file (default: CSV on stdout)")
+    add("--features", action="store_true", help="write each node's features instead")
+
+    add = command("pretrain", "embed a graph for its features", "graph", as_json=False).add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="where the embedding is saved")
+    add("--steps", type=_count, default=60, metavar="N", help="default: 60")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("-q", "--quiet", action="store_true", help="show no progress")
 
     add = command("plot", "draw an embedding", "embedding", "graph", as_json=False).add_argument
     add("-o", "--output", required=True, metavar="FILE", help="a .png, .svg or .pdf file")

@@ -27,6 +27,8 @@ def evaluation(report: dict[str, Any]) -> str:
     if report["components"] > 1:
         pairs += f", in {report['components']:,} components"
     lines = [f"Mean relative error on {pairs}", _mean_errors(report)]
+    if "lengths" in report:
+        lines.insert(0, f"Distances are in {report['lengths']} lengths, not in hops.")
     if count := report["other_components"]:
         error = report["other_components_distortion"]
         lines.append(

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._neighborhoods import Neighborhoods
+from pyg_gmembed.embedding._neighborhoods import Neighborhoods
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces._space import Points

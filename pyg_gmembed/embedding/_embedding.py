@@ -13,19 +13,19 @@ from unicodedata import normalize
 import torch
 from torch import Tensor
 
+from pyg_gmembed._hetero import typed_pairs
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed._memory import require_memory
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances._distances import as_mask, as_nodes, as_pairs
 from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._hetero import typed_pairs
-from pyg_gmembed.distances._neighborhoods import hub_averse
 from pyg_gmembed.embedding import _evaluation, _extension, _features
 from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.embedding._file import load_contents, save_contents
 from pyg_gmembed.embedding._given import given_contents
 from pyg_gmembed.embedding._input import as_distances, length_attr_of
 from pyg_gmembed.embedding._nearest import PointIndex
+from pyg_gmembed.embedding._neighborhoods import HubAverse
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
@@ -191,8 +191,8 @@ class Embedding:
     def features(self) -> Tensor | dict[str, Tensor]:
         """A vector for each node, as input to another model. Those after `pretrain` are the best.
 
-        They are the points' coordinates, partly whitened. After `pretrain`, each node's
-        neighbourhood means are added to its own. Each component lies around a centre of its own.
+        They are the points' coordinates, to which a result of `pretrain` adds their neighbourhood
+        means. They are then partly whitened. Each component lies around a centre of its own.
 
         Returns:
             ``[N, F]`` with F ≤ 128, in centred columns and rows of about unit length. For a
@@ -352,10 +352,12 @@ class Embedding:
         return mask
 
     def _distances(self, graph: Any) -> Distances:
+        if isinstance(graph, HubAverse):  # an earlier call's result
+            graph = graph.given
         distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)
         self._contents.check_graph(distances)
         if self._contents.edges is not None and isinstance(distances, GraphDistances):
-            return hub_averse(distances)
+            return HubAverse(distances)
         return distances
 
     def _pairs(self, u: Any, v: Any) -> tuple[Tensor, torch.Size]:

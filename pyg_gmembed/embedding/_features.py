@@ -30,13 +30,15 @@ def node_features(contents: Contents) -> Tensor:
     sums = torch.zeros(len(sizes), x.size(1), dtype=torch.float64)
     for rows, owner in zip(x.split(_CHUNK), contents.component.split(_CHUNK), strict=True):
         sums.index_add_(0, owner, rows.double())
-    x = _whitened((x - (sums / sizes[:, None]).to(x.dtype)[contents.component]).float())
+    centres = (sums / sizes[:, None]).to(x.dtype)
+    x = (x - centres[contents.component]).float()
 
     if contents.neighborhoods is not None:
         mean = x
         for _ in range(_HOPS):
             mean = contents.neighborhoods.mean(mean)
             x += mean
+    x = _whitened(x)
     _normalize(x)
     if len(sizes) > 1:
         x += _component_centres(sizes, x.size(1))[contents.component]

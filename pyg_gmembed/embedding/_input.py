@@ -14,12 +14,12 @@ from scipy.sparse import issparse
 from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
+from pyg_gmembed._hetero import homogeneous, node_counts
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.distances._describe import describe_distances
 from pyg_gmembed.distances._edges import LENGTH_ATTR, from_scipy, read_edges, warn_of_hops
-from pyg_gmembed.distances._hetero import homogeneous, node_counts
 from pyg_gmembed.embedding._contents import text_names
 from pyg_gmembed.io import Graph
 

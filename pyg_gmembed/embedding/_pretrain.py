@@ -10,20 +10,21 @@ from pyg_gmembed._memory import require_memory
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._edges import LENGTH_ATTR
 from pyg_gmembed.distances._landmarks import choose_landmarks, suited_strategy
-from pyg_gmembed.distances._neighborhoods import distinct_edges, hub_averse
 from pyg_gmembed.embedding._contents import Contents, compact_table, graph_fields
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._fit import _isolated, _progress_bar
 from pyg_gmembed.embedding._input import as_distances, length_attr_of
+from pyg_gmembed.embedding._neighborhoods import HubAverse, distinct_edges
 from pyg_gmembed.embedding._start import _MIN_PAIRS_TO_RESERVE
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
-_NUM_COMPONENTS = 21
+_NUM_COMPONENTS = 9
+_DIM = 3
 _NUM_LANDMARKS = 16
-_NUM_SOURCES = 256
+_NUM_SOURCES = 128
 _ALPHA = 1.2
 _NEAR = 0.4
 _NOISE = 0.1
@@ -37,7 +38,7 @@ def pretrain(
     space: Space | None = None,
     *,
     length_attr: str | None = LENGTH_ATTR,
-    steps: int = 100,
+    steps: int = 60,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Embedding:
@@ -50,7 +51,7 @@ def pretrain(
     Args:
         graph: What `read_graph` returns, a PyG ``Data`` or ``HeteroData``, a networkx graph or a
             sparse matrix. Direction is ignored. For link prediction, split the edges first.
-        space: Where the points live. By default ``Mixture(21)``, which gives 62 features.
+        space: Where the points live. By default ``Mixture(9, dim=3)``, which gives 62 features.
         length_attr: The edge attribute with lengths, as in `fit`.
         steps: The number of rounds. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
@@ -63,8 +64,8 @@ def pretrain(
     check_sizes(steps=steps)
     seed = operator.index(seed) % 2**63
     if not isinstance(space, Space | None):
-        raise TypeError(f"'space' must be a Space, such as Mixture(21), not {space!r}.")
-    space = Mixture(_NUM_COMPONENTS) if space is None else copy.deepcopy(space).cpu()
+        raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
+    space = Mixture(_NUM_COMPONENTS, _DIM) if space is None else copy.deepcopy(space).cpu()
     given = as_distances(graph, length_attr, warn=True)
     if not isinstance(given, GraphDistances):
         raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
@@ -74,7 +75,7 @@ def pretrain(
     require_memory(16 * count * space.num_floats, "Pretraining", "Choose a smaller 'space'.")
 
     with _isolated(seed), _progress_bar(progress) as bar:
-        distances = hub_averse(given)
+        distances = HubAverse(given)
         landmarks, table = choose_landmarks(distances, _NUM_LANDMARKS, suited_strategy(distances))
         table = compact_table(table, distances)
         decoder = DistanceDecoder(space, _ALPHA).calibrate(table).float()

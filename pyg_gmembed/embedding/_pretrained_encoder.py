@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
 
+from pyg_gmembed._hetero import homogeneous
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
-from pyg_gmembed.distances._hetero import homogeneous
 from pyg_gmembed.embedding import _container
 from pyg_gmembed.embedding._file import describe_space, load_space
 from pyg_gmembed.embedding._fit import _isolated, _progress_bar

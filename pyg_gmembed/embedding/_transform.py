@@ -11,12 +11,12 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from pyg_gmembed._hetero import homogeneous, node_counts
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import read_edges
-from pyg_gmembed.distances._hetero import homogeneous, node_counts
-from pyg_gmembed.distances._neighborhoods import Neighborhoods, distinct_edges
 from pyg_gmembed.embedding._embedding import Embedding
+from pyg_gmembed.embedding._neighborhoods import Neighborhoods, distinct_edges
 from pyg_gmembed.embedding._pretrained_encoder import NUM_LANDMARKS, PretrainedEncoder
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder

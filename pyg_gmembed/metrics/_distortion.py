@@ -92,9 +92,8 @@ class DistortionCurve(_RatioMetric):
 
     def _summarize(self, ratio: Tensor) -> Totals:
         binned = ratio[(ratio > 0) & (ratio < math.inf)]
-        place = (binned.log() / self._BIN).round().clamp(
-            -self._HALF, self._HALF
-        ).long() + self._HALF
+        offset = (binned.log() / self._BIN).round().clamp(-self._HALF, self._HALF)
+        place = offset.long() + self._HALF
         zeros = ratio.new_zeros(2 * self._HALF + 1)
         return {
             "count": torch.tensor(len(ratio), device="cpu"),

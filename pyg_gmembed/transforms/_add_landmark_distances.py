@@ -8,11 +8,11 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
+from pyg_gmembed._hetero import homogeneous
 from pyg_gmembed._integers import python_integers
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances._distances import as_nodes
 from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._hetero import homogeneous
 from pyg_gmembed.distances._landmarks import check_choice, choose_landmarks, given_landmarks
 from pyg_gmembed.transforms._attach import attach, batch_of, device_of
 

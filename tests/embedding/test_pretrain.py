@@ -85,6 +85,8 @@ def test_a_loaded_result_gives_the_same_features_and_knows_its_graph(pretrained,
         loaded.evaluate(path(245))
     with pytest.raises(ValueError, match="pretrain again"):
         pretrained.extend(data)
+    with pytest.raises(ValueError, match="pretrain again"):
+        gm.fit(data, init=pretrained)
 
     header, tensors = _container.read(tmp_path / "e", "embedding", 3)
     for edges in (tensors["edges"] + 3, tensors["edges"][:1]):

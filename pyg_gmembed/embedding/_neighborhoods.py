@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gmembed._kernels.common_neighbors import sum_over_common
-from pyg_gmembed.distances._graph import GraphDistances
+from pyg_gmembed.distances import GraphDistances
 
 
 class Neighborhoods:
@@ -43,16 +43,19 @@ def distinct_edges(graph: GraphDistances) -> tuple[Tensor, Tensor | None]:
     return arcs[:, is_first], None if lengths is None else torch.from_numpy(lengths)[is_first]
 
 
-def hub_averse(graph: GraphDistances) -> GraphDistances:
-    """The graph with each length times log(1 + √(deg u · deg v) / (1 + common neighbours)).
+class HubAverse(GraphDistances):
+    """A graph with each length times log(1 + √(deg u · deg v) / (1 + common neighbours)).
 
     Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
     """
-    edges, lengths = distinct_edges(graph)
-    neighborhoods = Neighborhoods(edges, graph.num_nodes)
-    common = neighborhoods.common(edges, torch.ones(graph.num_nodes))
-    factor = (neighborhoods.degree[edges].prod(0).double().sqrt() / (1 + common)).log1p()
-    derived = factor if lengths is None else factor * lengths
-    result = GraphDistances(Data(edge_index=edges, edge_length=derived, num_nodes=graph.num_nodes))
-    result.names = graph.names
-    return result
+
+    def __init__(self, given: GraphDistances) -> None:
+        edges, lengths = distinct_edges(given)
+        neighborhoods = Neighborhoods(edges, given.num_nodes)
+        common = neighborhoods.common(edges, torch.ones(given.num_nodes))
+        mean_degree = neighborhoods.degree[edges].prod(0).double().sqrt()
+        factor = (mean_degree / (1 + common)).log1p()
+        derived = factor if lengths is None else factor * lengths
+        super().__init__(Data(edge_index=edges, edge_length=derived, num_nodes=given.num_nodes))
+        self.names = given.names
+        self.given = given
