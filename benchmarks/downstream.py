@@ -1,4 +1,4 @@
-"""Pretraining against gensim's DeepWalk. docs/pretraining.md has the protocol.
+"""Pretraining against gensim's DeepWalk. docs/figures.md has the protocol.
 
 The folder has Planetoid, Airports and TU as PyG lays them out, lastfm/edges.csv with target.csv,
 and links/USAir.mat and so on.
@@ -39,10 +39,13 @@ import graph_transformer as transformer_task
 import node_classification as node_task
 
 SPACES = {"Our recipe, Euclidean": Normed(62), "`pretrain`": None}
-OTHER_SPACES = {
+CANDIDATES = {
+    "`Mixture(3, dim=10)`": Mixture(3, 10),
+    "`Mixture(9, dim=3)`": Mixture(9, 3),
     "`Mixture(21)`": Mixture(21),
     "`Mixture(5)`": Mixture(5),
-    '`Mixture(31, order=1, weights="uniform")`': Mixture(31, order=1, weights="uniform"),
+    "`Mixture(3, dim=21)`": Mixture(3, 21),
+    '`Mixture(8, dim=4, order=1, weights="uniform")`': Mixture(8, 4, 1, "uniform"),
     "`Normed(62)`": Normed(62),
 }
 LABELLED = ("Cora", "LastFM", "Airports")
@@ -103,6 +106,10 @@ def our_features(data, space, seed):
     return gm.pretrain(data, space, seed=seed).features().numpy()
 
 
+def our_pair_features(matrix, space, seed, pairs):
+    return gm.pretrain(as_data(matrix), space, seed=seed).pair_features(pairs).numpy()
+
+
 def labelled_graph(root, name):
     if name == "LastFM":
         edges, labels = (
@@ -145,23 +152,25 @@ def accuracies(x, y, is_inside, seed):
 
 
 def candidates(matrix, seed):
-    """The default features, those of other spaces, and other read-outs of the default's points."""
+    """The features in each space, and other read-outs of the default's points."""
     data = as_data(matrix)
-    embedding = gm.pretrain(data, seed=seed)
-    yield "`pretrain`", embedding.features().numpy()
-    for label, space in OTHER_SPACES.items():
+    for label, space in CANDIDATES.items():
         yield label, our_features(data, space, seed)
-    quantiles = quantile_features(embedding.points, 32).numpy()
-    quantiles[~in_largest(matrix)] = quantiles[in_largest(matrix)].mean(0)
-    yield "Quantiles", quantiles
-    yield "Quantiles, with means", with_means(matrix, quantiles)
-    yield "Quantiles, whitened", whitened(data, quantiles)
-    yield "Quantiles, with means, whitened", whitened(data, with_means(matrix, quantiles))
+    points = gm.pretrain(data, seed=seed).points
+    is_inside = in_largest(matrix)
+    plain = torch.cat([points.mean, points.std], -1).flatten(1).numpy()
+    quantiles = quantile_features(points, 12).numpy()
+    for x in (plain, quantiles):
+        x[~is_inside] = x[is_inside].mean(0)
+    yield "Means and deviations alone", plain
+    yield "Those, with neighbourhood means", with_means(matrix, plain)
+    yield "Those, whitened instead", whitened(data, plain)
+    yield "Quantiles, with both", whitened(data, with_means(matrix, quantiles))
 
 
 def choice(root, seeds):
-    """Only validation nodes are scored."""
-    for name in LABELLED:
+    """Only validation nodes are scored, and links on a graph that `links` does not use."""
+    for name in ("Cora", "LastFM"):
         matrix, y = labelled_graph(root, name)
         is_inside = in_largest(matrix)
         for seed in seeds:
@@ -173,6 +182,12 @@ def choice(root, seeds):
                     model = LogisticRegression(max_iter=500).fit(x[train], y[train])
                     score = model.score(x[validation], y[validation])
                     yield "Validation", label, f"{name}, {task}", score
+    whole, _ = labelled_graph(root, "Cora")
+    for seed in seeds:
+        matrix, pairs, is_edge = hide_edges(whole, seed)
+        for label, space in CANDIDATES.items():
+            columns = our_pair_features(matrix, space, seed, pairs)
+            yield "Validation", label, "Cora's links", auc(columns, is_edge)
 
 
 def nodes(root, seeds):
@@ -235,16 +250,18 @@ def links(root, seeds):
                 "DeepWalk": compared(walked, pairs),
                 "DeepWalk with neighbourhood means": compared(with_means(matrix, walked), pairs),
             }
-            for label, space in SPACES.items():
-                columns = (
-                    gm.pretrain(as_data(matrix), space, seed=seed).pair_features(pairs).numpy()
-                )
-                rows[label] = columns[:, :3]
+            ours = {
+                label: our_pair_features(matrix, space, seed, pairs)
+                for label, space in SPACES.items()
+            }
+            rows |= {label: columns[:, :3] for label, columns in ours.items()}
+            structure = ours["`pretrain`"][:, 3:]  # these columns do not depend on the points
+            degrees = structure[:, 2:4]
             inside = in_largest(matrix)[pairs].all(0)
             for label, own in rows.items():
-                with_degrees = np.hstack([own, columns[:, 5:7]])
+                with_degrees = np.hstack([own, degrees])
                 yield "Largest component", label, name, auc(with_degrees[inside], is_edge[inside])
-                yield "All pairs", label, name, auc(np.hstack([own, columns[:, 3:]]), is_edge)
+                yield "All pairs", label, name, auc(np.hstack([own, structure]), is_edge)
 
 
 def graphs(root, seeds):

@@ -21,8 +21,8 @@ from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
-_NUM_COMPONENTS = 9
-_DIM = 3
+_NUM_COMPONENTS = 3  # more learned weights tear close nodes apart at this α
+_DIM = 10
 _NUM_LANDMARKS = 16
 _NUM_SOURCES = 128
 _ALPHA = 1.2
@@ -51,7 +51,7 @@ def pretrain(
     Args:
         graph: What `read_graph` returns, a PyG ``Data`` or ``HeteroData``, a networkx graph or a
             sparse matrix. Direction is ignored. For link prediction, split the edges first.
-        space: Where the points live. By default ``Mixture(9, dim=3)``, which gives 62 features.
+        space: Where the points live. By default ``Mixture(3, dim=10)``, which gives 62 features.
         length_attr: The edge attribute with lengths, as in `fit`.
         steps: The number of rounds. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
