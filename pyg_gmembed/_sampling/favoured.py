@@ -21,11 +21,11 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
     share their row's search.
     """
     first, second = pair_index.numpy()
-    is_joined = (first != second) & (scope.component[first] == scope.component[second])
-    sources = np.concatenate([first[is_joined], second[is_joined]])
-    goals = np.concatenate([second[is_joined], first[is_joined]])
+    is_kept = (first != second) & (scope.component[first] == scope.component[second])
     if scope.usable is not None:
-        sources, goals = sources[scope.usable[sources]], goals[scope.usable[sources]]
+        is_kept &= scope.usable[first] & scope.usable[second]
+    sources = np.concatenate([first[is_kept], second[is_kept]])
+    goals = np.concatenate([second[is_kept], first[is_kept]])
 
     distinct, row = np.unique(goals, return_inverse=True)
     width = int(np.clip(_ENTRIES // max(len(sources), 1), 1, _MOST_VARIANTS))

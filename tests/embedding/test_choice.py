@@ -16,6 +16,10 @@ from pyg_gmembed.spaces._names import SPACES
 from pyg_gmembed.training import Ladder, Stage
 
 
+def hypercube(dim):
+    return graph(nx.convert_node_labels_to_integers(nx.hypercube_graph(dim)).edges)
+
+
 @pytest.mark.parametrize("name", SPACES)
 def test_every_named_space_fits_saves_extends_and_finds_its_nearest(name, tmp_path):
     fitted = gm.fit(path(12), name, floats=9, steps=100)
@@ -31,8 +35,8 @@ def test_every_named_space_fits_saves_extends_and_finds_its_nearest(name, tmp_pa
 
 @pytest.mark.parametrize(
     ("data", "order"),
-    [(grid(12, 15), 1), (graph(nx.balanced_tree(2, 7).edges), math.inf)],
-    ids=["a grid is an ℓ1 metric", "a tree is an ℓ∞ metric"],
+    [(hypercube(7), 1), (graph(nx.balanced_tree(2, 7).edges), math.inf)],
+    ids=["a hypercube is an ℓ1 metric", "a tree is an ℓ∞ metric"],
 )
 def test_auto_finds_the_order_that_suits_and_then_fits_as_usual(data, order):
     options = {"steps": 100, "floats": 14, "alpha": 1.0, "seed": 3}

@@ -86,7 +86,8 @@ def test_checkpoints_of_every_release_go_on_from_their_points(file, tmp_path, mo
     assert first[0] == step
     torch.testing.assert_close(first[1], torch.tensor(expected["estimate"]), rtol=1e-3, atol=1e-2)
     assert finished.losses[:step].tolist() == pytest.approx(expected["losses"], rel=1e-4)
-    assert len(finished.losses) == 100 and finished.losses[-1] < min(0.02, finished.losses[step])
+    enough = {"mean": 0.02, "worst": 0.03}[options.get("objective", "mean")]  # different losses
+    assert len(finished.losses) == 100 and finished.losses[-1] < min(enough, finished.losses[step])
 
     # By now the file is one of this version, from step 90.
     assert torch.equal(finish(file.name, tmp_path, **options).points.mean, finished.points.mean)
