@@ -5,8 +5,7 @@ from pathlib import Path
 from common import arguments, heading, row, spread
 
 import pyg_gmembed as gm
-from pyg_gmembed.benchmark import compare
-from pyg_gmembed.benchmark._names import named_graph
+from pyg_gmembed.benchmark import compare, named_graph
 from pyg_gmembed.spaces import Mixture
 
 MIXTURES = ["mixture", "mixture1", "mixture2", "mixtureinf"]

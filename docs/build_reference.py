@@ -10,9 +10,11 @@ import pyg_gmembed
 
 if __name__ == "__main__":
     public = [name for name in dir(pyg_gmembed) if name not in pyg_gmembed.__all__]
-    modules = [getattr(pyg_gmembed, name).__name__ for name in public]
-    for name in pyg_gmembed.__all__:  # pdoc does not see names that are imported on first use
-        setattr(pyg_gmembed, name, getattr(pyg_gmembed, name))
+    packages = [getattr(pyg_gmembed, name) for name in public]
+    for package in (pyg_gmembed, *packages):
+        for name in package.__all__:  # pdoc does not see names that are imported on first use
+            setattr(package, name, getattr(package, name))
+    modules = [package.__name__ for package in packages]
     warnings.filterwarnings("error", module="pdoc")
     pdoc.render.configure(docformat="google")
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "site")

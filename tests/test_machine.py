@@ -10,8 +10,8 @@ import pytest
 from helpers import run_python
 from numba.core.caching import IndexDataCacheFile
 
-from pyg_gmembed import _memory
 from pyg_gmembed._kernels.jit import kernel
+from pyg_gmembed._support import memory
 
 
 @pytest.mark.parametrize(
@@ -23,14 +23,14 @@ from pyg_gmembed._kernels.jit import kernel
     ],
 )
 def test_a_limit_on_any_enclosing_cgroup_counts(own, limited, tmp_path, monkeypatch):
-    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     (tmp_path / "own").write_text(own)
     (tmp_path / limited).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / limited).write_text("max\n")
-    assert _memory.available_memory() > 10**8
+    assert memory.available_memory() > 10**8
     (tmp_path / limited).write_text(f"{psutil.Process().memory_info().rss + 5 * 10**7}\n")
-    assert _memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
+    assert memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
 
 
 def test_a_kernel_runs_although_its_cache_cannot_be_written(monkeypatch):

@@ -139,3 +139,22 @@ def critical_cells(p: Array, q: Array, index: Array, noise: float, threads: int)
 
     run_parts(work, parts)
     return out
+
+
+class BottleneckPairSolver:
+    """The distance of one pair of univariate mixtures at a time, in the table's own precision."""
+
+    def __init__(self, weight: Array, atom: Array, noise: float) -> None:
+        self._atom = atom
+        self._table = weight.astype(np.float64), atom.astype(np.float64)
+        self._noise = noise
+
+    def __call__(self, u: int, v: int) -> float:
+        first, second = np.array((u,), np.int64), np.array((v,), np.int64)
+        cell = np.array(((-1, -1),))
+        _solve_all(self._table, self._table, first, second, self._noise, cell)
+        row, column = cell[0].tolist()
+        if row < 0:
+            return math.nan
+        mean, deviation = self._atom[u, row] - self._atom[v, column]
+        return float(abs(mean) + abs(deviation))

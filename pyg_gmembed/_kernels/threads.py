@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from pyg_gmembed._process import may_be_forked
+from pyg_gmembed._support.process import may_be_forked
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 

@@ -219,3 +219,28 @@ def backward(
             )
 
     run_parts(work, parts)
+
+
+class PairSolver:
+    """`forward` for one pair of a table at a time. It shares the compiled code, and no scratch."""
+
+    def __init__(self, weight: Array, atom: Array, settings: tuple[float, bool, float, float]):
+        _, self._count, self._width = atom.shape
+        self._table = _flat((weight, atom))
+        self._sizes = _sizes(self._count, self._count, self._width)
+        self._settings = settings
+        self._index = np.array([0]), np.array([1])
+        self._no_gradient = np.empty(0, np.uint16), np.empty(0, atom.dtype), np.empty(0, atom.dtype)
+
+    def __call__(self, u: int, v: int) -> float:
+        size = 2 * self._count
+        both = (
+            np.empty(size, np.int64),
+            np.empty(size * self._width),
+            np.empty(size, np.uint8),
+            np.empty(2),
+        )
+        _prepare_all(self._table, np.array((u, v), np.int64), self._sizes, both)
+        out = (np.empty(1, self._table[1].dtype), *self._no_gradient)
+        _forward_all(both, both, self._index, self._sizes, None, self._settings, out)
+        return out[0].item()

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._integers import python_integers
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._sampling.favoured import favoured_block
 from pyg_gmembed._sampling.pairs import Block, Pairs, joined
 from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
+from pyg_gmembed._support.indices import as_mask, as_pairs
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._distances import as_mask, as_pairs
 
 DEFAULT_NEAR = 0.05
 

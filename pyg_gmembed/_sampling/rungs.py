@@ -13,10 +13,10 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing, sampling
 from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import Groups
 
 BLOCK_ENTRIES = 1 << 26  # the most distances that the top rung keeps: 256 MiB
 MAX_SIDE = 1 << 13  # up to this many nodes, the top rung holds every pair

@@ -6,16 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._input import as_distances
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
 from pyg_gmembed.benchmark._trials import Settings, Store, Trials
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.embedding._choice import candidates
-from pyg_gmembed.embedding._input import as_distances
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._names import COMPARED, named_space
+from pyg_gmembed.spaces import COMPARED, Space, candidates, named_space
 
 
 @python_integers

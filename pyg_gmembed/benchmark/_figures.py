@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._support.export import escaped
 from pyg_gmembed.benchmark._tables import TITLES
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pyg_gmembed import datasets
-from pyg_gmembed.datasets._real import catalogue
+from pyg_gmembed.datasets import catalogue
 from pyg_gmembed.distances import SphereDistances
-from pyg_gmembed.io._read import read_either
+from pyg_gmembed.io import read_either
 
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "tree": datasets.BalancedTree,

@@ -9,8 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyg_gmembed._atomic import replacing
-from pyg_gmembed._export import aligned, to_json, write_csv
+from pyg_gmembed._support.atomic import replacing
+from pyg_gmembed._support.export import aligned, to_json, write_csv
 from pyg_gmembed.benchmark import _figures, _tables
 
 if TYPE_CHECKING:

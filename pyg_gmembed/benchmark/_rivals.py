@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_gmembed._evaluation.report import Breakdown
+from pyg_gmembed._evaluation.scored_pairs import has_held_out_pairs, scored_pairs
+from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._sampling import Ladder
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.graph_fields import compact_table
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import choose_landmarks
-from pyg_gmembed.embedding._contents import Contents, compact_table
-from pyg_gmembed.embedding._evaluation import Breakdown
-from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
 
 Batches = list[tuple[Tensor, Tensor]]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._support.export import escaped
 
 Row = dict[str, Any]
 

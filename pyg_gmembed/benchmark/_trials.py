@@ -14,14 +14,14 @@ from typing import Any
 
 import torch
 
-from pyg_gmembed._atomic import replacing
+from pyg_gmembed._evaluation.report import edge_scores, kind_of_pairs
+from pyg_gmembed._evaluation.scored_pairs import Selection
+from pyg_gmembed._landmarks.choice import choose_landmarks
+from pyg_gmembed._storage.graph_fields import fingerprint
+from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import choose_landmarks
 from pyg_gmembed.embedding import Embedding, fit
-from pyg_gmembed.embedding._contents import fingerprint
-from pyg_gmembed.embedding._evaluation import edge_scores, kind_of_pairs
-from pyg_gmembed.embedding._scored_pairs import Selection
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale

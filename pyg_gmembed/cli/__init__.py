@@ -1,12 +1,16 @@
-"""The ``gmembed`` command."""
+"""The ``gmembed`` command. Results go to stdout, and all else to stderr.
+
+Each subcommand has a module, which is imported after parsing, so it loads only what it needs.
+"""
 
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._support.export import escaped
 from pyg_gmembed.cli._parser import build_parser
 
 __all__ = ["main"]
@@ -19,10 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
-            from pyg_gmembed.cli import _commands, _pretrain  # after parsing, as they load torch
-
-            module = _pretrain if arguments.command == "pretrain" else _commands
-            getattr(module, arguments.command)(arguments)
+            import_module(f"{__name__}._{arguments.command}").run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,18 +1,21 @@
-"""The ``pretrain`` subcommand."""
+"""``gmembed pretrain``."""
 
 import shlex
 import sys
 from argparse import Namespace
 
 from pyg_gmembed import embedding
-from pyg_gmembed.cli._commands import _check_output, _read
+from pyg_gmembed.cli._shared import check_output, read_input
 
 
-def pretrain(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> None:
     output = arguments.output
-    _check_output(output, arguments.graph)
+    check_output(output, arguments.graph)
     result = embedding.pretrain(
-        _read(arguments), steps=arguments.steps, seed=arguments.seed, progress=not arguments.quiet
+        read_input(arguments),
+        steps=arguments.steps,
+        seed=arguments.seed,
+        progress=not arguments.quiet,
     )
     result.save(output)
     if not arguments.quiet:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyg_gmembed._export import aligned
+from pyg_gmembed._support.export import aligned
 
 _PAIRS = {
     "held out": "{:,} pairs that training did not see",

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.constructions._layers import check_radius, linear
 from pyg_gmembed.mixture import GaussianMixture
-from pyg_gmembed.spaces._space import check_sizes
 
 
 class IsometricLift(nn.Module):

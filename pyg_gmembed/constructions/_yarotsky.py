@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
+from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.constructions._layers import check_radius, linear
-from pyg_gmembed.spaces._space import check_sizes
 
 
 def square_network(stages: int, radius: float = 1.0, width: int = 1) -> nn.Sequential:

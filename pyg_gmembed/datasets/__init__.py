@@ -14,7 +14,7 @@ from pyg_gmembed.datasets._families import (
     WheelGraph,
 )
 from pyg_gmembed.datasets._graph_family import GraphFamily
-from pyg_gmembed.datasets._real import RealGraph
+from pyg_gmembed.datasets._real import RealGraph, catalogue as catalogue
 from pyg_gmembed.datasets._sextet import SextetGraph
 from pyg_gmembed.datasets._sphere import SphereGraph
 

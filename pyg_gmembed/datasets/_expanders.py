@@ -7,7 +7,7 @@ from typing import Any
 
 import networkx as nx
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,

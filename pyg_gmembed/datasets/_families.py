@@ -3,7 +3,7 @@
 import networkx as nx
 import torch
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.utils import remove_self_loops, to_undirected
 
-from pyg_gmembed._memory import require_memory
+from pyg_gmembed._support.memory import require_memory
 
 Transform = Callable[[Data], Data] | None
 Vertex = TypeVar("Vertex", bound=Hashable)

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, InMemoryDataset
 
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed._memory import require_memory
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.datasets._expanders import MargulisGraph
 from pyg_gmembed.datasets._families import (
     CocktailPartyGraph,

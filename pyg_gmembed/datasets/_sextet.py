@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch_geometric.data import Data
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,

@@ -4,8 +4,8 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed._memory import require_memory
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,

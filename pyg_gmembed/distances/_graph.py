@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.edges import read_edges
 from pyg_gmembed._kernels import balls, bit_search, graph, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
-from pyg_gmembed.distances._distances import Distances, as_nodes, no_nodes
-from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
+from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed.distances._distances import Distances, no_nodes
 
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread

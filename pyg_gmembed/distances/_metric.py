@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed.distances._distances import Distances, as_float64, as_nodes
+from pyg_gmembed._support.indices import as_float64, as_nodes
+from pyg_gmembed.distances._distances import Distances
 
 _FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
 

@@ -9,16 +9,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from pyg_gmembed import _memory
-from pyg_gmembed._atomic import check_writable
 from pyg_gmembed._sampling import BLOCK_ENTRIES, check_near
-from pyg_gmembed.embedding._choice import candidates
+from pyg_gmembed._support import memory
+from pyg_gmembed._support.atomic import check_writable
+from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.nn import DistortionLoss, LandmarkEncoder
-from pyg_gmembed.spaces import Mixture, Space
-from pyg_gmembed.spaces._names import named_space
-from pyg_gmembed.spaces._space import check_sizes
-from pyg_gmembed.training._objective import Loss
+from pyg_gmembed.spaces import Mixture, Space, candidates, named_space
+from pyg_gmembed.training import Loss
 
 NUM_LANDMARKS = 64
 NUM_FLOATS = 15
@@ -143,7 +141,7 @@ def new_encoder(
     check_sizes(num_landmarks=width)
     width = int(width)
     job = f"An encoder for {width:,} landmarks"
-    _memory.require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
+    memory.require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
     encoder = LandmarkEncoder(width, space)
     for parameter in list(encoder.network.children())[-1].parameters():
         parameter.detach().mul_(scale)
@@ -157,9 +155,9 @@ def will_refine(refine: bool | str, num_nodes: int, encoder: LandmarkEncoder) ->
     needed = num_nodes * per_node + 6 * min(BLOCK_ENTRIES, num_nodes**2)
     further = num_nodes * (8 * floats + 100) + min(BLOCK_ENTRIES * 4, num_nodes * 2000)
     if refine == "auto":
-        refine = needed + further <= _memory.available_memory()
+        refine = needed + further <= memory.available_memory()
     cure = "Use fewer landmarks or floats" + (", or refine=False." if refine else ".")
-    _memory.require_memory(needed + further * bool(refine), f"Fitting {num_nodes:,} nodes", cure)
+    memory.require_memory(needed + further * bool(refine), f"Fitting {num_nodes:,} nodes", cure)
     return bool(refine)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from torch import Tensor
 
-from pyg_gmembed._team import Team
-from pyg_gmembed.embedding import _container
+from pyg_gmembed._storage import container
+from pyg_gmembed._support.state import prefixed, under
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.embedding._recipe import ENCODER_RATE, Recipe
 from pyg_gmembed.training import Training
-from pyg_gmembed.training._points import prefixed, under
 
 VERSION = 3
 
@@ -33,14 +33,14 @@ class Checkpoint:
     ) -> None:
         self.recipe = recipe
         self._path = path
-        self._identity = _container.plain(identity | {"ranks": team.size})
+        self._identity = container.plain(identity | {"ranks": team.size})
         self._team = team
         self._state: State | None = None
         if path is None:
             return
 
         exists = team.rank == 0 and Path(path).exists()
-        saved = team.broadcast(_container.read(path, "checkpoint", VERSION) if exists else None)
+        saved = team.broadcast(container.read(path, "checkpoint", VERSION) if exists else None)
         if saved is None:
             return
         header, self._state = saved
@@ -65,7 +65,7 @@ class Checkpoint:
         state = training.state_dict()
         if self._team.rank == 0:
             header = self._identity | {"recipe": asdict(self.recipe)}
-            _container.write(self._path, "checkpoint", VERSION, header, state)
+            container.write(self._path, "checkpoint", VERSION, header, state)
 
 
 def _from_version_1(

@@ -13,17 +13,8 @@ from pyg_gmembed.embedding._plan import Job, plan_training
 from pyg_gmembed.embedding._recipe import choose_recipe, shortened
 from pyg_gmembed.embedding._start import Start
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Mixture
 
 _DRAWN = 1 << 20  # uniform pairs, of which one in 64 validates
-
-
-def candidates(floats: int) -> list[Mixture]:
-    """Mixtures of each kind with as many components as ``floats`` floats hold."""
-    if floats < 2:
-        raise ValueError(f"A mixture needs at least 2 floats a node, not {floats}.")
-    found = [Mixture(floats // 2, order=order, weights="uniform") for order in (math.inf, 4, 2, 1)]
-    return [*found, Mixture(floats // 3)] if floats >= 6 else found
 
 
 def best_start(job: Job, starts: Iterable[Start]) -> Start:

@@ -1,4 +1,8 @@
-"""A fitted embedding."""
+"""A fitted embedding.
+
+Methods that need a graph or training import those when they are called, so that a query does not
+wait for PyG.
+"""
 
 from __future__ import annotations
 
@@ -6,30 +10,27 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from pyg_gmembed._hetero import typed_pairs
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed._memory import require_memory
-from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._distances import as_mask, as_nodes, as_pairs
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.embedding import _evaluation, _extension, _features
-from pyg_gmembed.embedding._contents import Contents
-from pyg_gmembed.embedding._file import load_contents, save_contents
-from pyg_gmembed.embedding._given import given_contents
-from pyg_gmembed.embedding._input import as_distances, length_attr_of
-from pyg_gmembed.embedding._naming import NodeNames
-from pyg_gmembed.embedding._nearest import PointIndex
-from pyg_gmembed.embedding._neighborhoods import HubAverse
-from pyg_gmembed.embedding._placing import place
-from pyg_gmembed.embedding._scored_pairs import Selection
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.embedding_file import load_contents, save_contents
+from pyg_gmembed._storage.names import NodeNames
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.indices import as_mask, as_nodes, as_pairs
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.memory import require_memory
+from pyg_gmembed.embedding import _features
+from pyg_gmembed.embedding._queries import SinglePair, blocks
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._space import Points, check_sizes
+from pyg_gmembed.spaces import Points, Space
+
+if TYPE_CHECKING:
+    from pyg_gmembed._evaluation.point_index import PointIndex
+    from pyg_gmembed.distances import Distances
 
 
 class Embedding:
@@ -73,6 +74,9 @@ class Embedding:
         >>> line.distance(0, 4).round()
         tensor(4.)
         """
+        from pyg_gmembed._input import as_distances, length_attr_of
+        from pyg_gmembed.embedding._given import given_contents
+
         distances = as_distances(graph, length_attr, warn=True)
         length_attr = length_attr_of(graph, length_attr)
         unit = getattr(graph, "distance_unit", None)
@@ -146,21 +150,54 @@ class Embedding:
     def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
         """Estimated distances in the graph's units, and infinity across components.
 
-        ``u`` and ``v`` broadcast. With ``clamp``, estimates are confined to the `bounds`. After
-        `pretrain`, both are in hub-averse lengths, and a warning says so.
+        After `pretrain`, they are in hub-averse lengths, and a warning says so.
+
+        Args:
+            u: Node indices. Two plain integers take a short path to the same result.
+            v: Node indices that broadcast with ``u``. ``distance(u[:, None], v)`` is a whole
+                table, and takes no memory beyond itself and a fixed block.
+            clamp: Whether to confine the estimates to the `bounds`.
+
+        Returns:
+            The estimates, in the shape to which ``u`` and ``v`` broadcast.
+
+        >>> import networkx as nx
+        >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
+        >>> line.distance([[0], [1]], [3, 4]).round()
+        tensor([[3., 4.],
+                [2., 3.]])
         """
-        ends, shape = self._pairs(u, v)
-        estimate = self._contents.estimate(ends)
-        return (estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate).view(shape)
+        if not clamp and self._single_pair.serves(u, v):
+            return self._single_pair.estimate(u, v)
+        first, second = self._pairs(u, v)
+        out = torch.empty(first.shape, dtype=self.decoder.unit.dtype, device="cpu")
+        for ends, span in blocks(first, second):
+            estimate = self._contents.estimate(ends)
+            out.view(-1)[span] = estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate
+        return out
 
     def bounds(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
-        """Certain lower and upper bounds on the true distances, from the landmarks.
+        """Certain bounds on the true distances, from the landmarks.
 
         For a matrix that breaks the triangle inequality, they are widened until they hold.
+
+        Args:
+            u: Node indices.
+            v: Node indices that broadcast with ``u``.
+
+        Returns:
+            The lower and the upper bounds, each in the shape to which ``u`` and ``v`` broadcast.
+
+        >>> import networkx as nx
+        >>> Embedding.from_points(torch.rand(5, 1), nx.path_graph(5)).bounds(0, 3)
+        (tensor(3.), tensor(3.))
         """
-        ends, shape = self._pairs(u, v)
-        lower, upper = self._contents.bounds(ends)
-        return lower.view(shape), upper.view(shape)
+        first, second = self._pairs(u, v)
+        lower = torch.empty(first.shape, dtype=torch.float32, device="cpu")
+        upper = torch.empty_like(lower)
+        for ends, span in blocks(first, second):
+            lower.view(-1)[span], upper.view(-1)[span] = self._contents.bounds(ends)
+        return lower, upper
 
     def nearest(self, u: Any, k: int = 10, *, among: Any = None) -> tuple[Tensor, Tensor]:
         """The estimates and indices of the k other nodes closest to each of ``u``, closest first.
@@ -229,6 +266,8 @@ class Embedding:
         >>> pretrain(nx.path_graph(20)).pair_features([[0, 0], [2, 19]]).shape
         torch.Size([2, 8])
         """
+        from pyg_gmembed._graphs.hetero import typed_pairs
+
         ends = as_pairs(edge_label_index, self.num_nodes, "edge_label_index")
         if edge_type is not None or self._contents.node_types is not None:
             ends = typed_pairs(ends, edge_type, self._contents.node_types or {})
@@ -240,6 +279,8 @@ class Embedding:
         They lie in the frame of `points`, so `decoder` can compare the two. ``component`` is by
         default the largest.
         """
+        from pyg_gmembed.embedding._placing import place
+
         rows = torch.as_tensor(landmark_dist).detach().to("cpu", torch.float32)
         if rows.shape[1:] != self.landmarks.shape[1:] or not rows.isfinite().all():
             raise ValueError(
@@ -261,8 +302,11 @@ class Embedding:
         `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
         which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
         """
+        from pyg_gmembed._input import as_distances
+        from pyg_gmembed.embedding._extension import extend
+
         distances = as_distances(graph, self._contents.length_attr)
-        contents, moved = _extension.extend(self._contents, distances)
+        contents, moved = extend(self._contents, distances)
         if moved:
             warnings.warn(
                 f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
@@ -294,6 +338,9 @@ class Embedding:
             among: A mask or indices. Only pairs with both ends among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
         """
+        from pyg_gmembed._evaluation.report import evaluate
+        from pyg_gmembed._evaluation.scored_pairs import Selection
+
         if isinstance(pairs, str) and pairs not in ("held out", "all"):
             raise ValueError(f"'pairs' must be 'held out', 'all' or node indices, not {pairs!r}.")
         distances = self._distances(graph)
@@ -304,7 +351,7 @@ class Embedding:
             among=self._mask(among, "among"),
         )
         index = self._index_among(selection.among) if ranking else None
-        report = _evaluation.evaluate(self._contents, distances, index, selection)
+        report = evaluate(self._contents, distances, index, selection)
         return report if self._contents.edges is None else report | {"lengths": "hub-averse"}
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
@@ -328,11 +375,20 @@ class Embedding:
         return NodeNames(self.names)
 
     @cached_property
+    def _single_pair(self) -> SinglePair:
+        return SinglePair(self._contents)
+
+    @cached_property
     def _index(self) -> PointIndex:
-        return PointIndex(self._contents)
+        return self._new_index(None)
 
     def _index_among(self, among: Tensor | None) -> PointIndex:
-        return self._index if among is None else PointIndex(self._contents, among)
+        return self._index if among is None else self._new_index(among)
+
+    def _new_index(self, among: Tensor | None) -> PointIndex:
+        from pyg_gmembed._evaluation.point_index import PointIndex
+
+        return PointIndex(self._contents, among)
 
     def _mask(self, nodes: Any, name: str) -> Tensor | None:
         mask = None if nodes is None else as_mask(nodes, self.num_nodes, name)
@@ -341,15 +397,20 @@ class Embedding:
         return mask
 
     def _distances(self, graph: Any) -> Distances:
+        from pyg_gmembed._input import as_distances
+        from pyg_gmembed._storage.graph_fields import check_graph
+        from pyg_gmembed.distances import GraphDistances
+        from pyg_gmembed.embedding._hub_averse import HubAverse
+
         if isinstance(graph, HubAverse):  # an earlier call's result
             graph = graph.given
         distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)
-        self._contents.check_graph(distances)
+        check_graph(self._contents, distances)
         if self._contents.edges is not None and isinstance(distances, GraphDistances):
             return HubAverse(distances)
         return distances
 
-    def _pairs(self, u: Any, v: Any) -> tuple[Tensor, torch.Size]:
+    def _pairs(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
         if self._contents.edges is not None:
             warnings.warn(
                 "A pretrained embedding's distances and bounds are in hub-averse lengths, not in "
@@ -358,11 +419,10 @@ class Embedding:
             )
         first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")
         try:
-            ends = torch.stack(torch.broadcast_tensors(first, second))
+            return tuple(torch.broadcast_tensors(first, second))
         except RuntimeError:
             shapes = f"{list(first.shape)} and {list(second.shape)}"
             raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
-        return ends.reshape(2, ends[0].numel()), ends.shape[1:]
 
 
 def load(

@@ -6,10 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pyg_gmembed._landmarks.choice import choose_landmarks, measure_landmarks, suited_strategy
+from pyg_gmembed._landmarks.triangles import triangle_slack
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.graph_fields import compact_table, graph_fields
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._landmarks import choose_landmarks, measure_landmarks, suited_strategy
-from pyg_gmembed.distances._triangles import triangle_slack
-from pyg_gmembed.embedding._contents import Contents, compact_table, graph_fields
 from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import encode_rows, place
 

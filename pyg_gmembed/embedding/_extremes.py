@@ -9,8 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from pyg_gmembed._storage.contents import Contents
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding._contents import Contents
 from pyg_gmembed.training import Pairs
 
 _WIDE_SPAN = 1e5  # the longest distance over the shortest

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._precision import float32_arithmetic
-from pyg_gmembed.embedding._contents import Contents
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._support.precision import float32_arithmetic
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.spaces import Mixture
 

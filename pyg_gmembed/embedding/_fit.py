@@ -2,9 +2,7 @@
 
 import operator
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,28 +10,28 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from pyg_gmembed._precision import float32_arithmetic
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._input import as_distances, length_attr_of
+from pyg_gmembed._landmarks.choice import suited_strategy
+from pyg_gmembed._landmarks.triangles import triangle_slack
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.embedding_file import describe_model
+from pyg_gmembed._storage.graph_fields import fingerprint, graph_fields
+from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._distances import as_mask, as_pairs
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._landmarks import suited_strategy
-from pyg_gmembed.distances._triangles import triangle_slack
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
 from pyg_gmembed.embedding._choice import best_start
-from pyg_gmembed.embedding._contents import Contents, fingerprint, graph_fields
 from pyg_gmembed.embedding._embedding import Embedding
-from pyg_gmembed.embedding._file import describe_model
 from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
-from pyg_gmembed.embedding._input import as_distances, length_attr_of
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._plan import Job, plan_training
 from pyg_gmembed.embedding._recipe import Recipe, Settings, choose_recipe
+from pyg_gmembed.embedding._session import isolated, progress_bar
 from pyg_gmembed.embedding._start import Start, cold_start, warm_start, with_encoder
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import EncodedPoints, Ladder, Training
-from pyg_gmembed.training._objective import Loss
+from pyg_gmembed.training import EncodedPoints, Ladder, Loss, Training
 
 
 def fit(
@@ -142,7 +140,7 @@ def fit(
         torch.default_generator.manual_seed(seed % 2**63)
         return _arguments.new_encoder(space, encoder, num_landmarks, landmarks, init_scale)
 
-    with _isolated(seed), _progress_bar(progress) as bar:
+    with isolated(seed), progress_bar(progress) as bar:
         if init is None:
             network = new_encoder(space)
             refines = _arguments.will_refine(refine, count, network)
@@ -222,19 +220,6 @@ def fit(
     return Embedding(contents)
 
 
-@contextmanager
-def _isolated(seed: int) -> Iterator[None]:
-    """Neither depend on the caller's global state of torch, nor change it."""
-    with (
-        torch.random.fork_rng(devices=[]),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        float32_arithmetic(),
-    ):
-        torch.default_generator.manual_seed(seed % 2**63)
-        yield
-
-
 def _finish(
     job: Job,
     start: Start,
@@ -281,10 +266,3 @@ def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:
             bar.set_postfix(loss=f"{training.losses[training.step - 1]:.4f}", refresh=False)
         bar.update()
         checkpoint.save_if_due(training)
-
-
-def _progress_bar(progress: bool | None) -> tqdm:
-    is_wanted = sys.stderr.isatty() if progress is None else progress
-    is_first_rank = os.environ.get("RANK", "0") == "0"
-    interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(desc="landmarks", disable=not (is_wanted and is_first_rank), mininterval=interval)

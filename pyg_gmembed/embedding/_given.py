@@ -6,15 +6,15 @@ import math
 import torch
 from torch import Tensor
 
+from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
+from pyg_gmembed._landmarks.triangles import triangle_slack
 from pyg_gmembed._sampling import Ladder
+from pyg_gmembed._storage.contents import Contents, arrays_of
+from pyg_gmembed._storage.graph_fields import compact_table, graph_fields
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import choose_landmarks, suited_strategy
-from pyg_gmembed.distances._triangles import triangle_slack
-from pyg_gmembed.embedding._contents import Contents, arrays_of, compact_table, graph_fields
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Mixture, Normed, Space
-from pyg_gmembed.spaces._space import Points
+from pyg_gmembed.spaces import Mixture, Normed, Points, Space
 
 _NUM_LANDMARKS = 64
 _SCALE_SOURCES, _SCALE_PAIRS = 256, 1 << 16

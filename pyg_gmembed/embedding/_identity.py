@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._team import Team, has_foreign_group
-from pyg_gmembed.training._objective import Loss
+from pyg_gmembed._support.team import Team, has_foreign_group
+from pyg_gmembed.training import Loss
 
 _PROBES = 64
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.graph_fields import text_names
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding._contents import Contents, text_names
 
 
 def new_indices(old: Contents, distances: Distances) -> Tensor:

@@ -7,13 +7,14 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from pyg_gmembed._precision import float32_arithmetic
-from pyg_gmembed.distances._landmarks import Groups
-from pyg_gmembed.embedding._contents import Contents, row_bounds
+from pyg_gmembed._graphs.groups import Groups
+from pyg_gmembed._landmarks.bounds import row_bounds
+from pyg_gmembed._landmarks.sample import sample_rows
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._support.precision import float32_arithmetic
 from pyg_gmembed.embedding._recipe import LARGE
 from pyg_gmembed.nn import LandmarkEncoder
-from pyg_gmembed.nn._calibration import sample_rows
-from pyg_gmembed.spaces._names import BUILT_IN
+from pyg_gmembed.spaces import BUILT_IN
 from pyg_gmembed.training import EncodedPoints
 
 _BLOCK = 1 << 24

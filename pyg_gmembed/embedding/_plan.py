@@ -7,21 +7,21 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._sampling import Ladder, PairSource
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.embedding._recipe import Recipe, Settings
 from pyg_gmembed.embedding._start import Start
 from pyg_gmembed.nn import DistortionLoss
 from pyg_gmembed.training import (
     EncodedPoints,
     FreePoints,
+    Loss,
     Objective,
     Ranking,
     Stage,
     Training,
+    clear_overlap,
     separate,
 )
-from pyg_gmembed.training._objective import Loss
-from pyg_gmembed.training._separation import clear_overlap
 
 _BAND_RATES = 1.9, 1.0  # going past the band's edge escapes poor arrangements
 

@@ -6,19 +6,20 @@ from typing import Any
 
 import torch
 
-from pyg_gmembed._memory import require_memory
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._input import as_distances, length_attr_of
+from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.graph_fields import compact_table, graph_fields
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._landmarks import choose_landmarks, suited_strategy
-from pyg_gmembed.embedding._contents import Contents, compact_table, graph_fields
 from pyg_gmembed.embedding._embedding import Embedding
-from pyg_gmembed.embedding._fit import _isolated, _progress_bar
-from pyg_gmembed.embedding._input import as_distances, length_attr_of
-from pyg_gmembed.embedding._neighborhoods import HubAverse, distinct_edges
-from pyg_gmembed.embedding._start import _MIN_PAIRS_TO_RESERVE
+from pyg_gmembed.embedding._hub_averse import HubAverse, distinct_edges
+from pyg_gmembed.embedding._session import isolated, progress_bar
+from pyg_gmembed.embedding._start import MIN_PAIRS_TO_RESERVE
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Mixture, Space
-from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
 _NUM_COMPONENTS = 3  # more learned weights tear close nodes apart at this α
@@ -74,7 +75,7 @@ def pretrain(
     count = given.num_nodes
     require_memory(16 * count * space.num_floats, "Pretraining", "Choose a smaller 'space'.")
 
-    with _isolated(seed), _progress_bar(progress) as bar:
+    with isolated(seed), progress_bar(progress) as bar:
         distances = HubAverse(given)
         landmarks, table = choose_landmarks(distances, _NUM_LANDMARKS, suited_strategy(distances))
         table = compact_table(table, distances)
@@ -82,7 +83,7 @@ def pretrain(
         separate(decoder, table)
 
         sizes = distances.components().bincount()
-        holdout = seed if sizes @ (sizes - 1) >= 2 * _MIN_PAIRS_TO_RESERVE else None
+        holdout = seed if sizes @ (sizes - 1) >= 2 * MIN_PAIRS_TO_RESERVE else None
         num_sources = _NUM_SOURCES * count // int(sizes.max())  # small components cost less
         ladder = Ladder(distances, _NEAR, holdout=holdout, num_sources=num_sources, seed=seed)
         points = FreePoints(_NOISE * torch.randn(count, space.num_floats))

@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
 
-from pyg_gmembed._hetero import homogeneous
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed.distances._edges import LENGTH_ATTR, read_edges
-from pyg_gmembed.embedding import _container
-from pyg_gmembed.embedding._file import describe_space, load_space
-from pyg_gmembed.embedding._fit import _isolated, _progress_bar
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.edges import read_edges
+from pyg_gmembed._graphs.hetero import homogeneous
+from pyg_gmembed._storage import container
+from pyg_gmembed._storage.embedding_file import describe_space, load_space
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed.embedding._session import isolated, progress_bar
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
 from pyg_gmembed.spaces import Mixture, Space
-from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
 NUM_LANDMARKS = 16
@@ -46,7 +47,7 @@ class PretrainedEncoder(LandmarkSetEncoder):
             "num_landmarks": self.add_landmarks.num_landmarks,
             "length_attr": self.add_landmarks.length_attr,
         }
-        _container.write(path, "encoder", _VERSION, header, self.state_dict())
+        container.write(path, "encoder", _VERSION, header, self.state_dict())
 
     def extra_repr(self) -> str:
         return f"add_landmarks={self.add_landmarks}"
@@ -97,7 +98,7 @@ def pretrain_encoder(
     if len(dataset) == 0:
         raise ValueError("The dataset has no graphs.")
 
-    with _isolated(operator.index(seed)), _progress_bar(progress) as bar:
+    with isolated(operator.index(seed)), progress_bar(progress) as bar:
         space = Mixture(5) if space is None else copy.deepcopy(space)
         encoder = PretrainedEncoder(space, num_landmarks, length_attr)
         add_landmarks = AddLandmarkDistances(num_landmarks, "random", seed=None)
@@ -152,7 +153,7 @@ def load_encoder(
         path: The file.
         space: A space of your own, which a file cannot build, as its class or an instance.
     """
-    header, tensors = _container.read(path, "encoder", _VERSION)
+    header, tensors = container.read(path, "encoder", _VERSION)
     try:
         # Sizes from the file are tried without memory, against the weights that it holds.
         with torch.device("meta"):

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed._sampling import DEFAULT_NEAR, MAX_SIDE
-from pyg_gmembed.nn._calibration import sample_rows
 from pyg_gmembed.spaces import Mixture, Normed, Space
-from pyg_gmembed.training._separation import is_separable
-from pyg_gmembed.training._steps import geometry_of
+from pyg_gmembed.training import geometry_of, is_separable
 
 LARGE = 100_000
 """Above this many nodes, each meets too few pairs to find its place without the encoder."""

@@ -7,19 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import (
+from pyg_gmembed._landmarks.choice import (
     choose_landmarks,
     given_landmarks,
     measure_landmarks,
     suited_strategy,
 )
-from pyg_gmembed.embedding._contents import Contents, compact_table
+from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.graph_fields import compact_table
+from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import encode_rows, place
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 
-_MIN_PAIRS_TO_RESERVE = 10_000
+MIN_PAIRS_TO_RESERVE = 10_000
 _COMPARED_NODES = 4096
 
 
@@ -61,7 +62,7 @@ def cold_start(
 
     seen = table if allowed is None else table[allowed]
     sizes = distances.components().bincount()
-    has_spare_pairs = (sizes * (sizes - 1) // 2).sum() >= _MIN_PAIRS_TO_RESERVE
+    has_spare_pairs = (sizes * (sizes - 1) // 2).sum() >= MIN_PAIRS_TO_RESERVE
     holdout = seed % 2**63 if has_spare_pairs else None
     return Start(encoder.calibrate(seen), decoder.calibrate(seen), nodes, table, holdout)
 

@@ -11,18 +11,19 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._hetero import homogeneous, node_counts
+from pyg_gmembed._graphs.attach import attach, batch_of, device_of
+from pyg_gmembed._graphs.edges import read_edges
+from pyg_gmembed._graphs.hetero import homogeneous, node_counts
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.distances._distances import as_nodes
-from pyg_gmembed.distances._edges import read_edges
 from pyg_gmembed.embedding._embedding import Embedding
-from pyg_gmembed.embedding._neighborhoods import Neighborhoods, distinct_edges
+from pyg_gmembed.embedding._hub_averse import distinct_edges
 from pyg_gmembed.embedding._pretrained_encoder import NUM_LANDMARKS, PretrainedEncoder
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.nn import LandmarkEncoder, LandmarkSetEncoder
-from pyg_gmembed.spaces._space import check_sizes
 from pyg_gmembed.transforms import AddLandmarkDistances
-from pyg_gmembed.transforms._attach import attach, batch_of, device_of
 
 _SAMPLED_EDGES = 1024
 _MAX_NEW_EDGES = 1 / 3

@@ -1,7 +1,7 @@
 """Reading graphs and distance matrices from the files that people have."""
 
-from pyg_gmembed.io._graph import Graph
-from pyg_gmembed.io._read import read_graph, read_matrix
-from pyg_gmembed.io._source import ReadError, ReadWarning
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = ["Graph", "ReadError", "ReadWarning", "read_graph", "read_matrix"]

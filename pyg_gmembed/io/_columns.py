@@ -3,9 +3,9 @@
 import re
 
 from pyg_gmembed.io import _headings as headings
-from pyg_gmembed.io._graph import folded
 from pyg_gmembed.io._layout import Layout
 from pyg_gmembed.io._numbers import SPACING, is_number
+from pyg_gmembed.io._records import folded
 from pyg_gmembed.io._source import Source
 
 _PICK = "pick them with --source and --target, by heading or by number from 1"

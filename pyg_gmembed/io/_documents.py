@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 
-from pyg_gmembed.io._graph import Records, attribute_columns
+from pyg_gmembed.io._records import Records, attribute_columns
 from pyg_gmembed.io._source import Source
 
 Attributes = dict[Any, Any]

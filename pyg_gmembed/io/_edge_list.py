@@ -6,11 +6,11 @@ import re
 import numpy as np
 
 from pyg_gmembed.io._columns import find_ends, find_values, label_of
-from pyg_gmembed.io._graph import Column, Records, attribute_columns
 from pyg_gmembed.io._headings import end_columns
 from pyg_gmembed.io._layout import Layout, find_layout
 from pyg_gmembed.io._names import number_names
 from pyg_gmembed.io._numbers import is_number, parse_numbers
+from pyg_gmembed.io._records import Column, Records, attribute_columns
 from pyg_gmembed.io._source import Source
 from pyg_gmembed.io._table import MAX_COLUMNS, Table
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.io._graph import Column, Records, folded, sole_column
 from pyg_gmembed.io._headings import end_columns
 from pyg_gmembed.io._layout import find_layout
 from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
+from pyg_gmembed.io._records import Column, Records, folded, sole_column
 from pyg_gmembed.io._source import Source
 from pyg_gmembed.io._table import Row, Table
 

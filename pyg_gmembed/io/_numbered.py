@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyg_gmembed.io._graph import Column, Records, sole_column
 from pyg_gmembed.io._headings import is_length
 from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
+from pyg_gmembed.io._records import Column, Records, sole_column
 from pyg_gmembed.io._source import Source
 from pyg_gmembed.io._table import Table
 

@@ -1,23 +1,20 @@
 """The readers' front door."""
 
-from collections.abc import Callable, Container
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from typing import Any, cast
 
 import numpy as np
 
-from pyg_gmembed._export import as_cell
 from pyg_gmembed.distances import MatrixDistances
 from pyg_gmembed.io import _documents, _numbered
 from pyg_gmembed.io._detect import detect_format
 from pyg_gmembed.io._edge_list import read_edge_list, read_sif
-from pyg_gmembed.io._graph import Column, Graph, Records, build, summary
-from pyg_gmembed.io._headings import end_columns
-from pyg_gmembed.io._layout import find_layout
+from pyg_gmembed.io._graph import Graph, build, summary
 from pyg_gmembed.io._matrix import read_square
 from pyg_gmembed.io._newick import read_newick
+from pyg_gmembed.io._records import Column, Records
 from pyg_gmembed.io._source import Options, Source
 
 _READERS: dict[str, Callable[[Source], Any]] = {
@@ -122,41 +119,6 @@ def read_either(
     graph = build(file, found)
     report(f"Read {path}: {summary(found, graph.data)}")
     return graph
-
-
-def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
-    """The names in a file of pairs, two by two. The known names settle whether it has a header."""
-    file = Source(path, Options(hops=True))
-    layout = find_layout(file)
-    top = (layout.header or layout.body[0]).fields
-    is_unknown = not any(name in known or name.removeprefix("'") in known for name in top[:2])
-    has_header = is_unknown and (layout.header is not None or len(layout.body) > 1)
-    file.options = replace(file.options, header=has_header)
-    records = read_edge_list(file)
-    if has_header and not end_columns(top):
-        file.note(f"{' and '.join(map(repr, top[:2]))} are no nodes, so they are taken as headings")
-    names = [_unguarded(name, known) for name in records.names]
-    return [names[node] for node in records.ends.T.ravel()]
-
-
-def read_names(path: str | PathLike[str], known: Container[str]) -> list[str]:
-    """The names in a file with one on each line. The known names settle whether it has a header."""
-    file = Source(path, Options())
-    names = []
-    for line in map(str.strip, file.data.decode().split("\n")):
-        if line in known:
-            names.append(line)
-        elif (cell := line.rstrip(",;\t ")) and not line.startswith("#"):
-            is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
-            names.append(_unguarded(cell[1:-1].replace('""', '"') if is_quoted else cell, known))
-    if len(names) > 1 and names[0] not in known:
-        file.note(f"{names.pop(0)!r} is no node, so it is taken as a heading")
-    return names
-
-
-def _unguarded(name: str, known: Container[str]) -> str:
-    """`query --csv` puts an apostrophe before a name that looks like a formula."""
-    return name[1:] if as_cell(name[1:]) == name and name[1:] in known else name
 
 
 def _read(

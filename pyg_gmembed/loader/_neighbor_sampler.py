@@ -15,9 +15,9 @@ from torch_geometric.sampler import (
 )
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 
+from pyg_gmembed._graphs.edges import read_edges
 from pyg_gmembed._kernels.neighbors import sample_arcs
-from pyg_gmembed.distances._distances import as_nodes
-from pyg_gmembed.distances._edges import read_edges
+from pyg_gmembed._support.indices import as_nodes
 
 
 class UniformNeighborSampler(BaseSampler):

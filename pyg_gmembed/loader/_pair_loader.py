@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torch_geometric.data import Data
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._sampling import Ladder, PairSource, compact
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.spaces._space import check_sizes
 
 
 class DistancePairLoader(DataLoader[Data]):

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.team import Team
 
 Totals = dict[str, Tensor]
 

@@ -3,7 +3,16 @@
 from pyg_gmembed.mixture._barycenter import barycenter, kmeans
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._quantiles import quantile_features, w2
-from pyg_gmembed.mixture._transport import interpolate, mw2, mw2_matrix, transport_plan
+from pyg_gmembed.mixture._transport import (
+    check_diagonal as check_diagonal,
+    check_order as check_order,
+    interpolate,
+    mw2,
+    mw2_matrix,
+    pair_solver as pair_solver,
+    paired_distances as paired_distances,
+    transport_plan,
+)
 
 __all__ = [
     "GaussianMixture",

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._transport import mw2_matrix, solve
 

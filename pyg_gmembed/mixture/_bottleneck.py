@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels import bottleneck as kernels
-from pyg_gmembed.mixture._operator import check_devices, check_rows, warn_once
+from pyg_gmembed._support.checks import check_devices
+from pyg_gmembed.mixture._operator import check_rows, warn_once
 
 
 def bottleneck(tables: tuple[Tensor, ...], index: Tensor, noise: float) -> Tensor:

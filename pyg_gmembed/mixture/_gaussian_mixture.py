@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch import distributions as dist
+from torch import Tensor, distributions as dist
 
+from pyg_gmembed._support.checks import can_read_values
+from pyg_gmembed._support.precision import float64_device, to_float64
 from pyg_gmembed.mixture import _univariate
-from pyg_gmembed.mixture._checks import can_read_values
-from pyg_gmembed.mixture._precision import float64_device, to_float64
 
 
 class GaussianMixture:

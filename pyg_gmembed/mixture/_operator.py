@@ -12,15 +12,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels import transport as cpu_kernels
-from pyg_gmembed._kernels import transport_pot
+from pyg_gmembed._kernels import transport as cpu_kernels, transport_pot
 from pyg_gmembed._kernels.simplex import MAX_NODES
+from pyg_gmembed._support.checks import check_devices
 
 _MAX_COMPONENTS = torch.iinfo(torch.int16).max
 
 _cuda_failures: list[Exception] = []
 
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
+
+
+def kernel_settings(
+    order: float, take_root: bool, noise: float, dtype: torch.dtype
+) -> tuple[float, bool, float, float]:
+    accuracy = 1e-11 if dtype == torch.float64 else 1e-7
+    return float(order), take_root, noise, accuracy
 
 
 def _empty_outputs(p_atom: Tensor, q_atom: Tensor, index: Tensor, keep_slopes: bool) -> Four:
@@ -48,13 +55,6 @@ def _host(*tensors: Tensor) -> Any:
 @cache
 def warn_once(reason: str) -> None:
     warnings.warn(f"{reason}, so transport distances are computed on the CPU.", stacklevel=2)
-
-
-def check_devices(*tensors: Tensor) -> None:
-    """A kernel would take another device's address for one of its own."""
-    if any(tensor.device != tensors[0].device for tensor in tensors):
-        devices = " and ".join(sorted({str(tensor.device) for tensor in tensors}))
-        raise ValueError(f"The mixtures and their pairs must be on one device, not on {devices}.")
 
 
 def check_rows(index: Tensor, *sizes: int) -> None:
@@ -116,7 +116,7 @@ def transport(
     check_rows(index, len(p_atom), len(q_atom))
     if max(p_atom.size(1), q_atom.size(1)) > _MAX_COMPONENTS:
         raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
-    settings = (float(order), take_root, noise, 1e-11 if p_atom.dtype == torch.float64 else 1e-7)
+    settings = kernel_settings(order, take_root, noise, p_atom.dtype)
 
     out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
 

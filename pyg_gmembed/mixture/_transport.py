@@ -1,16 +1,20 @@
 """Exact transport between mixtures: distances, plans and geodesics."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from pyg_gmembed._kernels.bottleneck import BottleneckPairSolver
+from pyg_gmembed._kernels.simplex import MAX_NODES
+from pyg_gmembed._kernels.transport import PairSolver
+from pyg_gmembed._support.checks import check_devices, is_transformed
 from pyg_gmembed.mixture._bottleneck import bottleneck
-from pyg_gmembed.mixture._checks import is_transformed
 from pyg_gmembed.mixture._functional import transformed_transport
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
-from pyg_gmembed.mixture._operator import Four, check_devices, transport
+from pyg_gmembed.mixture._operator import Four, kernel_settings, transport
 
 
 def check_order(order: float) -> None:
@@ -73,6 +77,17 @@ def paired_distances(p: GaussianMixture, q: GaussianMixture, index: Tensor, orde
     tables = _tables(p, q, index)
     check_diagonal(p._is_full or q._is_full)
     return bottleneck(tables, index.long(), _weight_noise(p, q))
+
+
+def pair_solver(z: GaussianMixture, order: float) -> Callable[[int, int], float] | None:
+    """`paired_distances` for one pair at a time, straight from the kernels if they can do it."""
+    is_bottleneck = order == math.inf
+    if z._is_full or 2 * z.num_components > MAX_NODES or (is_bottleneck and z.dim > 1):
+        return None
+    weight, atom = (table.detach().numpy() for table in _tables(z, z, z.weight)[:2])
+    if is_bottleneck:
+        return BottleneckPairSolver(weight, atom, _weight_noise(z, z))
+    return PairSolver(weight, atom, kernel_settings(order, True, _weight_noise(z, z), z.dtype))
 
 
 def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels.quantile import quantiles
-from pyg_gmembed.mixture._precision import to_float64
+from pyg_gmembed._support.precision import to_float64
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import to_dense_batch
 
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._space import Points, check_sizes
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed.spaces import Points, Space
 
 
 class DistanceBias(nn.Module):

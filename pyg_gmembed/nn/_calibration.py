@@ -4,11 +4,7 @@ import warnings
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
-from pyg_gmembed.mixture._precision import to_float64
-
-_MAX_ROWS = 1 << 16
+from torch import nn
 
 
 class Calibrated(nn.Module):
@@ -28,17 +24,3 @@ class Calibrated(nn.Module):
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         self._is_calibrated |= any(prefix + name in state_dict for name in self._buffers)
         super()._load_from_state_dict(state_dict, prefix, *rest)
-
-
-def sample_rows(landmark_dist: Tensor) -> Tensor:
-    """Evenly spaced rows in float64, so that a large or memory-mapped table is not read whole."""
-    rows = to_float64(landmark_dist.detach()[:: max(1, len(landmark_dist) // _MAX_ROWS)])
-    if not rows.isfinite().all():
-        raise ValueError("Landmark distances must be finite, with −1 for no path.")
-    return rows
-
-
-def typical_distance(landmark_dist: Tensor) -> float:
-    """The mean of the positive distances, or 1 if there are none."""
-    rows = sample_rows(landmark_dist)
-    return float(rows[rows > 0].mean()) if (rows > 0).any() else 1.0

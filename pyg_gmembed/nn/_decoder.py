@@ -1,18 +1,22 @@
 """From distances between points to estimates in the graph's units."""
 
+from __future__ import annotations
+
 import math
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
-from pyg_gmembed._local_pairs import num_batch_nodes
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.nn._calibration import Calibrated, typical_distance
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._space import Points
+from pyg_gmembed._landmarks.sample import typical_distance
+from pyg_gmembed._support.checks import check_pairs
+from pyg_gmembed._support.local_pairs import num_batch_nodes
+from pyg_gmembed.nn._calibration import Calibrated
+from pyg_gmembed.spaces import Points, Space
+
+if TYPE_CHECKING:  # a query needs the decoder, but not PyG
+    from torch_geometric.data import Data
 
 _LACKS_UNIT = (
     "This decoder was trained in each graph's own unit. Call its calibrate(data.distance_unit), "
@@ -30,6 +34,7 @@ class DistanceDecoder(Calibrated):
         alpha: The Hölder exponent α, or ``"learn"`` to train it, starting from 1. Estimates obey
             the triangle inequality only for α ≥ 1.
 
+    >>> from torch_geometric.data import Data
     >>> from pyg_gmembed.spaces import Normed
     >>> batch = Data(num_nodes=2, pair_index=torch.tensor([[0], [1]]))
     >>> batch.pair_dist = torch.tensor([8.0])
@@ -90,7 +95,7 @@ class DistanceDecoder(Calibrated):
         Returns:
             The estimates ``[P]``.
         """
-        if isinstance(pair_index, Data):
+        if not isinstance(pair_index, Tensor):
             return self._estimate_batch(z, pair_index)
         num_nodes = None if torch.compiler.is_compiling() else num_batch_nodes(pair_index)
         if mismatch := _mismatch(z, num_nodes):

@@ -5,10 +5,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed.nn._calibration import Calibrated, sample_rows, typical_distance
-from pyg_gmembed.spaces import Mixture, Space
-from pyg_gmembed.spaces._space import Points, check_sizes
+from pyg_gmembed._landmarks.sample import sample_rows, typical_distance
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed.nn._calibration import Calibrated
+from pyg_gmembed.spaces import Mixture, Points, Space
 
 
 def relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.Sequential:

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import to_dense_batch
 
-from pyg_gmembed.mixture._precision import to_float64
-from pyg_gmembed.nn._calibration import typical_distance
+from pyg_gmembed._landmarks.sample import typical_distance
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.precision import to_float64
 from pyg_gmembed.nn._encoder import relu_network
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.spaces._space import Points, check_sizes
+from pyg_gmembed.spaces import Points, Space
 
 _TIE_BREAK = 1e-5
 

@@ -2,7 +2,7 @@
 
 from pyg_gmembed.plot._densities import densities
 from pyg_gmembed.plot._errors import distortion_curve, error_by_distance, estimates, training_curve
-from pyg_gmembed.plot._nodes import node_errors
+from pyg_gmembed.plot._nodes import drawing_height as drawing_height, node_errors
 
 __all__ = [
     "densities",

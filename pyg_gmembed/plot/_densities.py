@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._support.export import escaped
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.plot._axes import axes, font_size
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._evaluation.scored_pairs import has_held_out_pairs, scored_pairs
+from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.embedding._scored_pairs import has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import DistortionCurve
 from pyg_gmembed.plot._axes import add_colorbar, add_legend, axes
 

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
-from pyg_gmembed._scaling import classical_scaling
+from pyg_gmembed._graphs.groups import Groups
+from pyg_gmembed._landmarks.choice import choose_landmarks
+from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances._landmarks import Groups, choose_landmarks
 from pyg_gmembed.embedding import fit
 from pyg_gmembed.spaces import Normed
 

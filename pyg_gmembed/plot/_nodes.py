@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pyg_gmembed._export import escaped
+from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.plot._axes import add_colorbar, axes, figure_height, font_size, size_in_points

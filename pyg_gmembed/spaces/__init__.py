@@ -3,9 +3,15 @@
 from pyg_gmembed.spaces._check import check_space
 from pyg_gmembed.spaces._hyperbolic import Hyperbolic
 from pyg_gmembed.spaces._mixture import Mixture
+from pyg_gmembed.spaces._names import (
+    BUILT_IN as BUILT_IN,
+    COMPARED as COMPARED,
+    candidates as candidates,
+    named_space as named_space,
+)
 from pyg_gmembed.spaces._normed import Normed
 from pyg_gmembed.spaces._product import Product
-from pyg_gmembed.spaces._space import Space
-from pyg_gmembed.spaces._sphere import Sphere
+from pyg_gmembed.spaces._space import PairDistance as PairDistance, Points as Points, Space
+from pyg_gmembed.spaces._sphere import POLE as POLE, Sphere
 
 __all__ = ["Hyperbolic", "Mixture", "Normed", "Product", "Space", "Sphere", "check_space"]

@@ -4,7 +4,7 @@ import json
 
 import torch
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.spaces._space import Space
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed._support.precision import to_float64
 from pyg_gmembed.mixture import GaussianMixture
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.mixture._precision import to_float64
-from pyg_gmembed.spaces._space import Space, check_sizes
+from pyg_gmembed.spaces._space import Space
 
 _MAX_RADIUS = 300.0  # the product of two sinh values still fits in float64
 

@@ -7,11 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed.mixture import GaussianMixture
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.mixture._operator import check_devices
-from pyg_gmembed.mixture._transport import check_diagonal, check_order, paired_distances
-from pyg_gmembed.spaces._space import Space, check_sizes
+from pyg_gmembed._support.checks import check_devices, check_pairs, check_sizes
+from pyg_gmembed.mixture import (
+    GaussianMixture,
+    check_diagonal,
+    check_order,
+    pair_solver,
+    paired_distances,
+)
+from pyg_gmembed.spaces._space import PairDistance, Space
 
 # Zeros give components that lie in a row, well clear of std 0, so that they start out matched like
 # with like and every float moves the distance. Higher orders need more room. Saved files hold raw
@@ -128,6 +132,10 @@ class Mixture(Space):
         names = ("num_components", "dim", "order", "weights", "covariance")
         config = {name: getattr(self, name) for name in names}
         return config | {"order": "inf"} if self.order == math.inf else config
+
+    def _pair_distance(self, z: GaussianMixture) -> PairDistance:
+        compiled = pair_solver(z, self.order) if type(self) is Mixture else None
+        return compiled or super()._pair_distance(z)
 
     def _resting_layout(self) -> tuple[float, float]:
         """The distance between components and their deviation, where the raw numbers are 0."""

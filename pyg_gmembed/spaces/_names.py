@@ -45,3 +45,11 @@ def named_space(name: str, floats: int) -> Space:
         return SPACES[name](floats)
     except ValueError:
         raise ValueError(f"{floats} floats a node are too few for the space {name}.") from None
+
+
+def candidates(floats: int) -> list[Mixture]:
+    """Mixtures of each kind with as many components as ``floats`` floats hold."""
+    if floats < 2:
+        raise ValueError(f"A mixture needs at least 2 floats a node, not {floats}.")
+    found = [Mixture(floats // 2, order=order, weights="uniform") for order in (math.inf, 4, 2, 1)]
+    return [*found, Mixture(floats // 3)] if floats >= 6 else found

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.spaces._space import Space, check_sizes
+from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed.spaces._space import Space
 
 
 class Normed(Space):

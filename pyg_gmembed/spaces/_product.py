@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed.mixture._precision import to_float64
+from pyg_gmembed._support.precision import to_float64
 from pyg_gmembed.spaces._hyperbolic import Hyperbolic
 from pyg_gmembed.spaces._normed import Normed
 from pyg_gmembed.spaces._space import Space

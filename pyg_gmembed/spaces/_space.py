@@ -1,11 +1,15 @@
 """The interface that every space has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 Points = Any  # a tensor, or anything else with a first axis of points that can be indexed
+PairDistance = Callable[[int, int], float]
 
 
 class Space(nn.Module, ABC):
@@ -48,11 +52,13 @@ class Space(nn.Module, ABC):
         """The constructor's arguments, as values that JSON can hold."""
         return {}
 
+    def _pair_distance(self, z: Points) -> PairDistance:
+        """A function from the indices of two of these CPU points to their `distance`."""
+        return partial(self._distance_of_two, z, torch.tensor([[0], [1]], device="cpu"))
+
+    @torch.no_grad()
+    def _distance_of_two(self, z: Points, pair_index: Tensor, u: int, v: int) -> float:
+        return float(self.distance(z[pair_index.new_tensor([u, v])], pair_index))
+
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.config().items())
-
-
-def check_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
-            raise ValueError(f"'{name}' must be a whole number of at least 1, not {size!r}.")

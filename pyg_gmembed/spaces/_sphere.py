@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed.mixture._checks import check_pairs
-from pyg_gmembed.spaces._space import Space, check_sizes
+from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed.spaces._space import Space
 
 POLE = 2.0
 """Added to the first raw number, so that small raw numbers lie on one patch."""

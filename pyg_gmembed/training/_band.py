@@ -13,10 +13,11 @@ from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._sampling import Pairs, joined, picked
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.state import State
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.training import _steps
 from pyg_gmembed.training._objective import Objective, fault
-from pyg_gmembed.training._points import Learner, Moment, State
+from pyg_gmembed.training._points import Learner, Moment
 
 _FIRST_WIDTH = 0.2
 _FIRST_OUTSIDE, _LAST_OUTSIDE = 0.4, 3e-3  # shares of the pairs

@@ -6,15 +6,15 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed._sampling import Pairs, compact
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.precision import float32_arithmetic
+from pyg_gmembed._support.state import State
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.training._objective import Objective, decoder_parameters, fault
 from pyg_gmembed.training._points import (
     Learner,
     Moment,
-    State,
     TrainedPoints,
     optimizer_state,
     restore_optimizer,

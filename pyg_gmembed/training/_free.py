@@ -8,7 +8,8 @@ from torch import Tensor
 
 from pyg_gmembed._kernels.steps.capped import new_table
 from pyg_gmembed._sampling import Pairs
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.state import State
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.training import _steps
 from pyg_gmembed.training._band import BandLearner
@@ -16,7 +17,6 @@ from pyg_gmembed.training._objective import Objective, derivatives, fault, is_wo
 from pyg_gmembed.training._points import (
     Learner,
     Moment,
-    State,
     TrainedPoints,
     optimizer_state,
     restore_optimizer,

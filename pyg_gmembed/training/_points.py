@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._sampling import Pairs
-from pyg_gmembed._team import Team
+from pyg_gmembed._support.state import State, prefixed, under
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.training._objective import Objective
-
-State = dict[str, Tensor]
 
 
 class Moment(NamedTuple):
@@ -57,16 +56,6 @@ class TrainedPoints(ABC):
 
     @abstractmethod
     def _restore(self, state: State) -> None: ...
-
-
-def prefixed(prefix: str, state: State) -> State:
-    return {f"{prefix}.{name}": value for name, value in state.items()}
-
-
-def under(prefix: str, state: State) -> State:
-    """The inverse of `prefixed`."""
-    start = f"{prefix}."
-    return {k.removeprefix(start): value for k, value in state.items() if k.startswith(start)}
 
 
 def optimizer_state(optimizer: torch.optim.Optimizer) -> State:

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.nn._calibration import sample_rows
 from pyg_gmembed.spaces import Mixture, Space
 
 _GAP_PER_DIAMETER = 6.0

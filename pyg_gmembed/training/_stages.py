@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import torch
 
-from pyg_gmembed._precision import float32_arithmetic
 from pyg_gmembed._sampling import Pairs, PairSource
-from pyg_gmembed._team import Team
-from pyg_gmembed.spaces._space import check_sizes
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.precision import float32_arithmetic
+from pyg_gmembed._support.state import State, prefixed, under
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.training._objective import Objective
-from pyg_gmembed.training._points import Learner, Moment, State, TrainedPoints, prefixed, under
+from pyg_gmembed.training._points import Learner, Moment, TrainedPoints
 
 _COOL_DOWN = 0.2  # the last share of a stage with a final rate
 

@@ -21,10 +21,9 @@ from pyg_gmembed._kernels.steps.geometries import (
     SphereGeometry,
 )
 from pyg_gmembed._sampling import Pairs
-from pyg_gmembed.distances._distances import as_nodes
+from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Space, Sphere
-from pyg_gmembed.spaces._sphere import POLE
+from pyg_gmembed.spaces import POLE, Hyperbolic, Mixture, Normed, Product, Space, Sphere
 from pyg_gmembed.training._objective import (
     Objective,
     decoder_parameters,

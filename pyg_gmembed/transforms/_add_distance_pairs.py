@@ -7,15 +7,15 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.attach import device_of
+from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._local_pairs import mark_as_local
+from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.local_pairs import mark_as_local
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.distances._distances import as_nodes
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._landmarks import Groups
-from pyg_gmembed.spaces._space import check_sizes
-from pyg_gmembed.transforms._attach import device_of
 
 _MARKS_OF_SAMPLING = ("input_id", "e_id", "num_sampled_nodes", "node_norm", "root_n_id")
 _MIN_DRAWS = 32  # so that some are left after the holdout

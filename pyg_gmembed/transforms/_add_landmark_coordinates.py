@@ -9,11 +9,11 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._integers import python_integers
-from pyg_gmembed._scaling import classical_scaling
+from pyg_gmembed._graphs.attach import attach, device_of
+from pyg_gmembed._landmarks.scaling import classical_scaling
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
-from pyg_gmembed.transforms._attach import attach, device_of
 
 _POWER = 1.5  # of distances: 2 suits flat graphs, and 1 suits trees but needs many more axes
 

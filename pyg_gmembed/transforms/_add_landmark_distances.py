@@ -8,13 +8,13 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._hetero import homogeneous
-from pyg_gmembed._integers import python_integers
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.attach import attach, batch_of, device_of
+from pyg_gmembed._graphs.hetero import homogeneous
+from pyg_gmembed._landmarks.choice import check_choice, choose_landmarks, given_landmarks
+from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.distances._distances import as_nodes
-from pyg_gmembed.distances._edges import LENGTH_ATTR
-from pyg_gmembed.distances._landmarks import check_choice, choose_landmarks, given_landmarks
-from pyg_gmembed.transforms._attach import attach, batch_of, device_of
 
 
 @functional_transform("add_landmark_distances")

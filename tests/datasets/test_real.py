@@ -4,8 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from pyg_gmembed.datasets import RealGraph
-from pyg_gmembed.datasets._real import catalogue
+from pyg_gmembed.datasets import RealGraph, catalogue
 
 CONTENT = b"5 6 0.5\n6 9 2\n9 9 1\n"
 

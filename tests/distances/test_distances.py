@@ -8,6 +8,8 @@ import torch
 from helpers import all_pairs, cycle, graph, grid, path, random_graph, true_distances
 
 from pyg_gmembed._kernels import search
+from pyg_gmembed._landmarks.choice import choose_landmarks
+from pyg_gmembed.cli._path import shortest_path
 from pyg_gmembed.distances import (
     Distances,
     GraphDistances,
@@ -15,8 +17,6 @@ from pyg_gmembed.distances import (
     SphereDistances,
     _graph,
 )
-from pyg_gmembed.distances._drawing import shortest_path
-from pyg_gmembed.distances._landmarks import choose_landmarks
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -8,9 +8,10 @@ import torch
 from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 
 import pyg_gmembed as gm
+from pyg_gmembed._evaluation import scored_pairs
 from pyg_gmembed._kernels.hashing import reserved
 from pyg_gmembed._sampling import Ladder, rungs
-from pyg_gmembed.embedding import _placing, _recipe, _scored_pairs
+from pyg_gmembed.embedding import _placing, _recipe
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
@@ -123,7 +124,7 @@ def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monke
     data = grid(40, 40)
     embedding = gm.fit(data, num_landmarks=8, steps=20)
     distances = embedding._distances(data)
-    batches = _scored_pairs.scored_pairs(embedding._contents, distances, True, None)
+    batches = scored_pairs.scored_pairs(embedding._contents, distances, True, None)
     sources = torch.cat([ends[0] for ends, _ in batches]).unique()
     searched = Ladder(distances, holdout=0)._top.candidates
     assert len(sources) > 10

@@ -11,8 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import pyg_gmembed as gm
-from pyg_gmembed._atomic import replacing
-from pyg_gmembed.embedding import _container
+from pyg_gmembed._storage import container
+from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Space
 
@@ -99,15 +99,15 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
             return open, (str(tmp_path / "sprung"), "w")
 
     whole, tensors = saved.read_bytes(), {k: v.clone() for k, v in load_file(saved).items()}
-    header = _container.read(saved, "embedding", 3)[0]
+    header = container.read(saved, "embedding", 3)[0]
     damage = [
         (lambda: saved.write_bytes(whole[:-10]), "cut off"),
         (lambda: saved.write_bytes(b""), "cut off"),
         (lambda: saved.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1])), "checksum"),
         (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
         (lambda: save_file(tensors, saved), "another safetensors file"),
-        (lambda: _container.write(saved, "embedding", 4, header, tensors), "version 4.*Upgrade"),
-        (lambda: _container.write(saved, "embedding", 1, header, {}), "whole embedding"),
+        (lambda: container.write(saved, "embedding", 4, header, tensors), "version 4.*Upgrade"),
+        (lambda: container.write(saved, "embedding", 1, header, {}), "whole embedding"),
     ]
     for spoil, message in damage:
         spoil()
@@ -122,7 +122,7 @@ def test_a_failed_save_leaves_the_old_file_alone(fitted, saved, monkeypatch):
         raise OSError("No space left on device")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(_container, "save_file", disk_full)
+    monkeypatch.setattr(container, "save_file", disk_full)
     with pytest.raises(OSError, match="No space"):
         fitted.save(saved)
     assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
@@ -131,7 +131,7 @@ def test_a_failed_save_leaves_the_old_file_alone(fitted, saved, monkeypatch):
 def test_a_killed_save_leaves_the_old_file_whole_and_the_next_clears_its_draft(fitted, saved):
     code = """
 import os, sys
-from pyg_gmembed._atomic import replacing
+from pyg_gmembed._support.atomic import replacing
 with replacing(sys.argv[1]) as draft:
     draft.write_bytes(b"half")
     os._exit(9)

@@ -8,12 +8,12 @@ import torch
 from helpers import all_pairs, cycle, graph, grid, path, true_distances
 
 import pyg_gmembed as gm
-from pyg_gmembed import _memory
 from pyg_gmembed._kernels.hashing import reserved
+from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._sampling import rungs
+from pyg_gmembed._support import memory
 from pyg_gmembed.datasets import SphereGraph
 from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances
-from pyg_gmembed.distances._landmarks import suited_strategy
 from pyg_gmembed.embedding import _recipe
 from pyg_gmembed.nn import DistortionLoss, LandmarkSetEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
@@ -261,14 +261,14 @@ def test_a_loss_that_is_not_finite_stops_with_its_cause():
 
 
 def test_a_job_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
-    monkeypatch.setattr(_memory, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     with pytest.raises(MemoryError, match=r"200,000 nodes needs about \d\.\d GB"):
         gm.fit(path(200_000))
 
 
 def test_refinement_is_left_out_only_where_memory_lacks(monkeypatch):
     def refines(available, **options):
-        monkeypatch.setattr(_memory, "available_memory", lambda: available)
+        monkeypatch.setattr(memory, "available_memory", lambda: available)
         return bool(gm.fit(path(100), steps=5, **options)._contents.refined.any())
 
     assert refines(10**6) and not refines(200_000)

@@ -9,8 +9,8 @@ from helpers import all_pairs, graph, grid, mixtures, path, true_distances
 from torch_geometric.data import Data
 
 import pyg_gmembed as gm
+from pyg_gmembed._storage import container
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.embedding import _container
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
 RELEASED = Path(__file__).parent / "released"
@@ -88,9 +88,9 @@ def test_a_loaded_result_gives_the_same_features_and_knows_its_graph(pretrained,
     with pytest.raises(ValueError, match="pretrain again"):
         gm.fit(data, init=pretrained)
 
-    header, tensors = _container.read(tmp_path / "e", "embedding", 3)
+    header, tensors = container.read(tmp_path / "e", "embedding", 3)
     for edges in (tensors["edges"] + 3, tensors["edges"][:1]):
-        _container.write(tmp_path / "e", "embedding", 3, header, tensors | {"edges": edges})
+        container.write(tmp_path / "e", "embedding", 3, header, tensors | {"edges": edges})
         with pytest.raises(ValueError, match="whole embedding"):
             gm.load(tmp_path / "e")
 

@@ -7,8 +7,8 @@ from helpers import graph, path, true_distances
 from torch_geometric.data import Batch
 
 import pyg_gmembed as gm
+from pyg_gmembed._storage import container
 from pyg_gmembed.datasets import RandomTree
-from pyg_gmembed.embedding import _container
 from pyg_gmembed.mixture import quantile_features
 from pyg_gmembed.transforms import AddLandmarkDistances
 
@@ -77,8 +77,8 @@ def test_bad_input_names_its_fault(encoder, tmp_path):
     with pytest.raises(ValueError, match="not a pyg_gmembed encoder"):
         gm.load_encoder(RELEASED / "v2-mixture.gmembed")
     encoder.save(tmp_path / "e")
-    header, tensors = _container.read(tmp_path / "e", "encoder", 1)
+    header, tensors = container.read(tmp_path / "e", "encoder", 1)
     header["space_config"]["num_components"] = 10**9
-    _container.write(tmp_path / "e", "encoder", 1, header, tensors)
+    container.write(tmp_path / "e", "encoder", 1, header, tensors)
     with pytest.raises(ValueError, match="whole encoder"):
         gm.load_encoder(tmp_path / "e")

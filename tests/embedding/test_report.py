@@ -10,9 +10,9 @@ from torch_geometric.data import Batch
 
 import pyg_gmembed as gm
 from pyg_gmembed import plot
+from pyg_gmembed._evaluation import scored_pairs
 from pyg_gmembed.benchmark import compare
 from pyg_gmembed.cli import _reports
-from pyg_gmembed.embedding import _scored_pairs
 
 
 def union(graphs):
@@ -31,8 +31,8 @@ def errors_of_all_pairs(embedding, data):
 
 
 def test_many_small_components_are_scored_whole(monkeypatch):
-    monkeypatch.setattr(_scored_pairs, "MAX_SIDE", 500)
-    monkeypatch.setattr(_scored_pairs, "_BATCH", 5000)
+    monkeypatch.setattr(scored_pairs, "MAX_SIDE", 500)
+    monkeypatch.setattr(scored_pairs, "_BATCH", 5000)
     data = union([path(n) for n in [70, 1, *range(2, 50)]])
     embedding = quick_fit(data)
     report, (errors, _) = embedding.evaluate(data), errors_of_all_pairs(embedding, data)
@@ -59,11 +59,11 @@ def test_components_without_held_out_pairs_get_a_figure_of_their_own():
 
 
 def test_a_sample_weighs_components_by_their_pairs(monkeypatch):
-    monkeypatch.setattr(_scored_pairs, "MAX_SIDE", 300)
-    monkeypatch.setattr(_scored_pairs, "_SOURCES", (600, 600))
+    monkeypatch.setattr(scored_pairs, "MAX_SIDE", 300)
+    monkeypatch.setattr(scored_pairs, "_SOURCES", (600, 600))
     data = union([grid(20, 20), *[path(40)] * 30])
     embedding = quick_fit(data)
-    batches = _scored_pairs.scored_pairs(
+    batches = scored_pairs.scored_pairs(
         embedding._contents, embedding._distances(data), False, None
     )
     sources = torch.cat([ends[0] for ends, _ in batches])

@@ -8,7 +8,7 @@ import torch
 from helpers import cycle, graph, mixtures, path, true_distances
 
 import pyg_gmembed as gm
-from pyg_gmembed.embedding import _paper_distortion
+from pyg_gmembed._evaluation import paper_distortion
 from pyg_gmembed.mixture import w2
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss
 from pyg_gmembed.spaces import Mixture, Normed
@@ -93,7 +93,7 @@ def test_the_papers_distortion_bounds_that_of_every_pair_within_1_percent(seed, 
 def test_bin_means_never_exceed_w2_and_come_close(std):
     z = mixtures(0, (40,), 3)
     z = gm.GaussianMixture(z.weight, z.mean, z.std * std)
-    first, second = _paper_distortion._bin_means(z).split(20)
+    first, second = paper_distortion._bin_means(z).split(20)
     share = (first - second).norm(dim=1) / w2(z[:20], z[20:])
     assert share.max() <= 1 + 1e-6 and share.median() > 0.97
 

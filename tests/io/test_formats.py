@@ -7,8 +7,7 @@ import networkx as nx
 import pytest
 import scipy.io
 from helpers import edges_of, run_python, true_distances
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pyg_gmembed import read_graph
 from pyg_gmembed.io import ReadError, ReadWarning

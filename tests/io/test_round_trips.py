@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import edges_of
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pyg_gmembed import read_graph, read_matrix
 from pyg_gmembed.io import ReadError

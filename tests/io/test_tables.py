@@ -10,8 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 from helpers import edges_of
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pyg_gmembed import read_graph, read_matrix
 from pyg_gmembed.io import ReadError, ReadWarning

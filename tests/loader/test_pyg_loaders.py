@@ -3,8 +3,7 @@
 import pytest
 import torch
 from helpers import cycle, graph, grid, path, true_distances
-from torch_geometric import loader as pyg
-from torch_geometric import typing
+from torch_geometric import loader as pyg, typing
 from torch_geometric.data import Batch
 from torch_geometric.nn import GraphSAGE
 from torch_geometric.transforms import ToUndirected

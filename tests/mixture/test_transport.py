@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import mixtures, pot_mw2_squared
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pyg_gmembed import GaussianMixture, mw2, mw2_matrix
 from pyg_gmembed.mixture import interpolate, transport_plan

@@ -8,7 +8,8 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
-from pyg_gmembed.distances import GraphDistances, MatrixDistances, _landmarks
+from pyg_gmembed._landmarks import choice
+from pyg_gmembed.distances import GraphDistances, MatrixDistances
 from pyg_gmembed.transforms import AddLandmarkDistances
 
 STRATEGIES = ["farthest", "degree", "random"]
@@ -24,7 +25,7 @@ def table(data, *args, **options):
 def test_each_component_has_its_own_landmarks_at_scipys_distances(
     strategy, lengths, large, monkeypatch
 ):
-    monkeypatch.setattr(_landmarks, "_LARGE_COMPONENT", large)
+    monkeypatch.setattr(choice, "_LARGE_COMPONENT", large)
     data = random_graph(0, 120, 100, lengths)
     found, true = table(data, 8, strategy), true_distances(data).float()
     for members in true.isfinite().unique(dim=0):
@@ -40,7 +41,7 @@ def test_the_strategies_choose_what_they_say():
     spread, hubs = (table(data, 6, strategy).argmin(0) for strategy in ("farthest", "degree"))
     assert [int(true[spread[:k]].amin(0).argmax()) for k in range(1, 6)] == spread[1:].tolist()
     assert hubs.tolist() == degree.argsort(descending=True, stable=True)[:6].tolist()
-    generic = _landmarks.choose_landmarks(MatrixDistances(true), 6, "farthest").nodes[0]
+    generic = choice.choose_landmarks(MatrixDistances(true), 6, "farthest").nodes[0]
     assert [int(true[generic[:k]].amin(0).argmax()) for k in range(1, 6)] == generic[1:].tolist()
 
 

@@ -1,0 +1,1 @@
+"""Measuring an embedding against its graph, in bounded memory."""

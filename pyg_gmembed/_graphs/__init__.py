@@ -1,0 +1,3 @@
+"""PyG's graphs as plain arrays, and features back onto them."""
+
+LENGTH_ATTR = "edge_length"

@@ -1,0 +1,1 @@
+"""What an embedding consists of, and its file. Opening one does not import PyG."""

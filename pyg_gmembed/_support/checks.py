@@ -1,0 +1,41 @@
+"""Checks of tensors' values, which neither the compiler nor `torch.func` can trace."""
+
+import torch
+from torch import Tensor
+
+
+def is_transformed() -> bool:
+    """Whether a `torch.func` transform, such as `vmap` or `grad`, is running."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def can_read_values() -> bool:
+    return not (torch.compiler.is_compiling() or is_transformed())
+
+
+def check_pairs(pair_index: Tensor, num_points: int) -> None:
+    """Indexing would count −1 from the end, and a cast would take 1.7 for 1."""
+    if pair_index.dim() != 2 or len(pair_index) != 2:
+        raise ValueError(f"'pair_index' must have shape [2, P], not {list(pair_index.shape)}.")
+    if pair_index.numel() == 0:
+        return
+    if pair_index.is_floating_point() or pair_index.dtype == torch.bool:
+        raise TypeError(f"'pair_index' must hold whole numbers, not {pair_index.dtype}.")
+    if can_read_values():
+        low, high = map(int, pair_index.aminmax())
+        if low < 0 or high >= num_points:
+            culprit = low if low < 0 else high
+            raise IndexError(f"A pair names point {culprit}, but there are {num_points} points.")
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
+            raise ValueError(f"'{name}' must be a whole number of at least 1, not {size!r}.")
+
+
+def check_devices(*tensors: Tensor) -> None:
+    """A kernel would take another device's address for one of its own."""
+    if any(tensor.device != tensors[0].device for tensor in tensors):
+        devices = " and ".join(sorted({str(tensor.device) for tensor in tensors}))
+        raise ValueError(f"The mixtures and their pairs must be on one device, not on {devices}.")

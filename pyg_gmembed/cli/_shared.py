@@ -1,0 +1,57 @@
+"""What several subcommands do with their arguments."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pyg_gmembed import io
+from pyg_gmembed._storage.names import NodeNames
+from pyg_gmembed._support.atomic import check_writable
+from pyg_gmembed._support.export import escaped
+from pyg_gmembed._support.team import Team
+from pyg_gmembed.cli._parser import READING
+
+TRAINING = ("num_landmarks", "alpha", "refine", "near", "steps", "objective")
+
+
+def picked(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
+
+
+def reading_options(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `read_either`. Unless it is to be quiet, it says what it has read."""
+    reading = picked(arguments, READING)
+    if not getattr(arguments, "quiet", False) and Team(distributed=True).rank == 0:
+        reading["report"] = lambda text: print(escaped(text), file=sys.stderr)
+    return reading
+
+
+def read_input(arguments: Namespace) -> Any:
+    return io.read_either(arguments.graph, **reading_options(arguments))
+
+
+def check_output(output: str, *others: str | None) -> None:
+    check_writable(output)
+    if any(other and Path(other).resolve() == Path(output).resolve() for other in others):
+        raise ValueError(f"The output {output} would overwrite a file that this command uses.")
+
+
+def pairs_in(path: str, names: NodeNames) -> torch.Tensor:
+    return names.index(io.read_pairs(path, names)).view(-1, 2).T
+
+
+def among_mask(arguments: Namespace, names: NodeNames) -> torch.Tensor | None:
+    if arguments.among is None:
+        return None
+    listed = names.index(io.read_names(arguments.among, names))
+    return torch.zeros(len(names), dtype=torch.bool).index_fill_(0, listed, True)
+
+
+def shortest_decimals(values: np.ndarray) -> Any:
+    """Python floats with the shortest digits that give the same number back."""
+    return values.astype(str).astype(np.float64).tolist()

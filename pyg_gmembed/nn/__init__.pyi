@@ -1,0 +1,10 @@
+from ._bias import DistanceBias as DistanceBias
+from ._decoder import DistanceDecoder as DistanceDecoder
+from ._encoder import (
+    LandmarkEncoder as LandmarkEncoder,
+    ProbabilisticTransformer as ProbabilisticTransformer,
+)
+from ._head import GaussianMixtureHead as GaussianMixtureHead
+from ._loss import DistortionLoss as DistortionLoss
+from ._readout import MixtureReadout as MixtureReadout
+from ._set_encoder import LandmarkSetEncoder as LandmarkSetEncoder
