@@ -77,12 +77,15 @@ def draw_gathered(
     rows: Array,
     columns: Array,
     seed: int,
+    count: int,
     ends: Array,
     dist: Array,
 ) -> int:
-    """Do the same within some ``rows`` and ``columns``, so that the pairs share few nodes."""
-    count = 0
-    for k in range(len(dist)):
+    """Do the same within some ``rows`` and ``columns``, so that the pairs share few nodes.
+
+    The first ``count`` pairs are drawn already.
+    """
+    for k in range(len(dist) - count):
         s = rows[below(seed + 2 * k, len(rows))]
         t = columns[below(seed + 2 * k + 1, len(columns))]
         ends[0, count], ends[1, count], dist[count] = sources[s], targets[row[s], t], block[s, t]

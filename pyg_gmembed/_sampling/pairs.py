@@ -56,9 +56,8 @@ class Block(NamedTuple):
         columns = rng.integers(width, size=side)
         count = 0
         for _ in range(_ATTEMPTS):
-            rest = ends[:, count:], dist[count:]
             seed = int(rng.integers(2**62))
-            count += sampling.draw_gathered(*self, rows, columns, seed, *rest)
+            count = sampling.draw_gathered(*self, rows, columns, seed, count, ends, dist)
             if count == size:
                 break
         else:  # nearly every entry there is hidden, so pick among those that are not

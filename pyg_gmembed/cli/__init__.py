@@ -3,11 +3,14 @@
 Each subcommand has a module, which is imported after parsing, so it loads only what it needs.
 """
 
+import gc
+import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from pyg_gmembed._support.export import escaped
@@ -19,11 +22,13 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. Its status is 1 for bad input, 2 for bad usage and 130 if it is stopped."""
     arguments = build_parser().parse_args(argv)
+    if argv is None and getattr(arguments, "quiet", False):
+        logging.getLogger("pyg_gmembed").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
-            import_module(f"{__name__}._{arguments.command}").run(arguments)
+            _load(arguments.command, owns_process=argv is None).run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -35,6 +40,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"gmembed: error: {escaped(_explain(error))}", file=sys.stderr)
         return 1
     return 0
+
+
+def _load(command: str, owns_process: bool) -> ModuleType:
+    """Imports leave a million objects that never die. Looking among them for garbage is slow."""
+    name = f"{__name__}._{command}"
+    if not owns_process:
+        return import_module(name)
+    gc.disable()
+    module = import_module(name)
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -5,13 +5,13 @@ from torch import Tensor
 
 from pyg_gmembed._kernels import bottleneck as kernels
 from pyg_gmembed._support.checks import check_devices
-from pyg_gmembed.mixture._operator import check_rows, warn_once
+from pyg_gmembed.mixture._operator import check_rows, operator, warn_once
 
 
 def bottleneck(tables: tuple[Tensor, ...], index: Tensor, noise: float) -> Tensor:
     """The distances ``[P]`` for the tables and pairs that `transport` takes."""
     p_weight, p_atom, q_weight, q_atom = tables
-    cells = _critical_cells(*(table.detach() for table in tables), index, noise)
+    cells = critical_cells(*(table.detach() for table in tables), index, noise)
     row, column = cells.clamp(min=0).unbind(1)
     first = p_atom.flatten(0, 1).index_select(0, index[0] * p_atom.size(1) + row)
     second = q_atom.flatten(0, 1).index_select(0, index[1] * q_atom.size(1) + column)
@@ -20,8 +20,8 @@ def bottleneck(tables: tuple[Tensor, ...], index: Tensor, noise: float) -> Tenso
     return (cost + flat).masked_fill(cells[:, 0] < 0, torch.nan)
 
 
-@torch.library.custom_op("pyg_gmembed::critical_cells", mutates_args=())
-def _critical_cells(
+@operator
+def critical_cells(
     p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, index: Tensor, noise: float
 ) -> Tensor:
     check_devices(p_weight, p_atom, q_weight, q_atom, index)
@@ -35,7 +35,7 @@ def _critical_cells(
     return torch.from_numpy(cells).to(index.device)
 
 
-@_critical_cells.register_fake
+@torch.library.register_fake(critical_cells)
 def _(
     p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, index: Tensor, noise: float
 ) -> Tensor:

@@ -23,6 +23,15 @@ _cuda_failures: list[Exception] = []
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
+def operator(function: Callable[..., Any]) -> Any:
+    """What `torch.library.custom_op` does, but its first call takes a second to import dynamo."""
+    name = f"pyg_gmembed::{function.__name__}"
+    schema = torch.library.infer_schema(function, mutates_args=())
+    torch.library.define(name, schema, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.impl(name, "default", function)
+    return getattr(torch.ops.pyg_gmembed, function.__name__).default
+
+
 def kernel_settings(
     order: float, take_root: bool, noise: float, dtype: torch.dtype
 ) -> tuple[float, bool, float, float]:
@@ -98,7 +107,7 @@ def _on_gpu(*tensors: Tensor) -> Any:
     return tuple(t.detach().contiguous() for t in tensors)
 
 
-@torch.library.custom_op("pyg_gmembed::transport", mutates_args=())
+@operator
 def transport(
     p_weight: Tensor,
     p_atom: Tensor,
@@ -139,7 +148,7 @@ def transport(
     return _moved(out, p_atom.device)
 
 
-@torch.library.custom_op("pyg_gmembed::transport_backward", mutates_args=())
+@operator
 def transport_backward(
     upstream: Tensor,
     p_atom: Tensor,
@@ -173,12 +182,12 @@ def _moved(tensors: Four, device: torch.device) -> Four:
     return a, b, c, d
 
 
-@transport.register_fake
+@torch.library.register_fake(transport)
 def _(p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, *rest: Any) -> Four:
     return _empty_outputs(p_atom, q_atom, index=rest[0], keep_slopes=rest[-1])
 
 
-@transport_backward.register_fake
+@torch.library.register_fake(transport_backward)
 def _(upstream: Tensor, p_atom: Tensor, q_atom: Tensor, *rest: Any) -> Four:
     return _empty_gradients(p_atom, q_atom)
 
@@ -199,4 +208,4 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: Any) -> tuple[Tensor |
     return (*transport_backward(upstream, *ctx.saved_tensors, ctx.factor_dim), *(None,) * 6)
 
 
-transport.register_autograd(_differentiate, setup_context=_remember)
+torch.library.register_autograd(transport, _differentiate, setup_context=_remember)

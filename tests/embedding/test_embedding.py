@@ -119,7 +119,7 @@ def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
 
 
 def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
-    for module in (rungs, _scored_pairs):
+    for module in (rungs, scored_pairs):
         monkeypatch.setattr(module, "MAX_SIDE", 500)
     data = grid(40, 40)
     embedding = gm.fit(data, num_landmarks=8, steps=20)
