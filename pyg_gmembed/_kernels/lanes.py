@@ -78,8 +78,9 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, to: Lanes) -> Any:
         return _pack(context, builder, to, [number] * to.width)
     if kind == to:
         return value
-    if _holds(kind, types.Integer):
+    if kind.dtype == types.int32:
         return builder.sitofp(value, context.get_value_type(to))
+    # The solver's integers are never negative, and AVX2 has no fast way to convert signed ones.
     convert = builder.zext if _holds(to, types.Integer) else builder.uitofp
     return convert(value, context.get_value_type(to))
 

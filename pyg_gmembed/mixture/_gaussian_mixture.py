@@ -219,6 +219,8 @@ class GaussianMixture:
     def _deviations(self) -> Tensor:
         """|std| as ``[..., K, D]``. Unlike that of abs, its slope at 0 is 1."""
         std = self.std.unsqueeze(-1) if self._is_scalar else self.std
+        if std.is_cpu and can_read_values() and std.numel() and std.detach().amin() >= 0:
+            return std
         return std * std.detach().new_ones(()).copysign(std.detach())
 
     @property

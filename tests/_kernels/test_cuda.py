@@ -27,7 +27,7 @@ def test_the_kernels_agree_with_the_cpu_in_the_simulator():
 
 def test_a_device_without_a_kernel_is_warned_about_once():
     atom = SimpleNamespace(is_cpu=False, is_cuda=False, device=torch.device("mps"))
-    _operator._warn_once.cache_clear()
+    _operator.warn_once.cache_clear()
     with pytest.warns(UserWarning, match="no kernel for 'mps'") as caught:
         assert not any(_operator._ran_on_gpu(atom, atom, None) for _ in range(2))
     assert len(caught) == 1
