@@ -64,7 +64,9 @@ def rate(solver, pairs, *shape, repeats=7):
 
 
 if __name__ == "__main__":
-    threads = arguments(__doc__, data=False).threads
+    args = arguments(__doc__, data=False, dtype="float32", rows=5)
+    threads = args.threads
+    torch.set_default_dtype(getattr(torch, args.dtype))
     torch.manual_seed(0)
     both = {pot: 50, pot_forward_only: 100}
     heading("Mixtures", "Our pairs a second", "Peer", "Its pairs a second", "Ratio", "Its error")
@@ -74,7 +76,7 @@ if __name__ == "__main__":
         ("K = 32", (32,), 2048, both),
         ("K = 64", (64,), 100, both),
         ("K = 5, D = 3, full", (5, 3), 8192, both),
-    ]:
+    ][: args.rows]:
         own = rate(ours, pairs, *shape, repeats=30)
         for peer, count in peers.items():
             sides = problem(100, *shape)

@@ -57,4 +57,4 @@ def step(function: Callable[..., Any]) -> Any:
 
     It stays an ordinary function, which is what the CUDA simulator runs.
     """
-    return register_jitable(forceinline=True, error_model="numpy")(function)
+    return register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy")(function)
