@@ -21,6 +21,7 @@ SHORT = {
     "paper_sphere": ("--points 200 --dims 15 --steps 10", "| H¹⁵ | 0."),
     "paper_tree": ("--seeds 1 --steps 10", "| R¹⁵ | 0."),
     "sweeps": ("--steps 3", "landmarks, refined: 4: 0."),
+    "theorem_4": ("--depth 2 --steps 50", "The inequality holds on 21 of 21"),
 }
 
 

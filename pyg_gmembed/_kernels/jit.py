@@ -41,7 +41,9 @@ class _OptionalCache(FunctionCache):
 
 def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
     """Make an entry point that Python calls."""
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(function)
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(
+        function
+    )
     with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
         compiled._cache = _OptionalCache(function)  # what cache=True does
     return compiled

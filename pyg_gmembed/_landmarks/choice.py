@@ -12,8 +12,7 @@ from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import component_landmarks
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._support.indices import as_nodes
-from pyg_gmembed.distances._distances import Distances
-from pyg_gmembed.distances._graph import GraphDistances
+from pyg_gmembed.distances import Distances, GraphDistances
 
 STRATEGIES = ("farthest", "degree", "random")
 _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among threads

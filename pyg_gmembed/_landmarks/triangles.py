@@ -8,9 +8,7 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels.landmarks import excess_over_bounds
-from pyg_gmembed.distances._distances import Distances
-from pyg_gmembed.distances._graph import GraphDistances
-from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
+from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances, SphereDistances
 
 _MAX_PAIRS = 1 << 26  # that a subclass of `Distances` is asked for
 _BLOCK = 1 << 20

@@ -7,8 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from pyg_gmembed.distances._distances import Distances
-from pyg_gmembed.distances._graph import GraphDistances
+from pyg_gmembed.distances import Distances, GraphDistances
 
 
 def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> list[int]:

@@ -116,7 +116,7 @@ def _size_range(num_nodes: int | tuple[int, int]) -> tuple[int, int]:
 
 
 def _draw(kind: _Kind, rng: np.random.Generator) -> Data:
-    size = kind.sizes[rng.integers(len(kind.sizes))]
+    size = kind.sizes[int(rng.integers(len(kind.sizes)))]
     edge_index = kind.make(size, int(rng.integers(2**32))).edge_index
     new_index = torch.from_numpy(rng.permutation(size))
     return simple_graph(new_index[edge_index], size)

@@ -183,8 +183,10 @@ class AddMixtureEmbedding(BaseTransform):
                 raise ValueError(
                     "The encoder reads 'landmark_dist': apply AddLandmarkDistances first."
                 )
-            is_pretrained = isinstance(encoder, PretrainedEncoder)
-            data = (encoder.add_landmarks if is_pretrained else _ADD_LANDMARKS)(data)
+            if isinstance(encoder, PretrainedEncoder):
+                data = encoder.add_landmarks(data)
+            else:
+                data = _ADD_LANDMARKS(data)
         table = torch.cat([store.landmark_dist for store in data.node_stores])
         if isinstance(encoder, LandmarkSetEncoder) and isinstance(data, Batch):
             return encoder(table, batch_of(data))

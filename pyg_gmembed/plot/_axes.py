@@ -34,7 +34,7 @@ def figure_height(num_rows: int) -> float:
 
 
 def size_in_points(ax: Axes) -> np.ndarray:
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.asarray(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def font_size(ax: Axes, num_rows: int) -> float:

@@ -37,10 +37,11 @@ def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Ax
     top = 1.02 * float(max(true.max(), estimate.max()))
     is_hops = bool((true == true.round()).all()) and top < 200
     across = np.arange(-0.5, top + 1) if is_hops else np.linspace(0, top, 120)
-    image = ax.hist2d(true, estimate, [across, np.linspace(0, top, 120)], norm=LogNorm(1))[3]
+    bins = [across, np.linspace(0, top, 120)]
+    counts, _, _, image = ax.hist2d(true, estimate, bins, norm=LogNorm(1))
     ax.axline((0, 0), slope=1, color="crimson", linewidth=0.7)
     bar = add_colorbar(ax, image, label="pairs")
-    _set_plain_log_ticks(bar.ax.yaxis, image.norm.vmax or 1, integer=True)
+    _set_plain_log_ticks(bar.ax.yaxis, counts.max(), integer=True)
     ax.set(xlabel="true distance", ylabel="estimate", title="Estimates")
     return ax
 

@@ -39,7 +39,7 @@ def test_every_named_space_fits_saves_extends_and_finds_its_nearest(name, tmp_pa
     ids=["a hypercube is an ℓ1 metric", "a tree is an ℓ∞ metric"],
 )
 def test_auto_finds_the_order_that_suits_and_then_fits_as_usual(data, order):
-    options = {"steps": 100, "floats": 14, "alpha": 1.0, "seed": 3}
+    options = {"floats": 14, "alpha": 1.0, "seed": 3}
     chosen = gm.fit(data, "auto", **options)
     assert isinstance(chosen.points, gm.GaussianMixture) and chosen.space.order == order
     assert chosen.evaluate(data, ranking=False)["space"] == repr(chosen.space)

@@ -288,7 +288,7 @@ def test_refinement_is_left_out_only_where_memory_lacks(monkeypatch):
         (path(4), {"objective": "uniform", "near": 0.1}, ValueError, "no near pairs"),
         (path(4), {"steps": 0}, ValueError, "'steps'"),
         (path(4), {"refine": "yes"}, ValueError, "'refine'"),
-        (path(4), {"space": "mixture"}, TypeError, "Mixture"),
+        (path(4), {"space": 5}, TypeError, "Mixture"),
         (path(4), {"loss": "squared"}, ValueError, "fixed exponent"),
         (path(4), {"landmarks": [9]}, IndexError, "node 9"),
         (path(4), {"landmarks": [1], "num_landmarks": 2}, ValueError, "disagree"),

@@ -121,7 +121,8 @@ def test_a_report_on_given_pairs_counts_each_as_often_as_it_is_listed(fitted, to
     report = fitted.evaluate(town, trips)
     expected = mean_error(fitted, true_distances(town.data), *trips[:, [0, 1, 2, 4]])
     assert (report["pairs"], report["num_pairs"]) == ("given", 4)
-    assert report["mean_distortion"] == pytest.approx(expected, 1e-5)
+    # An error is a float32 ratio less 1, so it is exact only to the rounding of 1.
+    assert report["mean_distortion"] == pytest.approx(expected, rel=1e-5, abs=2**-23)
     assert fitted.evaluate(town, trips, among=range(10))["num_pairs"] == 2
     with pytest.raises(ValueError, match=r"\[2, P\].*Transpose"):
         fitted.evaluate(town, trips.T)
