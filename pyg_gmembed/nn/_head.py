@@ -22,7 +22,7 @@ class GaussianMixtureHead(nn.Module):
         num_components: int = 5,
         dim: int = 1,
         order: float = 2,
-        weights: str = "learned",
+        weights: str | None = None,
         covariance: str = "diagonal",
     ) -> None:
         super().__init__()
