@@ -11,7 +11,7 @@ from pyg_gmembed import loader
 from pyg_gmembed.embedding import _fit
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "datasets/README.md", *ROOT.glob("docs/*.md")])
 WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.read_text("utf-8"))]
 TRAINING = ROOT / "docs/training.md"
 
