@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import TypeAlias
 
 import networkx as nx
 import numpy as np
 import torch
-from scipy.sparse import issparse
+from scipy.sparse import issparse, sparray, spmatrix
 from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
@@ -22,9 +22,14 @@ from pyg_gmembed._storage.graph_fields import text_names
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.io import Graph
 
+GraphLike: TypeAlias = Graph | Data | HeteroData | nx.Graph | sparray | spmatrix | Distances
+
 
 def as_distances(
-    graph: Any, length_attr: str | None, order: Sequence[str] | None = None, warn: bool = False
+    graph: GraphLike,
+    length_attr: str | None,
+    order: Sequence[str] | None = None,
+    warn: bool = False,
 ) -> Distances:
     """The graph's distances and names. If it has the names in ``order``, it gets that order."""
     if isinstance(graph, Distances):
@@ -58,7 +63,7 @@ def as_distances(
     return distances
 
 
-def length_attr_of(graph: Any, length_attr: str | None) -> str | None:
+def length_attr_of(graph: GraphLike, length_attr: str | None) -> str | None:
     """The attribute with the lengths, which a `GraphDistances` has chosen for itself."""
     return graph._length_attr if isinstance(graph, GraphDistances) else length_attr
 
@@ -74,7 +79,7 @@ def _warn_of_labels(graph: nx.Graph) -> None:
             return
 
 
-def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] | None]:
+def _as_data(graph: GraphLike, length_attr: str | None) -> tuple[Data, Sequence[str] | None]:
     if isinstance(graph, Graph):
         return graph
     if isinstance(graph, Data):
@@ -99,8 +104,9 @@ def _as_data(graph: Any, length_attr: str | None) -> tuple[Data, Sequence[str] |
     )
 
 
-def _from_networkx(graph: Any, length_attr: str | None) -> Graph:
-    names, index = [str(node) for node in graph], {node: k for k, node in enumerate(graph)}
+def _from_networkx(graph: nx.Graph, length_attr: str | None) -> Graph:
+    names = [str(node) for node in graph]
+    index = {node: k for k, node in enumerate(graph)}
     if len(set(names)) < len(names):
         raise ValueError(f"Several nodes are called {Counter(names).most_common(1)[0][0]!r}.")
     edges = list(graph.edges(data=True))
@@ -110,9 +116,8 @@ def _from_networkx(graph: Any, length_attr: str | None) -> Graph:
         for u, v, values in edges:
             if length_attr not in values:
                 raise ValueError(f"The edge from {u!r} to {v!r} has no '{length_attr}'.")
-        data[length_attr] = torch.tensor(
-            [float(e[2][length_attr]) for e in edges], dtype=torch.float64
-        )
+        lengths = [float(values[length_attr]) for _, _, values in edges]
+        data[length_attr] = torch.tensor(lengths, dtype=torch.float64)
     elif length_attr == LENGTH_ATTR:
         warn_of_hops(name for _, _, values in edges for name in values)
     return Graph(data, names)

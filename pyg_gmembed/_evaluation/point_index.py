@@ -24,8 +24,10 @@ class PointIndex:
     """
 
     def __init__(self, contents: Contents, among: Tensor | None = None) -> None:
-        self._contents, space = contents, contents.decoder.space
-        count, vectors = len(contents.raw), None
+        self._contents = contents
+        space = contents.decoder.space
+        count = len(contents.raw)
+        vectors = None
         with torch.no_grad():
             for start in range(0, count, _CHUNK):
                 bound = space.lower_bound(contents.points[start : start + _CHUNK])
@@ -52,7 +54,8 @@ class PointIndex:
 
     def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """For each node, sorted candidates that include all within its radius, and their gaps."""
-        centres, workers = self._vectors[nodes.numpy()], torch.get_num_threads()
+        centres = self._vectors[nodes.numpy()]
+        workers = torch.get_num_threads()
         radii = np.minimum(radius.double().numpy() * (1 + _MARGIN) + self._slack, self._extent)
         sizes = self._tree.query_ball_point(centres, radii, workers=workers, return_length=True)
         group = (sizes.cumsum() - sizes) // _PAIRS

@@ -1,4 +1,4 @@
-"""Measuring an embedding against its graph, in bounded memory."""
+"""The report of `Embedding.evaluate`."""
 
 import math
 from dataclasses import replace
@@ -32,6 +32,7 @@ from pyg_gmembed.metrics import (
 _DISTORTIONS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 2.0, 3.0, 5.0, 10.0)
 _SAMPLED_EDGES = 50_000
 _SAMPLED_RANKINGS = 500
+_COMPONENT_BYTES = 4
 _OCTAVES = 160  # float32 lies within 2^±160
 
 
@@ -78,7 +79,8 @@ class Breakdown:
     def interval(self) -> list[float]:
         """95%, with each source's pairs as one cluster, since they are far from independent."""
         total, size = self._by_source[:, self._by_source[1] > 0]
-        mean, clusters = float(total.sum() / size.sum()), len(size)
+        mean = float(total.sum() / size.sum())
+        clusters = len(size)
         variance = float((total - mean * size).square().sum()) * clusters / max(clusters - 1, 1)
         half = 1.96 * math.sqrt(variance) / self.count if clusters > 1 else math.inf
         return [max(0.0, mean - half), mean + half]
@@ -104,7 +106,8 @@ def evaluate(
         selection = replace(selection, held_out=False)
     kind = kind_of_pairs(contents, selection)
     alpha = float(contents.decoder.alpha.detach())
-    curve, breakdown = DistortionCurve(_DISTORTIONS), Breakdown(distances.num_nodes)
+    curve = DistortionCurve(_DISTORTIONS)
+    breakdown = Breakdown(distances.num_nodes)
     own = {
         "mean_distortion": MeanDistortion(),
         "max_relative_error": MaxRelativeError(),
@@ -153,14 +156,13 @@ def evaluate(
         scores |= {name: report[f"{name}_distortion"] for name in ("lower_bound", "upper_bound")}
     scores["constant"] = report["constant_distortion"]
     point_bytes = contents.raw[0].nbytes
+    table_bytes = 0 if contents.table is None else contents.table[0].nbytes
     return report | {
         "best": min(scores, key=lambda name: scores[name]),
         "space": repr(contents.decoder.space),
         "alpha": alpha,
         "point_bytes_per_node": point_bytes,
-        "bytes_per_node": point_bytes
-        + 4
-        + (0 if contents.table is None else contents.table[0].nbytes),
+        "bytes_per_node": point_bytes + _COMPONENT_BYTES + table_bytes,
         "by_distance": breakdown.by_distance(),
         "distortion_curve": [
             {"distortion": d, "share": share}
@@ -236,7 +238,8 @@ def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
     edges = edges[:, edges[0].argsort(stable=True)]
     degrees = edges[0].unique_consecutive(return_counts=True)[1].tolist()
     radius = torch.stack([gaps.max() for gaps in index.gaps(edges).split(degrees)])
-    metric, balls = NeighborMAP(), index.within(torch.from_numpy(anchors), radius)
+    metric = NeighborMAP()
+    balls = index.within(torch.from_numpy(anchors), radius)
     for neighbours, (others, gaps) in zip(edges[1].split(degrees), balls, strict=True):
         metric.update(
             gaps[None], torch.from_numpy(np.isin(others.numpy(), neighbours.numpy()))[None]

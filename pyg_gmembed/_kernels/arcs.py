@@ -27,11 +27,15 @@ def _pack(
 
 @kernel
 def _drop_repeats(keys: Array) -> tuple[int, int]:
-    size, listed, last = 0, 0, -1
+    size = 0
+    listed = 0
+    last = -1
     for key in keys:
         if key >> 1 != last:
-            keys[size], last = key, key >> 1
-            size, listed = size + 1, listed + 1 - (key & 1)
+            keys[size] = key
+            last = key >> 1
+            size = size + 1
+            listed = listed + 1 - (key & 1)
     return size, listed
 
 
@@ -48,7 +52,8 @@ def distinct_arcs(
 ) -> tuple[Array, int]:
     """Sorted ``[2, E]`` arcs without loops or repeats, and how many are listed that way."""
     buckets = min(len(tails) // _BUCKET + 1, _MAX_BUCKETS)
-    shift, sizes = (num_nodes // buckets).bit_length(), np.zeros(buckets, np.int64)
+    shift = (num_nodes // buckets).bit_length()
+    sizes = np.zeros(buckets, np.int64)
     _pack(tails, heads, both_ways, shift, sizes, np.empty(0, np.int64))
     ends = sizes.cumsum()
     keys = np.empty(2 * ends[-1], np.int64)  # with room to become the result

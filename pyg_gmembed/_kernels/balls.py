@@ -19,15 +19,19 @@ def nearest_by_hops(
     is_met = np.zeros(len(offsets) - 1, np.bool_)
     queue, hops = np.empty(k + 2, np.uint32), np.empty(k + 2, np.float32)
     for s in range(len(sources)):
-        queue[0], hops[0], is_met[sources[s]] = sources[s], 0, True
+        queue[0] = sources[s]
+        hops[0] = 0
+        is_met[sources[s]] = True
         turn = scramble(sources[s]) >> np.uint64(32)
         head, tail = 0, 1
         while head < tail <= k:
-            first, last = offsets[queue[head]], offsets[queue[head] + 1]
+            first = offsets[queue[head]]
+            last = offsets[queue[head] + 1]
             arc = first + (turn * (last - first) >> np.uint64(32))
             for _ in range(last - first):
                 w = heads[arc]
-                queue[tail], hops[tail] = w, hops[head] + 1
+                queue[tail] = w
+                hops[tail] = hops[head] + 1
                 tail += not is_met[w]
                 is_met[w] = True
                 arc = first if arc + np.uint64(1) == last else arc + np.uint64(1)
@@ -35,7 +39,8 @@ def nearest_by_hops(
                     break
             head += 1
         for j in range(1, tail):
-            index[s, j - 1], dist[s, j - 1] = label[queue[j]], hops[j]
+            index[s, j - 1] = label[queue[j]]
+            dist[s, j - 1] = hops[j]
         for j in range(tail):
             is_met[queue[j]] = False
 
@@ -44,16 +49,19 @@ def nearest_by_hops(
 def _sift(keys: Array, items: Array, size: int, slot: int, key: float, item: int) -> None:
     """Put an entry into a binary heap that starts at slot 1, moving it up or down from ``slot``."""
     while slot > 1 and keys[slot >> 1] > key:
-        keys[slot], items[slot] = keys[slot >> 1], items[slot >> 1]
+        keys[slot] = keys[slot >> 1]
+        items[slot] = items[slot >> 1]
         slot >>= 1
     while 2 * slot <= size:
         child = 2 * slot
         child += child < size and keys[child + 1] < keys[child]
         if keys[child] >= key:
             break
-        keys[slot], items[slot] = keys[child], items[child]
+        keys[slot] = keys[child]
+        items[slot] = items[child]
         slot = child
-    keys[slot], items[slot] = key, item
+    keys[slot] = key
+    items[slot] = item
 
 
 @kernel
@@ -69,16 +77,21 @@ def nearest_by_length(
     """Spira's method, on rows sorted by length: the heap has only each settled node's next arc."""
     k = index.shape[1]
     is_settled = np.zeros(len(offsets) - 1, np.bool_)
-    settled, reached = np.empty(k + 1, np.uint32), np.empty(k + 1)
+    settled = np.empty(k + 1, np.uint32)
+    reached = np.empty(k + 1)
     next_arc = np.empty(k + 1, np.uint64)
-    keys, items = np.empty(k + 2), np.empty(k + 2, np.int64)
+    keys = np.empty(k + 2)
+    items = np.empty(k + 2, np.int64)
     for s in range(len(sources)):
-        node, distance = sources[s], 0.0
+        node = sources[s]
+        distance = 0.0
         count = size = 0
         while True:
             if not is_settled[node]:
                 is_settled[node] = True
-                settled[count], reached[count], next_arc[count] = node, distance, offsets[node]
+                settled[count] = node
+                reached[count] = distance
+                next_arc[count] = offsets[node]
                 size += 1
                 _sift(keys, items, size, size, distance, count)
                 count += 1
@@ -87,7 +100,8 @@ def nearest_by_length(
 
             # The top's key may be outdated, and then it is too low: renew it, or take its arc.
             top = items[1]
-            arc, last = next_arc[top], offsets[settled[top] + 1]
+            arc = next_arc[top]
+            last = offsets[settled[top] + 1]
             while arc < last and is_settled[heads[arc]]:
                 arc += np.uint64(1)
             next_arc[top] = arc
@@ -99,6 +113,7 @@ def nearest_by_length(
             else:
                 node, distance = heads[arc], keys[1]
         for j in range(1, count):
-            index[s, j - 1], dist[s, j - 1] = label[settled[j]], reached[j]
+            index[s, j - 1] = label[settled[j]]
+            dist[s, j - 1] = reached[j]
         for j in range(count):
             is_settled[settled[j]] = False

@@ -46,7 +46,8 @@ def _decode(planes: Array, digits: int, missing: Array, targets: Array, out: Arr
                     words = missing if digit == digits else planes[digit]
                     for t in range(size):
                         block[digit, t] = np.uint32(words[targets[start + t]] >> np.uint64(s))
-            bit, row = np.uint32(1 << s % 32), out[s, start : start + size]
+            bit = np.uint32(1 << s % 32)
+            row = out[s, start : start + size]
             level[:] = 0
             for digit in range(digits):
                 value = np.uint32(1 << digit)
@@ -72,7 +73,8 @@ def bit_search(offsets: Array, heads: Array, sources: Array, targets: Array, out
         for v in range(n):
             degree = np.int64(offsets[v + 1] - offsets[v])
             new = reached[v] & missing[v]
-            frontier[v], reached[v] = new, _NONE
+            frontier[v] = new
+            reached[v] = _NONE
             missing[v] ^= new
             frontier_arcs += degree if new else 0
             open_arcs += degree if missing[v] else 0

@@ -95,7 +95,8 @@ def _critical_cell(
                 if tree[i] == unreached and flow[i, end] > 0:
                     tree[i] = end
 
-        amount, i = demand[end], start
+        amount = demand[end]
+        i = start
         while tree[i] != root:
             amount = min(amount, flow[i, tree[i]])
             i = tree[m + tree[i]]
@@ -115,7 +116,9 @@ def _critical_cell(
 def _solve_all(p: Array, q: Array, first: Array, second: Array, noise: float, out: Array) -> None:
     m, n = p[0].shape[1], q[0].shape[1]
     cost, flow = np.empty((m, n)), np.empty((m, n))
-    supply, demand, tree = np.empty(m), np.empty(n), np.empty(m + n, np.int64)
+    supply = np.empty(m)
+    demand = np.empty(n)
+    tree = np.empty(m + n, np.int64)
     for k in range(len(first)):
         u, v = first[k], second[k]
         _fill_costs(p[1][u], q[1][v], cost)

@@ -38,9 +38,11 @@ def _orthogonalise(u: Array, v: Array, dim: int, negligible: float) -> None:
                 sine = cosine * tangent
                 for k in range(dim):
                     x, y = u[k, a], u[k, b]
-                    u[k, a], u[k, b] = cosine * x - sine * y, sine * x + cosine * y
+                    u[k, a] = cosine * x - sine * y
+                    u[k, b] = sine * x + cosine * y
                     x, y = v[k, a], v[k, b]
-                    v[k, a], v[k, b] = cosine * x - sine * y, sine * x + cosine * y
+                    v[k, a] = cosine * x - sine * y
+                    v[k, b] = sine * x + cosine * y
         if settled:
             return
 
@@ -48,7 +50,8 @@ def _orthogonalise(u: Array, v: Array, dim: int, negligible: float) -> None:
 @step
 def _complete(u: Array, a: int, dim: int) -> None:
     """Fill the empty column a with a direction orthogonal to the unit columns of u."""
-    axis, least = 0, math.inf
+    axis = 0
+    least = math.inf
     for k in range(dim):
         covered = 0.0
         for b in range(dim):
@@ -73,7 +76,8 @@ def align(first: Array, second: Array, dim: int, work: Array) -> None:
             entry = 0.0
             for k in range(1, dim + 1):
                 entry += second[k * dim + a] * first[k * dim + b]
-            u[a, b], v[a, b] = entry, 1.0 if a == b else 0.0
+            u[a, b] = entry
+            v[a, b] = 1.0 if a == b else 0.0
             size += entry * entry
     negligible = 1e-32 * size
     _orthogonalise(u, v, dim, negligible)
@@ -97,7 +101,7 @@ def align(first: Array, second: Array, dim: int, work: Array) -> None:
 
 @step
 def residual(first: Array, second: Array, dim: int, work: Array, out: Array) -> None:
-    """Write the difference of two atoms, the second turned to face the first, to ``out``."""
+    """Write the difference of two atoms, the second rotated to face the first, to ``out``."""
     same = True
     for f in range(dim + dim * dim):
         out[f] = first[f] - second[f]

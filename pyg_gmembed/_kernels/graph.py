@@ -6,7 +6,7 @@ from pyg_gmembed._kernels.jit import Array, kernel
 
 
 @kernel
-def compress(
+def to_csr(
     tails: Array, ends: Array, lengths: Array, num_nodes: int, both_ways: bool
 ) -> tuple[Array, Array, Array]:
     """Rows without self-loops, in which the shortest of repeated arcs stands for them all.
@@ -19,7 +19,8 @@ def compress(
         starts[tails[e] + 2] += both_ways
     starts = np.cumsum(starts)
     weighted = len(lengths) > 0
-    origins, carried = np.empty(starts[-1], np.uint32), np.empty(starts[-1] * weighted)
+    origins = np.empty(starts[-1], np.uint32)
+    carried = np.empty(starts[-1] * weighted)
     room = np.zeros(num_nodes + 1, np.int64)
     for e in range(len(tails)):
         for way in range(1 + both_ways):
@@ -46,7 +47,8 @@ def compress(
                     kept[filled[v]] = carried[arc]
                 filled[v] += 1
 
-    offsets, size = np.zeros(num_nodes + 1, np.uint64), 0
+    offsets = np.zeros(num_nodes + 1, np.uint64)
+    size = 0
     for v in range(num_nodes):
         for arc in range(room[v], filled[v]):
             heads[size] = heads[arc]
@@ -58,30 +60,35 @@ def compress(
 
 
 @kernel
-def survey(offsets: Array, heads: Array) -> tuple[Array, Array, int]:
+def label_components(offsets: Array, heads: Array) -> tuple[Array, Array, int]:
     """Label the components of an undirected graph, in the order of their first nodes.
 
     Also returns the nodes in the order of the visit, and the greatest depth below a first node.
     """
     n = len(offsets) - 1
-    component, order = np.full(n, -1, np.int64), np.empty(n, np.uint32)
+    component = np.full(n, -1, np.int64)
+    order = np.empty(n, np.uint32)
     head = tail = count = deepest = 0
     for root in range(n):
         if component[root] >= 0:
             continue
-        component[root], order[tail] = count, root
+        component[root] = count
+        order[tail] = root
         tail += 1
         depth, level_end = 0, tail
         while head < tail:
             if head == level_end:
-                depth, level_end = depth + 1, tail
+                depth = depth + 1
+                level_end = tail
             v = order[head]
             head += 1
             for arc in range(offsets[v], offsets[v + 1]):
                 if component[heads[arc]] < 0:
-                    component[heads[arc]], order[tail] = count, heads[arc]
+                    component[heads[arc]] = count
+                    order[tail] = heads[arc]
                     tail += 1
-        deepest, count = max(deepest, depth), count + 1
+        deepest = max(deepest, depth)
+        count = count + 1
     return component, order, deepest
 
 

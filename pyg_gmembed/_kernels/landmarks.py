@@ -15,7 +15,8 @@ def _farthest(dist: Array, nodes: Array, gap: Array) -> int:
     for k in range(len(nodes)):
         gap[k] = min(gap[k], dist[nodes[k]])
         if gap[k] > widest:
-            widest, farthest = gap[k], k
+            widest = gap[k]
+            farthest = k
     return farthest
 
 
@@ -43,7 +44,8 @@ def component_landmarks(
     """
     dist = state[0]
     for c in components:
-        first, last = starts[c], starts[c + 1]
+        first = starts[c]
+        last = starts[c + 1]
         nodes, gap = members[first:last], gaps[first:last]
         if spread and columns[0] == 0:
             count = search(offsets, heads, lengths, members[chosen[c, 0]], -1, state)

@@ -154,7 +154,8 @@ _define_operators()
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> tuple[list[Any], Any]:
     """Where each lane's index points, in a flat array or in that lane of some scratch."""
-    holder, indices = signature.args[0], _unpack(builder, args[1])
+    holder = signature.args[0]
+    indices = _unpack(builder, args[1])
     if isinstance(holder, types.Array):
         data = context.make_array(holder)(context, builder, args[0]).data
         return [builder.gep(data, [index]) for index in indices], holder.dtype

@@ -12,9 +12,12 @@ def sample_arcs(offsets: Array, nodes: Array, limit: int, rng: Any) -> tuple[Arr
     """At most ``limit`` distinct arcs of each node (all, if negative), and whose they are."""
     counts = offsets[nodes + 1] - offsets[nodes]
     counts = np.minimum(counts, limit) if limit >= 0 else counts
-    arcs, size = np.empty(counts.sum(), np.int64), 0
+    arcs = np.empty(counts.sum(), np.int64)
+    size = 0
     for k in range(len(nodes)):
-        first, last, start = offsets[nodes[k]], offsets[nodes[k] + 1], size
+        first = offsets[nodes[k]]
+        last = offsets[nodes[k] + 1]
+        start = size
         for newest in range(last - counts[k], last):  # Floyd's way to a uniform subset
             pick = newest
             if counts[k] < last - first:

@@ -27,12 +27,15 @@ def prepare(
     zero = u & 0
     total = zero + 0.0
     for k in range(count):
-        key[k], own = atom[(u * count + k) * width], weight[u * count + k]
+        key[k] = atom[(u * count + k) * width]
+        own = weight[u * count + k]
         total += where(own >= 0.0, own + 0.0 * key[k], math.nan)
     sound = (total > 0.0) & (total < math.inf)
     norm[row] = 1.0 / where(sound, total, math.nan)
 
-    heaviest, most, missing = zero, zero, zero + TOTAL_MASS
+    heaviest = zero
+    most = zero
+    missing = zero + TOTAL_MASS
     for k in range(count):
         rank = zero  # counted, as a sort would branch
         for j in range(count):
@@ -40,7 +43,8 @@ def prepare(
         place = row * count + where(sound, rank, k)
         own_mass = truncated(where(sound, weight[u * count + k] / total, 0.0) * TOTAL_MASS)
         own_mass = where(own_mass > 1, own_mass, 1)
-        mass[place], slot[place] = own_mass, zero + k
+        mass[place] = own_mass
+        slot[place] = zero + k
         for f in range(width):
             sorted_atom[place * width + f] = atom[(u * count + k) * width + f]
         heavier = (own_mass > most) | ((own_mass == most) & (place < heaviest))
@@ -83,7 +87,8 @@ def _raise(square: Array, cells: int, order: float, cost: Array) -> None:
 @step
 def _root(value: Any, order: float) -> Any:
     while order == 2.0 or order == 4.0 or order == 8.0:
-        value, order = math.sqrt(value), order / 2
+        value = math.sqrt(value)
+        order = order / 2
     return value if order == 1.0 else value ** (1 / order)
 
 
@@ -105,7 +110,7 @@ def forward(
     q_mass, _, q_slot, q_norm = q
     order, take_root, noise, accuracy = settings
     square, cost, capped, mass, basis, dual = scratch
-    distance, cells, cell_slope, weight_slope = out
+    distance, cells, cell_derivative, weight_derivative = out
 
     for i in range(m):
         mass[i] = p_mass[u * m + i]
@@ -116,7 +121,7 @@ def forward(
     value = where((p_norm[u] > 0.0) & (q_norm[v] > 0.0), value, math.nan)
     result = _root(value, order) if take_root else value
     distance[k] = result
-    if len(cell_slope) == 0:
+    if len(cell_derivative) == 0:
         return
 
     # At the root's cusp, 0 is a subgradient. A NaN spreads.
@@ -126,11 +131,11 @@ def forward(
     for e in range(count):
         cells[2 * k * count + e] = p_slot[u * m + row[e]]
         cells[(2 * k + 1) * count + e] = q_slot[v * n + column[e]]
-        slope = flow[e] * (outer * (1.0 / TOTAL_MASS))
+        derivative = flow[e] * (outer * (1.0 / TOTAL_MASS))
         if order != 2.0:
             cell = row[e] * n + column[e]
-            slope *= where(square[cell] > 0.0, order / 2 * cost[cell] / square[cell], 0.0)
-        cell_slope[k * count + e] = slope
+            derivative *= where(square[cell] > 0.0, order / 2 * cost[cell] / square[cell], 0.0)
+        cell_derivative[k * count + e] = derivative
 
     # Weights count in proportion to their sum, which centres the potentials.
     p_mean = q_mean = value * 0.0
@@ -141,9 +146,11 @@ def forward(
     # Near the root's cusp these grow without bound, until float32 overflows. Long before that,
     # the weights' rounding has left them no meaning.
     limit = result / (noise * noise) if take_root else value * 0.0 + math.inf
-    p_outer, q_outer, first = outer * p_norm[u], outer * q_norm[v], k * (m + n)
+    p_outer = outer * p_norm[u]
+    q_outer = outer * q_norm[v]
+    first = k * (m + n)
     for i in range(m):
-        weight_slope[first + p_slot[u * m + i]] = _within((dual[i] - p_mean) * p_outer, limit)
+        weight_derivative[first + p_slot[u * m + i]] = _within((dual[i] - p_mean) * p_outer, limit)
     for j in range(n):
-        slope = (dual[m + j] - q_mean) * q_outer
-        weight_slope[first + m + q_slot[v * n + j]] = _within(slope, limit)
+        derivative = (dual[m + j] - q_mean) * q_outer
+        weight_derivative[first + m + q_slot[v * n + j]] = _within(derivative, limit)

@@ -13,9 +13,12 @@ _REACH = 40.0  # in deviations: no float64 mass lies beyond
 @step
 def _quantile(weight: Array, mean: Array, std: Array, level: float) -> float:
     """Newton's method inside a shrinking bracket. The upper half is solved from its own tail."""
-    low, high, x = math.inf, -math.inf, 0.0
+    low = math.inf
+    high = -math.inf
+    x = 0.0
     for k in range(len(weight)):
-        low, high = min(low, mean[k] - _REACH * std[k]), max(high, mean[k] + _REACH * std[k])
+        low = min(low, mean[k] - _REACH * std[k])
+        high = max(high, mean[k] + _REACH * std[k])
         x += weight[k] * mean[k] + 0.0 * std[k]
     if math.isnan(x + level):
         return math.nan

@@ -23,7 +23,8 @@ def keep_closest(
     mask = intruder.shape[1] - 1
     for k in range(len(true)):
         for side in range(2):
-            u, v = ends[side, k], ends[1 - side, k]
+            u = ends[side, k]
+            v = ends[1 - side, k]
             if (estimate[k] < _NOTICED_WITHIN * reach[u]) & (true[k] > reach[u]):
                 slot = (u + v) & mask
                 if estimate[k] < closeness[u, slot]:

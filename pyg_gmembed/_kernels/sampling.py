@@ -15,7 +15,8 @@ def hide_forbidden(
     """Zero the entries of a block that training may not use, and count the others."""
     count = 0
     for s in range(len(sources)):
-        own, known = targets[row[s]], dist[s]
+        own = targets[row[s]]
+        known = dist[s]
         for t in range(len(own)):
             is_kept = (known[t] < np.inf) & ~is_reserved(sources[s], own[t], reserve)
             known[t] = known[t] if is_kept else 0
@@ -63,7 +64,9 @@ def draw_scattered(
 
         # A second pass, so that no load above waits for the one before it.
         for k in range(count, kept):
-            first[count], second[count], dist[count] = first[k], second[k], dist[k]
+            first[count] = first[k]
+            second[count] = second[k]
+            dist[count] = dist[k]
             count += np.uint64(dist[k] > 0)
     return np.int64(count)
 
@@ -88,7 +91,9 @@ def draw_gathered(
     for k in range(len(dist) - count):
         s = rows[below(seed + 2 * k, len(rows))]
         t = columns[below(seed + 2 * k + 1, len(columns))]
-        ends[0, count], ends[1, count], dist[count] = sources[s], targets[row[s], t], block[s, t]
+        ends[0, count] = sources[s]
+        ends[1, count] = targets[row[s], t]
+        dist[count] = block[s, t]
         count += dist[count] > 0
     return count
 
@@ -99,14 +104,16 @@ def compact(values: Array) -> tuple[Array, Array]:
     size = 2
     while size < 2 * len(values):
         size *= 2
-    table, count = np.full(size, -1, np.int32), 0
+    table = np.full(size, -1, np.int32)
+    count = 0
     distinct, place = np.empty_like(values), np.empty_like(values)
     for k in range(len(values)):
         slot = below(values[k], size)
         while table[slot] >= 0 and distinct[table[slot]] != values[k]:
             slot = (slot + 1) & (size - 1)
         if table[slot] < 0:
-            table[slot], distinct[count] = count, values[k]
+            table[slot] = count
+            distinct[count] = values[k]
             count += 1
         place[k] = table[slot]
     return distinct[:count].copy(), place

@@ -21,14 +21,21 @@ def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, stat
     So the arcs of many such nodes are lined up first, and then relaxed without a branch.
     """
     dist, wanted, met, _, line = state
-    dist[source], met[0] = 0, source
+    dist[source] = 0
+    met[0] = source
     pending -= wanted[source]
-    head, level_end, tail, last_arc = _ZERO, _ZERO, _ONE, np.uint64(len(heads) - 1)
+    head = _ZERO
+    level_end = _ZERO
+    tail = _ONE
+    last_arc = np.uint64(len(heads) - 1)
     while head < tail and pending != 0 and len(heads):
         level_end = tail if head == level_end else level_end
-        level, size, known = dist.dtype.type(dist[met[head]] + 1), _ZERO, tail
+        level = dist.dtype.type(dist[met[head]] + 1)
+        size = _ZERO
+        known = tail
         while head < level_end and size < _LINE:
-            first, last = offsets[met[head]], offsets[met[head] + _ONE]
+            first = offsets[met[head]]
+            last = offsets[met[head] + _ONE]
             if last - first > _FEW:
                 break
             for k in range(_FEW):
@@ -42,12 +49,14 @@ def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, stat
             dist[w] = min(dist[w], level)
 
         if head < level_end:
-            first, last = offsets[met[head]], offsets[met[head] + _ONE]
+            first = offsets[met[head]]
+            last = offsets[met[head] + _ONE]
             head += _ONE
             for arc in range(first, last):
                 w = heads[arc]
                 if dist[w] > level:
-                    dist[w], met[tail] = level, w
+                    dist[w] = level
+                    met[tail] = w
                     tail += _ONE
         for k in range(known, tail if pending > 0 else known):
             pending -= wanted[met[k]]
@@ -60,7 +69,10 @@ def _dijkstra(
 ) -> int:
     """On a binary heap, from slot 1, that leaves outdated entries in place."""
     dist, wanted, met, keys, nodes = state
-    dist[source], met[0], keys[1], nodes[1] = 0.0, source, 0.0, source
+    dist[source] = 0.0
+    met[0] = source
+    keys[1] = 0.0
+    nodes[1] = source
     count, size = 1, _ONE
     while size > 0:
         d, v = keys[1], nodes[1]
@@ -69,7 +81,9 @@ def _dijkstra(
             if pending == 0:
                 return count
 
-        key, node, slot = keys[size], nodes[size], _ONE
+        key = keys[size]
+        node = nodes[size]
+        slot = _ONE
         keys[size] = np.inf
         size -= _ONE
         while slot + slot <= size:
@@ -77,15 +91,20 @@ def _dijkstra(
             child += np.uint64(keys[child + _ONE] < keys[child])
             if keys[child] >= key:
                 break
-            keys[slot], nodes[slot] = keys[child], nodes[child]
+            keys[slot] = keys[child]
+            nodes[slot] = nodes[child]
             slot = child
-        keys[slot], nodes[slot] = key, node
+        keys[slot] = key
+        nodes[slot] = node
         if d > dist[v]:
             continue
 
-        first, last = offsets[v], offsets[v + _ONE]
+        first = offsets[v]
+        last = offsets[v + _ONE]
         for arc in range(first, last):
-            before, w, through = v, heads[arc], d + lengths[arc]
+            before = v
+            w = heads[arc]
+            through = d + lengths[arc]
             while through < dist[w]:
                 met[count] = w
                 count += dist[w] == np.inf
@@ -96,14 +115,18 @@ def _dijkstra(
                     back = onward + np.uint64(heads[onward] != before)
                     if heads[back] == before:
                         onward += np.uint64(back == onward)
-                        before, w, through = w, heads[onward], through + lengths[onward]
+                        before = w
+                        w = heads[onward]
+                        through = through + lengths[onward]
                         continue
                 size += _ONE
                 slot = size
                 while slot > 1 and keys[slot >> _ONE] > through:
-                    keys[slot], nodes[slot] = keys[slot >> _ONE], nodes[slot >> _ONE]
+                    keys[slot] = keys[slot >> _ONE]
+                    nodes[slot] = nodes[slot >> _ONE]
                     slot >>= _ONE
-                keys[slot], nodes[slot] = through, w
+                keys[slot] = through
+                nodes[slot] = w
     return count
 
 
@@ -161,7 +184,8 @@ def search_rows(
     nodes, and returns how many sources are done.
     """
     dist, wanted = state[0], state[1]
-    shared, pending = len(targets) == 1, -1
+    shared = len(targets) == 1
+    pending = -1
     may_end_early = 4 * targets.shape[1] <= len(dist)
     for s in range(len(sources)):
         row = targets[0 if shared else s]

@@ -31,24 +31,29 @@ def _north_west_corner(cost: Array, mass: Array, m: int, n: int, basis: Any, dua
     i = j = shipped = supplied = mass[0] & 0
     demanded = mass[m] << _SPARE_BITS
     came_down = i == 0
-    u, v = cost[0] * 0.0, cost[0]
+    u = cost[0] * 0.0
+    v = cost[0]
     for e in range(m + n - 1):
         here = cost[i * n + j]
         u = where(came_down, here - v, u)
         v = where(came_down, v, here - u)
-        dual[i], dual[m + j] = u, v
+        dual[i] = u
+        dual[m + j] = v
         row_end = supplied + (mass[i] << _SPARE_BITS) + 1
         goes_down = (row_end < demanded) | (j == n - 1)
         reached = where(goes_down, row_end, demanded)
 
         # Between two like moves the node that ends here is a leaf. At a turn it holds all before.
         held = where(came_down ^ goes_down, ((1 << i) - 1) | (((1 << j) - 1) << m), 0)
-        row[e], column[e], flow[e] = i, j, reached - shipped
+        row[e] = i
+        column[e] = j
+        flow[e] = reached - shipped
         cut[e] = where(goes_down, held | (1 << i), ~(held | (1 << (m + j))))
 
         shipped, came_down = reached, goes_down
         supplied = where(goes_down, row_end, supplied)
-        i, j = where(goes_down, i + 1, i), where(goes_down, j, j + 1)
+        i = where(goes_down, i + 1, i)
+        j = where(goes_down, j, j + 1)
         demanded += where(goes_down, 0, mass[m + j] << _SPARE_BITS)
 
 
@@ -58,7 +63,8 @@ def _cheapest_cell(cost: Array, m: int, n: int, dual: Array, zero: Any) -> tuple
     best_row = best_column = zero
     lowest = zero + math.inf
     for i in range(m):
-        column, least = zero, cost[i * n] - dual[m]
+        column = zero
+        least = cost[i * n] - dual[m]
         for j in range(1, n):
             reduced = cost[i * n + j] - dual[m + j]
             column = where(reduced < least, j, column)
@@ -74,7 +80,8 @@ def _cheapest_cell(cost: Array, m: int, n: int, dual: Array, zero: Any) -> tuple
 def _pivot(i: Any, j: Any, reduced: Any, m: int, n: int, basis: Any, dual: Array) -> None:
     """Bring cell (i, j) into the basis. Its cycle is the cells whose cuts part i from j."""
     row, column, flow, cut = basis
-    row_bit, column_bit = 1 << i, 1 << (m + j)
+    row_bit = 1 << i
+    column_bit = 1 << (m + j)
     ends = row_bit | column_bit
     leaving = moved = i & 0
     amount = leaving + _UNLIMITED
@@ -90,7 +97,8 @@ def _pivot(i: Any, j: Any, reduced: Any, m: int, n: int, basis: Any, dual: Array
         leaves = leaving == e
         flow[e] += where(grows, amount, 0) - where(shrinks & ~leaves, amount, 0)
         cut[e] ^= where((shrinks & ~leaves) | grows, moved ^ flip, 0)
-        row[e], column[e] = where(leaves, i, row[e]), where(leaves, j, column[e])
+        row[e] = where(leaves, i, row[e])
+        column[e] = where(leaves, j, column[e])
 
     for node in range(m):
         dual[node] += where((moved & (1 << node)) == 0, 0.0, reduced)
@@ -149,9 +157,11 @@ def solve(
         for j in range(1, n):
             largest = where(cost[i * n + j] > largest, cost[i * n + j], largest)
             subtotal += cost[i * n + j]
-        ceiling, total = where(largest > ceiling, largest, ceiling), total + subtotal
+        ceiling = where(largest > ceiling, largest, ceiling)
+        total = total + subtotal
     sound = total < math.inf
-    ceiling, may_lower = where(sound, ceiling, 0.0), sound
+    ceiling = where(sound, ceiling, 0.0)
+    may_lower = sound
     slack = _ROUNDING * (m + n)
 
     while True:
@@ -170,7 +180,8 @@ def solve(
         sound &= ~improves
         _round_flows(mass, m, n, basis, noise)
 
-        value, uses_cap = zero + 0.0, zero > 0
+        value = zero + 0.0
+        uses_cap = zero > 0
         for e in range(m + n - 1):
             price = cost[row[e] * n + column[e]]
             value += flow[e] * (1.0 / TOTAL_MASS) * price

@@ -57,7 +57,8 @@ def run_parts(work: Callable[[int], object], parts: int, threads: int | None = N
         for part in range(parts):
             work(part)
         return
-    waiting, failures = iter(range(parts)), []
+    waiting = iter(range(parts))
+    failures = []
 
     def take_parts(_: object = None) -> None:
         try:

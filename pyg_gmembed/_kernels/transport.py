@@ -38,7 +38,8 @@ def _forward_all(
 ) -> None:
     """Solve the pairs of ``index``. ``squares`` holds their atoms' squared W2, or is None."""
     m, n, width = len(sizes[0]), len(sizes[1]), len(sizes[2])
-    cells, nodes = m * n, m + n
+    cells = m * n
+    nodes = m + n
     square = scratch_like(0.0, cells)
     basis = (
         scratch_like(0, nodes),
@@ -67,7 +68,7 @@ def _backward_side(
     index: Array,
     sizes: Any,
     factor_dim: int | None,
-    slopes: Any,
+    derivatives: Any,
     scratch: Any,
     out: Any,
     span: Any,
@@ -75,26 +76,30 @@ def _backward_side(
     """Add up the gradients of one side's mixtures in ``span``, in the order of the pairs."""
     count, other_count, width = len(sizes[0]), len(sizes[1]), len(sizes[2])
     own, other = atoms
-    cells, cell_slope, weight_slope, upstream = slopes
+    cells, cell_derivative, weight_derivative, upstream = derivatives
     work, gap = scratch
     weight_grad, atom_grad = out
-    mine, theirs, skip = np.uint64(side), np.uint64(1 - side), np.uint64(side * other_count)
+    mine = np.uint64(side)
+    theirs = np.uint64(1 - side)
+    skip = np.uint64(side * other_count)
     for k in range(len(upstream)):
         if not span[0] <= index[mine, k] < span[1]:
             continue
-        u, v, outer = np.uint64(index[mine, k]), np.uint64(index[theirs, k]), upstream[k]
+        u = np.uint64(index[mine, k])
+        v = np.uint64(index[theirs, k])
+        outer = upstream[k]
         for i in range(count):
-            weight_grad[u, i] += outer * weight_slope[k, skip + np.uint64(i)]
+            weight_grad[u, i] += outer * weight_derivative[k, skip + np.uint64(i)]
         for e in range(count + other_count - 1):
             a, b = cells[k, mine, e], cells[k, theirs, e]
-            slope = (outer + outer) * cell_slope[k, e]
+            derivative = (outer + outer) * cell_derivative[k, e]
             if factor_dim is None:
                 for f in range(width):
-                    atom_grad[u, a, f] += slope * (own[u, a, f] - other[v, b, f])
+                    atom_grad[u, a, f] += derivative * (own[u, a, f] - other[v, b, f])
             else:
                 bures.residual(own[u, a], other[v, b], factor_dim, work, gap)
                 for f in range(width):
-                    atom_grad[u, a, f] += slope * gap[f]
+                    atom_grad[u, a, f] += derivative * gap[f]
 
 
 def _sizes(m: int, n: int, width: int) -> Any:
@@ -146,8 +151,10 @@ def forward(
     out: tuple[Array, ...],
     threads: int,
 ) -> None:
-    """Fill ``out`` with the distances from ``p[index[0]]`` to ``q[index[1]]`` and their slopes."""
-    (_, m, width), n, total = p[1].shape, q[1].shape[1], index.shape[1]
+    """Fill ``out`` with the distances of ``p[index[0]]`` to ``q[index[1]]``, and derivatives."""
+    _, m, width = p[1].shape
+    n = q[1].shape[1]
+    total = index.shape[1]
     tables = [p] if all(map(_same_memory, p, q)) else [p, q]
     # Mixtures that are in many pairs are prepared once, and others where their pair is solved.
     is_reused = sum(len(weight) for weight, _ in tables) < total
@@ -159,9 +166,11 @@ def forward(
 
     def work(part: int) -> None:
         span = slice(*share(total, part, parts))
-        pairs, squares = (index[0, span], index[1, span]), None
+        pairs = (index[0, span], index[1, span])
+        squares = None
         if shared:
-            first, second = shared[0], shared[-1]
+            first = shared[0]
+            second = shared[-1]
         else:
             first, second = _prepare(p, pairs[0]), _prepare(q, pairs[1])
             pairs = (np.arange(len(pairs[0])),) * 2
@@ -170,7 +179,8 @@ def forward(
             found = [bures_lapack.squares(first[1][u], second[1][v], factor_dim) for u, v in ends]
             squares = np.ravel(found)
         elif factor_dim:
-            squares, scratch = np.empty((len(pairs[0]), m * n)), bures_scratch(width, factor_dim)
+            squares = np.empty((len(pairs[0]), m * n))
+            scratch = bures_scratch(width, factor_dim)
             _fill_bures((first[1], second[1]), pairs, factor_dim, scratch, squares)
             squares = squares.reshape(-1)
         own = _flat(tuple(array[span] for array in out))
@@ -183,7 +193,7 @@ def backward(
     atoms: tuple[Array, Array],
     index: Array,
     factor_dim: int,
-    slopes: tuple[Array, ...],
+    derivatives: tuple[Array, ...],
     upstream: Array,
     out: tuple[tuple[Array, Array], tuple[Array, Array]],
     threads: int,
@@ -193,17 +203,18 @@ def backward(
     Each mixture belongs to one thread, so the sums do not depend on the number of threads.
     """
     width = atoms[0].shape[2]
-    parts = _parts(slopes[1].size * (1 + 30 * factor_dim), threads)
+    parts = _parts(derivatives[1].size * (1 + 30 * factor_dim), threads)
     slices = (parts + 1) // 2
 
     def work(part: int) -> None:
         for task in range(part, 2 * slices, parts):
             side = task % 2
-            own, other = atoms[side], atoms[1 - side]
+            own = atoms[side]
+            other = atoms[1 - side]
             span = share(len(own), task // 2, slices)
             if factor_dim >= bures_lapack.MIN_DIM:
                 bures_lapack.backward_side(
-                    side, (own, other), index, factor_dim, (*slopes, upstream), out[side], span
+                    side, (own, other), index, factor_dim, (*derivatives, upstream), out[side], span
                 )
                 continue
             _backward_side(
@@ -212,7 +223,7 @@ def backward(
                 index,
                 _sizes(own.shape[1], other.shape[1], width),
                 factor_dim or None,
-                (*slopes, upstream),
+                (*derivatives, upstream),
                 bures_scratch(width, factor_dim),
                 out[side],
                 span,

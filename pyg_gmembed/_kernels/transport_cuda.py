@@ -42,7 +42,9 @@ def _prepare_kernel(count: int, width: int) -> Any:
 @cache
 def _forward_kernel(m: int, n: int, width: int, factor_dim: int) -> Any:
     """Scratch lives in each thread's local memory, so its sizes are compiled in."""
-    cells, nodes, side = m * n, m + n, max(factor_dim, 1)
+    cells = m * n
+    nodes = m + n
+    side = max(factor_dim, 1)
 
     @cuda.jit
     def run(p: Any, q: Any, atoms: Any, index: Array, settings: Any, out: Any) -> None:
@@ -81,28 +83,34 @@ def _backward_kernel(width: int, factor_dim: int) -> Any:
     size = max(factor_dim, 1)
 
     @cuda.jit
-    def run(side: int, atoms: Any, index: Array, slopes: Any, upstream: Array, out: Any) -> None:
+    def run(
+        side: int, atoms: Any, index: Array, derivatives: Any, upstream: Array, out: Any
+    ) -> None:
         k = cuda.grid(1)
         if k >= index.shape[1]:
             return
         work = cuda.local.array((3, size, size), np.float64)
         gap = cuda.local.array(width, np.float64)
         own, other = atoms
-        plan, cell_slope, weight_slope = slopes
+        plan, cell_derivative, weight_derivative = derivatives
         weight_grad, atom_grad = out
-        u, v = index[side, k], index[1 - side, k]
+        u = index[side, k]
+        v = index[1 - side, k]
         for i in range(own.shape[1]):
-            slope = weight_slope[k, side * other.shape[1] + i]
-            cuda.atomic.add(weight_grad, (u, i), upstream[k] * slope)
-        for e in range(cell_slope.shape[1]):
-            a, b = np.int64(plan[k, side, e]), np.int64(plan[k, 1 - side, e])
+            derivative = weight_derivative[k, side * other.shape[1] + i]
+            cuda.atomic.add(weight_grad, (u, i), upstream[k] * derivative)
+        for e in range(cell_derivative.shape[1]):
+            a = np.int64(plan[k, side, e])
+            b = np.int64(plan[k, 1 - side, e])
             if factor_dim:
                 bures.residual(own[u, a], other[v, b], size, work, gap)
             else:
                 for f in range(width):
                     gap[f] = own[u, a, f] - other[v, b, f]
             for f in range(width):
-                cuda.atomic.add(atom_grad, (u, a, f), 2 * upstream[k] * cell_slope[k, e] * gap[f])
+                cuda.atomic.add(
+                    atom_grad, (u, a, f), 2 * upstream[k] * cell_derivative[k, e] * gap[f]
+                )
 
     return run
 
@@ -148,7 +156,8 @@ def forward(
     stream: Any,
 ) -> None:
     """Do what `transport.forward` does, on ``stream``, in memory that ``empty`` allocates."""
-    (_, m, width), n = p[1].shape, q[1].shape[1]
+    _, m, width = p[1].shape
+    n = q[1].shape[1]
     first, second = _prepare(*p, empty, stream), _prepare(*q, empty, stream)
     tables = (_flat(first), _flat(second), (first[1], second[1]))
     kernel = _forward_kernel(m, n, width, factor_dim)
@@ -159,7 +168,7 @@ def backward(
     atoms: tuple[Array, Array],
     index: Array,
     factor_dim: int,
-    slopes: tuple[Array, ...],
+    derivatives: tuple[Array, ...],
     upstream: Array,
     out: tuple[tuple[Array, Array], tuple[Array, Array]],
     stream: Any,
@@ -168,4 +177,6 @@ def backward(
     kernel = _backward_kernel(atoms[0].shape[2], factor_dim)
     for side in range(2):
         tables = (atoms[side], atoms[1 - side])
-        _launch(kernel, index.shape[1], stream, side, tables, index, slopes, upstream, out[side])
+        _launch(
+            kernel, index.shape[1], stream, side, tables, index, derivatives, upstream, out[side]
+        )

@@ -29,10 +29,12 @@ def forward(
     """Do what `transport.forward` does, one pair at a time."""
     import ot
 
-    (_, m, width), n = p[1].shape, q[1].shape[1]
+    _, m, width = p[1].shape
+    n = q[1].shape[1]
     order, take_root, noise, _ = settings
-    scratch, square = bures_scratch(width, factor_dim), np.empty((m, n))
-    values, cells, cell_slope, weight_slope = out
+    scratch = bures_scratch(width, factor_dim)
+    square = np.empty((m, n))
+    values, cells, cell_derivative, weight_derivative = out
     cells[:] = 0
     for k, (u, v) in enumerate(index.T):
         a, b = p[0][u].astype(np.float64), q[0][v].astype(np.float64)
@@ -42,10 +44,11 @@ def forward(
         else:
             _fill_squares(*atoms, factor_dim, scratch, square.reshape(-1))
         cost = square ** (order / 2)
-        values[k] = cell_slope[k] = weight_slope[k] = np.nan
+        values[k] = cell_derivative[k] = weight_derivative[k] = np.nan
         if not (np.isfinite(cost.sum()) and all(w.min() >= 0 < w.sum() < np.inf for w in (a, b))):
             continue
-        totals, unit = (a.sum(), b.sum()), cost.max() or 1.0
+        totals = (a.sum(), b.sum())
+        unit = cost.max() or 1.0
         a, b = a / totals[0], b / totals[1]
         plan, log = ot.emd(a, b, cost / unit, numItermax=10**8, log=True, check_marginals=False)
         if log["warning"] is not None:
@@ -54,16 +57,17 @@ def forward(
         flow = np.where(plan[i, j] > noise * (a[i] + b[j]), plan[i, j], 0.0)
         value = flow @ cost[i, j]
         values[k] = value ** (1 / order) if take_root else value
-        if cell_slope.size == 0:
+        if cell_derivative.size == 0:
             continue
 
         outer = 1.0 if not take_root else values[k] / (order * value) if value else 0.0
         if order != 2:
             flow *= order / 2 * cost[i, j] / np.maximum(square[i, j], 1e-300)
-        cells[k, 0, : len(i)], cells[k, 1, : len(i)] = i, j
-        cell_slope[k] = 0
-        cell_slope[k, : len(i)] = outer * flow
-        p_slope = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
-        q_slope = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])
+        cells[k, 0, : len(i)] = i
+        cells[k, 1, : len(i)] = j
+        cell_derivative[k] = 0
+        cell_derivative[k, : len(i)] = outer * flow
+        p_derivative = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
+        q_derivative = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])
         limit = values[k] / noise**2 if take_root else np.inf  # as in `pair.forward`
-        weight_slope[k] = np.concatenate([p_slope, q_slope]).clip(-limit, limit)
+        weight_derivative[k] = np.concatenate([p_derivative, q_derivative]).clip(-limit, limit)

@@ -1,7 +1,7 @@
 """Choosing landmarks, and the table of each node's distances to its own component's."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import component_landmarks
 from pyg_gmembed._kernels.threads import run_parts
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.indices import Nodes, as_nodes
 from pyg_gmembed.distances import Distances, GraphDistances
 
 STRATEGIES = ("farthest", "degree", "random")
@@ -39,7 +39,7 @@ def suited_strategy(distances: Distances) -> str:
     return "degree" if neighbour_degree > 2 * degree[degree > 0].mean() else "farthest"
 
 
-def given_landmarks(distances: Distances, landmarks: Any) -> Landmarks:
+def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
     nodes = as_nodes(landmarks, distances.num_nodes, "landmarks")
     if nodes.dim() != 1 or len(nodes) == 0:
         raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")

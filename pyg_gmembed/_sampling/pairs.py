@@ -44,13 +44,15 @@ class Block(NamedTuple):
 
     def scattered(self, size: int, seed: int) -> Pairs:
         """At most ``size`` pairs from all over the block."""
-        ends, dist = np.empty((2, size), np.int64), np.empty(size, np.float32)
+        ends = np.empty((2, size), np.int64)
+        dist = np.empty(size, np.float32)
         count = sampling.draw_scattered(*self, seed, ends, dist)
         return Pairs(torch.from_numpy(ends[:, :count]), torch.from_numpy(dist[:count]))
 
     def gathered(self, size: int, side: int, rng: np.random.Generator) -> Pairs:
         """Exactly ``size`` pairs, if the block has any, in about ``side`` rows and columns."""
-        ends, dist = np.empty((2, size), np.int64), np.empty(size, np.float32)
+        ends = np.empty((2, size), np.int64)
+        dist = np.empty(size, np.float32)
         height, width = self.dist.shape
         rows = (rng.integers(height) + np.arange(side)) % height  # these share their targets
         columns = rng.integers(width, size=side)
@@ -66,7 +68,8 @@ class Block(NamedTuple):
                 rows = rng.choice(rows, min(side, len(rows)), replace=False)
             s, t = self.dist[rows].nonzero()
             picks = rng.integers(len(s), size=size - count)
-            s, t = rows[s[picks]], t[picks]
+            s = rows[s[picks]]
+            t = t[picks]
             ends[:, count:] = self.sources[s], self.targets[self.row[s], t]
             dist[count:] = self.dist[s, t]
         return Pairs(torch.from_numpy(ends), torch.from_numpy(dist))

@@ -28,7 +28,8 @@ def _checksum(version: int, header: str, tensors: dict[str, Tensor]) -> str:
 def write(
     path: str | PathLike[str], kind: str, version: int, header: Any, tensors: dict[str, Tensor]
 ) -> None:
-    own, seen = {}, set()
+    own = {}
+    seen = set()
     for name, tensor in tensors.items():
         tensor = tensor.detach().cpu().contiguous()
         address = tensor.untyped_storage().data_ptr()

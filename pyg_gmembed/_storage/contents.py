@@ -69,13 +69,15 @@ class Contents:
 
     def bounds(self, ends: Tensor) -> tuple[Tensor, Tensor]:
         """What the triangle inequality gives for ``[2, P]`` checked pairs."""
-        table, parts = self.require_table(), []
+        table = self.require_table()
+        parts = []
         for part in ends.split(_CHUNK // 16, 1):
             parts.append(row_bounds(*(table.index_select(0, side) for side in part)))
         lower, upper = (torch.cat(side) for side in zip(*parts, strict=True))
         if self.slack:
             slack = self.slack * (1 + WIDENING)
-            lower, upper = lower - slack, upper + slack
+            lower = lower - slack
+            upper = upper + slack
         lower = lower.clamp(min=0 if table.is_floating_point() else 1)
         return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
 

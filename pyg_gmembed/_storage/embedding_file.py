@@ -186,7 +186,8 @@ def _new_encoder(
 ) -> LandmarkEncoder:
     if given_encoder is not None:
         return copy.deepcopy(given_encoder)
-    layout, width = header["encoder"], tensors["landmarks"].size(1)
+    layout = header["encoder"]
+    width = tensors["landmarks"].size(1)
     if layout["own_class"]:
         raise ValueError(
             f"The encoder is your own {layout['own_class']}: use load(path, encoder=...)."
@@ -211,5 +212,6 @@ def _load_weights(module: nn.Module, state: dict[str, Tensor]) -> None:
 def _names(tensors: dict[str, Tensor]) -> list[str] | None:
     if "name_bytes" not in tensors:
         return None
-    data, ends = tensors["name_bytes"].numpy().tobytes(), tensors["name_lengths"].cumsum(0).tolist()
+    data = tensors["name_bytes"].numpy().tobytes()
+    ends = tensors["name_lengths"].cumsum(0).tolist()
     return [data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends])]

@@ -43,7 +43,8 @@ class NodeNames:
         raise KeyError(self._unknown(name))
 
     def _unknown(self, name: str) -> str:
-        key, names = name.casefold().strip(), self._names
+        key = name.casefold().strip()
+        names = self._names
         if len(names) > _MAX_SUGGESTED_FROM:
             alike = [other for other in names if other[:2].casefold() == key[:2]]
             names = alike[:_MAX_SUGGESTED_FROM]

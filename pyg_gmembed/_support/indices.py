@@ -1,20 +1,26 @@
 """From what a user passes to checked tensors on the CPU."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
+Nodes = int | Sequence[int] | Sequence[Sequence[int]] | np.ndarray | Tensor
+"""Node indices in any shape, or a mask where that is allowed."""
 
-def _as_tensor(nodes: Any, name: str) -> Tensor:
+Numbers = ArrayLike | Tensor
+
+
+def _as_tensor(nodes: Nodes, name: str) -> Tensor:
     try:
         return torch.as_tensor(nodes).cpu()
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"'{name}' must hold node indices, not names or other objects.") from None
 
 
-def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
+def as_nodes(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
     """Checked node indices, on the CPU."""
     index = _as_tensor(nodes, name)
     if index.numel() == 0:
@@ -29,7 +35,7 @@ def as_nodes(nodes: Any, num_nodes: int, name: str) -> Tensor:
     return index
 
 
-def as_pairs(pairs: Any, num_nodes: int, name: str) -> Tensor:
+def as_pairs(pairs: Nodes, num_nodes: int, name: str) -> Tensor:
     """Checked ``[2, P]`` node indices, on the CPU."""
     ends = as_nodes(pairs, num_nodes, name)
     if ends.dim() != 2 or len(ends) != 2:
@@ -38,14 +44,14 @@ def as_pairs(pairs: Any, num_nodes: int, name: str) -> Tensor:
     return ends
 
 
-def as_float64(values: Any) -> Tensor:
+def as_float64(values: Numbers) -> Tensor:
     """Numbers on the CPU. Those of a list are not rounded to float32 on the way."""
     if isinstance(values, Tensor):
         return values.detach().cpu().double()
     return torch.from_numpy(np.array(values, dtype=np.float64))
 
 
-def as_mask(nodes: Any, num_nodes: int, name: str) -> Tensor:
+def as_mask(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
     """A checked mask, from node indices, from booleans, or from a 0 or 1 for each node."""
     given = _as_tensor(nodes, name)
     is_binary = given.shape == (num_nodes,) and bool(((given == 0) | (given == 1)).all())

@@ -4,10 +4,10 @@ import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import as_distances
+from pyg_gmembed._input import GraphLike, as_distances
 from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
@@ -15,10 +15,13 @@ from pyg_gmembed.benchmark._trials import Settings, Store, Trials
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.spaces import COMPARED, Space, candidates, named_space
 
+GraphOrName: TypeAlias = GraphLike | str | PathLike[str]
+Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
+
 
 @python_integers
 def compare(
-    graphs: Sequence[Any] | Mapping[str, Any],
+    graphs: Graphs,
     spaces: Sequence[str | Space] = COMPARED,
     *,
     floats: int | Sequence[int] = 15,
@@ -48,6 +51,7 @@ def compare(
         spaces: `Space` objects, or the names that `fit` takes. docs/command.md lists them.
         floats: The budget for a node, or several. A named space takes as much of each as it can,
             and an object joins each one that holds it.
+        seeds: Each space is fitted once with each.
         pairs: ``"held out"`` or ``"all"``, as in `Embedding.evaluate`.
         search: Try two learning rates and two initial scales for each space, with the first seed,
             and keep the best on validation pairs, which ``"held out"`` leaves out. The worst case
@@ -56,6 +60,13 @@ def compare(
         output: A folder for the results. Each finished fit is kept there, and a later call reuses
             those whose graph and settings are the same.
         progress: Whether to report each fit on stderr.
+
+    Returns:
+        Every row, with methods that make tables and figures.
+
+    >>> results = compare(["tree:2,2"], ["linf"], floats=4, seeds=[0], steps=20, search=False)
+    >>> [row["space"] for row in results.summary()]
+    ['linf', 'constant', 'bounds']
     """
     if pairs not in ("held out", "all"):
         raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
@@ -76,7 +87,8 @@ def compare(
     loaded = _load(graphs, local, length_attr)
 
     settings = Settings(alpha, refine, near, steps, num_landmarks, objective)
-    store, rows = Store(output), []
+    store = Store(output)
+    rows = []
     for label, distances in loaded.items():
         trials = Trials(distances, settings, pairs == "held out", store)
         for budget, own in rivals.items():
@@ -111,10 +123,12 @@ def _within(spaces: Sequence[str | Space], floats: int) -> dict[str, Space | str
     return found
 
 
-def _load(graphs: Any, local: Any, length_attr: str | None) -> dict[str, Distances]:
+def _load(
+    graphs: Graphs, local: str | PathLike[str] | None, length_attr: str | None
+) -> dict[str, Distances]:
     """Each graph's distances by its label, so that a bad graph is found before any training."""
 
-    def is_named(graph: Any) -> bool:
+    def is_named(graph: object) -> TypeGuard[str | PathLike[str]]:
         return isinstance(graph, str | PathLike)
 
     if not isinstance(graphs, Mapping):

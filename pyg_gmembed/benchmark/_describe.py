@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import as_distances
+from pyg_gmembed._input import GraphLike, as_distances
 from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
 from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import Distances, GraphDistances
@@ -18,10 +18,12 @@ _SAMPLED_NODES = 128
 
 
 def describe_distances(distances: Distances, num_landmarks: int, seed: int) -> dict[str, Any]:
-    n, component = distances.num_nodes, distances.components()
+    n = distances.num_nodes
+    component = distances.components()
     if n == 0:
         raise ValueError("The graph has no nodes.")
-    sizes, strategy = component.bincount(), suited_strategy(distances)
+    sizes = component.bincount()
+    strategy = suited_strategy(distances)
     table = choose_landmarks(distances, num_landmarks, strategy, seed).table
     rows = np.column_stack([component.numpy().astype(np.int32).view(np.float32), table.numpy()])
     whole_rows = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 4}")
@@ -41,7 +43,8 @@ def describe_distances(distances: Distances, num_landmarks: int, seed: int) -> d
         "indistinguishable": float(twins[twins > 1].sum() / n),
     }
     estimates = [] if is_exact else ["diameter", "aspect_ratio"]
-    estimates += ["hyperbolicity"] * (len(largest) > _SAMPLED_NODES or (sizes > 3).sum().item() > 1)
+    if len(largest) > _SAMPLED_NODES or (sizes > 3).sum() > 1:
+        estimates.append("hyperbolicity")
     if isinstance(distances, GraphDistances):
         facts |= {"edges": distances.num_edges, **_shape(distances, len(sizes) == 1)}
     return {**facts, "estimates": estimates}
@@ -52,7 +55,9 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
 
     Where searching from every node takes too long, each search starts from the last one's far end.
     """
-    n, longest, shortest = distances.num_nodes, 0.0, np.inf
+    n = distances.num_nodes
+    longest = 0.0
+    shortest = np.inf
     is_exact = n * distances._row_cost() <= _EXACT_TIME
     if is_exact:
         blocks = map(distances.between, distances._chunks(torch.arange(n)))
@@ -63,7 +68,7 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
         known = block[block.isfinite() & (block > 0)]
         if len(known):
             longest, shortest = max(longest, float(known.max())), min(shortest, float(known.min()))
-    if isinstance(distances, GraphDistances) and (lengths := distances._rows[2]) is not None:
+    if isinstance(distances, GraphDistances) and (lengths := distances._rows.lengths) is not None:
         shortest = min(shortest, float(lengths[lengths > 0].min(initial=np.inf)))
     return longest, shortest, is_exact
 
@@ -72,7 +77,8 @@ def _hyperbolicity(distances: Distances, nodes: torch.Tensor, seed: int) -> floa
     """Gromov's four-point δ over a sample of nodes, which is a lower bound on the graph's."""
     order = torch.randperm(len(nodes), generator=torch.Generator().manual_seed(seed))
     sample = nodes[order[:_SAMPLED_NODES]]
-    d, worst = distances.between(sample, sample).double(), 0.0
+    d = distances.between(sample, sample).double()
+    worst = 0.0
     for base in d:
         product = (base[:, None] + base - d) / 2
         worst = max(worst, float((product[:, :, None].minimum(product).amax(1) - product).max()))
@@ -80,7 +86,8 @@ def _hyperbolicity(distances: Distances, nodes: torch.Tensor, seed: int) -> floa
 
 
 def _shape(graph: GraphDistances, is_connected: bool) -> dict[str, Any]:
-    n, (offsets, heads, _) = graph.num_nodes, graph._rows
+    n = graph.num_nodes
+    offsets, heads, _ = graph._rows
     adjacency = csr_array((np.ones(len(heads)), heads.astype(int), offsets.astype(int)), (n, n))
     radius = float(graph.num_edges)
     if graph.num_edges > 1:
@@ -93,7 +100,8 @@ def _shape(graph: GraphDistances, is_connected: bool) -> dict[str, Any]:
 
 
 def _within_two_hops(adjacency: csr_array) -> bool:
-    n, degree = adjacency.shape[0], np.diff(adjacency.indptr)
+    n = adjacency.shape[0]
+    degree = np.diff(adjacency.indptr)
     if degree.max() == n - 1:
         return True
     if (adjacency @ degree).min() < n - 1:  # too few walks leave some node
@@ -105,12 +113,22 @@ def _within_two_hops(adjacency: csr_array) -> bool:
 
 @python_integers
 def describe(
-    graph: Any, *, num_landmarks: int = 64, length_attr: str | None = LENGTH_ATTR, seed: int = 0
+    graph: GraphLike,
+    *,
+    num_landmarks: int = 64,
+    length_attr: str | None = LENGTH_ATTR,
+    seed: int = 0,
 ) -> dict[str, Any]:
     """The properties of a graph on which the paper's guarantees depend, as ``gmembed info`` prints.
 
     ``indistinguishable`` is the share of nodes whose landmark distances equal another's, which no
     encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds.
+
+    Args:
+        graph: Whatever `fit` takes.
+        num_landmarks: How many each component gets, for ``indistinguishable``.
+        length_attr: As in `fit`.
+        seed: Fixes the samples.
 
     >>> import networkx as nx
     >>> facts = describe(nx.cycle_graph(8))

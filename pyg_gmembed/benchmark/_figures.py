@@ -29,7 +29,9 @@ def figures(rows: list[dict[str, Any]]) -> dict[str, Figure]:
     by_floats, by_distance, by_size = [], [], []
     most_floats = max(row.get("floats", 0) for row in rows)
     for row in rows:
-        graph, space, floats = str(row["graph"]), row["space"], row.get("floats", 0)
+        graph = str(row["graph"])
+        space = row["space"]
+        floats = row.get("floats", 0)
         by_floats.append(Point(graph, space, floats, row["mean_distortion"]))
         if floats < most_floats:
             continue

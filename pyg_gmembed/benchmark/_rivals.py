@@ -77,7 +77,8 @@ def landmark_bounds(
     measure: str,
 ) -> dict[str, Any]:
     """The best bound and strategy by ``measure``, from the landmarks that ``budget`` bytes hold."""
-    count, trials = max(1, budget // contents.require_table().element_size()), []
+    count = max(1, budget // contents.require_table().element_size())
+    trials = []
     for strategy in ["farthest"] if distances.edges() is None else ["farthest", "degree"]:
         start = time.perf_counter()
         table = compact_table(choose_landmarks(distances, count, strategy).table, distances)

@@ -30,7 +30,9 @@ _LATEX_SYMBOLS = {
 
 def cell(row: Row, measure: str) -> str:
     """The mean over the seeds, and their deviation if there are several."""
-    mean, spread, form = row[measure], row[f"{measure}_std"], FORMS[measure]
+    mean = row[measure]
+    spread = row[f"{measure}_std"]
+    form = FORMS[measure]
     if mean is None:
         return ""
     return f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")

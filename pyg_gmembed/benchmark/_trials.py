@@ -66,8 +66,10 @@ class Trials:
     def __init__(
         self, distances: Distances, settings: Settings, held_out: bool, store: Store
     ) -> None:
-        self._distances, self._settings = distances, settings
-        self._held_out, self._store = held_out, store
+        self._distances = distances
+        self._settings = settings
+        self._held_out = held_out
+        self._store = store
         graph = fingerprint(distances, choose_landmarks(distances, 4, "random").nodes)
         self._key = [graph, distances.num_nodes, asdict(settings), held_out]
         self._is_worst_case = settings.objective == "worst"
@@ -100,12 +102,14 @@ class Trials:
     def _trained(
         self, space: Space | str, floats: int, seed: int, scales: tuple[float, float]
     ) -> dict[str, Any]:
-        start, (rate, scale) = time.perf_counter(), scales
+        start = time.perf_counter()
+        rate, scale = scales
         settings: dict[str, Any] = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
         embedding = fit(
             self._distances, space, floats=floats, **settings, seed=seed, progress=False
         )
-        seconds, contents = time.perf_counter() - start, embedding._contents
+        seconds = time.perf_counter() - start
+        contents = embedding._contents
         validation, test = _rivals.validation_and_test(contents, self._distances, self._held_out)
         choice = f"lr_scale {rate:g}, init_scale {scale:g}"
         return {
@@ -121,7 +125,8 @@ class Trials:
 
     def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
         # One step of fitting gives the landmarks and the reserved pairs that the others had.
-        distances, count = self._distances, self._settings.num_landmarks
+        distances = self._distances
+        count = self._settings.num_landmarks
         options: dict[str, Any] = {"refine": False, "steps": 1, "progress": False}
         options["objective"] = self._settings.objective
         blank = fit(distances, Normed(1), num_landmarks=count, seed=seed, **options)

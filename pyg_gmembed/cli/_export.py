@@ -19,7 +19,8 @@ from pyg_gmembed.cli._shared import (
 
 
 def run(arguments: Namespace) -> None:
-    saved, output = embedding.load(arguments.embedding), arguments.output
+    saved = embedding.load(arguments.embedding)
+    output = arguments.output
     arrays: dict[str, Any] = {name: t.numpy() for name, t in arrays_of(saved.points).items()}
     if arguments.features:
         arrays = {"features": saved._node_features.numpy()}

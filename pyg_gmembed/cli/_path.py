@@ -27,14 +27,18 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
     if not limit.isfinite():
         raise ValueError("No path joins those two nodes.")
     ahead = (first + last <= limit).nonzero().view(-1)
-    ahead, path = ahead[first[ahead].argsort(stable=True)], [ends[0]]
+    ahead = ahead[first[ahead].argsort(stable=True)]
+    path = [ends[0]]
     while path[-1] != ends[1]:
         ahead = ahead[ahead != path[-1]]
         hop = distances.between(torch.tensor(path[-1:]), ahead[:256])[0]
         fits = first[path[-1]] + hop + last[ahead[:256]] <= limit
         skipped = int(fits.byte().argmax()) if fits.any() else len(fits)
         ahead = ahead[skipped:]
-        path += ahead[:1].tolist() if fits.any() else [] if len(ahead) else [ends[1]]
+        if fits.any():
+            path.append(int(ahead[0]))
+        elif len(ahead) == 0:
+            path.append(ends[1])
     return path
 
 
@@ -43,7 +47,8 @@ def _path_along_edges(graph: GraphDistances, source: int, target: int) -> list[i
     offsets, heads, lengths = graph._rows
     lengths = np.ones(len(heads)) if lengths is None else lengths
     adjacency = csr_array((lengths, heads.astype(int), offsets.astype(int)), (graph.num_nodes,) * 2)
-    start, path = int(graph._place[source]), [int(graph._place[target])]
+    start = int(graph._place[source])
+    path = [int(graph._place[target])]
     before = dijkstra(adjacency, indices=start, return_predecessors=True)[1]
     while path[-1] != start:
         if before[path[-1]] < 0:

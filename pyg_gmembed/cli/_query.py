@@ -25,7 +25,8 @@ def run(arguments: Namespace) -> None:
     if arguments.nearest:
         count = min(arguments.nearest, saved.num_nodes)
         found = saved.nearest(nodes, count, among=among_mask(arguments, saved._names))[1]
-        u, v = nodes[:, None].expand_as(found)[found >= 0], found[found >= 0]
+        u = nodes[:, None].expand_as(found)[found >= 0]
+        v = found[found >= 0]
     else:
         u, v = nodes.view(-1, 2).T
 

@@ -101,5 +101,6 @@ def facts(found: dict[str, Any]) -> str:
     for key, label in labels.items():
         if (value := found.get(key)) is not None:
             shown = ("yes" if value else "no") if isinstance(value, bool) else value
-            rows.append((label, shown, "(an estimate, from below)" * (key in found["estimates"])))
+            remark = "(an estimate, from below)" if key in found["estimates"] else ""
+            rows.append((label, shown, remark))
     return aligned(rows)

@@ -20,6 +20,13 @@ class EuclideanEncoder(nn.Module):
         dim: The dimension of the data.
         radius: A bound on the distance from any point to any landmark.
         stages: Each one makes the error four times smaller.
+
+    >>> from pyg_gmembed import mw2
+    >>> landmarks = torch.tensor([[0.0], [1.0]])
+    >>> encoder = EuclideanEncoder(torch.cdist(landmarks, landmarks), dim=1, radius=5)
+    >>> p, q = encoder(torch.cdist(torch.tensor([[-1.0], [2.0]]), landmarks))
+    >>> round(mw2(p, q).item(), 6)
+    3.0
     """
 
     def __init__(self, landmark_dist: Tensor, dim: int, radius: float, stages: int = 20) -> None:

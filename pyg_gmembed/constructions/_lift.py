@@ -17,6 +17,10 @@ class IsometricLift(nn.Module):
     of every point of the ball in rising order, so the best plan matches like with like. Outside
     the ball, distances may come out too small.
 
+    Args:
+        dim: The dimension of the points, and the number of components.
+        radius: A bound on the points' norm.
+
     >>> from pyg_gmembed import mw2
     >>> p, q = IsometricLift(2, radius=5)(torch.tensor([[0.0, 0.0], [3.0, -4.0]]))
     >>> round(mw2(p, q).item(), 9)

@@ -18,11 +18,20 @@ class Memorizer(nn.Module):
     The rows are projected on a line that keeps them apart. Two ReLU layers then raise a plateau of
     height 1 around each row, and a linear layer reads off that row's logits, means and spreads.
     The plateaus are flat, so rounding in the input does not reach the output.
+
+    Args:
+        inputs: ``[n, L]``, with distinct rows.
+        targets: The ``[n]`` mixtures that those rows are to give.
+
+    >>> targets = GaussianMixture([[1.0], [1.0]], [[5.0], [7.0]], [[1.0], [2.0]])
+    >>> Memorizer(torch.eye(2), targets)(torch.eye(2)).mean.round().tolist()
+    [[5.0], [7.0]]
     """
 
     def __init__(self, inputs: Tensor, targets: GaussianMixture) -> None:
         super().__init__()
-        inputs, targets = inputs.detach().double(), targets.detach().to(torch.float64)
+        inputs = inputs.detach().double()
+        targets = targets.detach().to(torch.float64)
         if inputs.dim() != 2 or targets.shape != inputs.shape[:1] or len(inputs) < 2:
             raise ValueError(
                 f"Expected [n, L] inputs and [n] targets, with n ≥ 2, not {list(inputs.shape)} and "
@@ -36,10 +45,12 @@ class Memorizer(nn.Module):
                 "Two inputs are equal or not finite, so no network can tell them apart."
             )
         direction = directions[gaps.argmax()] * 2 / gaps.max()
-        place, n = inputs @ direction, len(inputs)
+        place = inputs @ direction
+        n = len(inputs)
 
         # How far the projection lies beyond either side of each plateau, then 1 less that.
-        eye, sides = torch.eye(n), torch.tensor([[1.0], [-1.0]]).repeat_interleave(n, 0).double()
+        eye = torch.eye(n)
+        sides = torch.tensor([[1.0], [-1.0]]).repeat_interleave(n, 0).double()
         logit = targets._shares.log().clamp(min=_LOG_OF_ZERO)
         atom = targets._atoms(targets._is_full)
         self.network = nn.Sequential(
@@ -56,7 +67,8 @@ class Memorizer(nn.Module):
 
     def forward(self, x: Tensor) -> GaussianMixture:
         """A mixture for each row of ``x`` ``[..., L]``."""
-        out, count = self.network(x.double()), self._kind.num_components
+        out = self.network(x.double())
+        count = self._kind.num_components
         atom = out[..., count:].unflatten(-1, (count, -1))
         return self._kind._with_atoms(out[..., :count].softmax(-1), atom)
 
@@ -69,7 +81,8 @@ class Memorizer(nn.Module):
         max(L, D)·n³, for the parameters.
         """
         layers = [layer for layer in self.network if isinstance(layer, nn.Linear)]
-        n, inputs = layers[-1].in_features, layers[0].in_features
+        n = layers[-1].in_features
+        inputs = layers[0].in_features
         count, dim = self._kind.num_components, self._kind.dim
         return {
             "width": max(layer.out_features for layer in layers),

@@ -13,6 +13,14 @@ def square_network(stages: int, radius: float = 1.0, width: int = 1) -> nn.Seque
     With the tent map Δ, the interpolant of x² at 2^stages + 1 even points of [0, 1] is
     x − Σⱼ Δʲ(x) / 4ʲ. Each stage is three units: two for the tent, and one for the running sum.
 
+    Args:
+        stages: Each one makes the error four times smaller.
+        radius: A bound on the size of an input.
+        width: The number of inputs.
+
+    Returns:
+        A float64 network from ``[..., width]`` to ``[..., width]``.
+
     >>> square_network(1)(torch.tensor([[0.25], [-0.5]]).double()).flatten().tolist()
     [0.125, 0.25]
     """
@@ -37,6 +45,16 @@ def product_network(stages: int, radius: float = 1.0) -> nn.Sequential:
     """Multiply ``[..., 2]`` inputs of size at most ``radius``, within radius²·4^(−stages−1).
 
     It uses xy = ((x + y)/2)² − ((x − y)/2)². Both squares err upwards, so their errors do not add.
+
+    Args:
+        stages: Each one makes the error four times smaller.
+        radius: A bound on the size of an input.
+
+    Returns:
+        A float64 network from ``[..., 2]`` to ``[..., 1]``.
+
+    >>> round(product_network(10)(torch.tensor([0.5, -0.3]).double()).item(), 5)
+    -0.15
     """
     halves = linear([[0.5, 0.5], [0.5, -0.5]])
     return nn.Sequential(halves, *square_network(stages, radius, width=2), linear([[1.0, -1.0]]))

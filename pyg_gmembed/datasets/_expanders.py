@@ -24,8 +24,17 @@ Matrix = tuple[int, int, int, int]
 class LPSGraph(GeneratedGraph):
     """The Ramanujan graph X(p, q) of Lubotzky, Phillips and Sarnak, of degree p + 1.
 
-    p and q are distinct primes, both 1 mod 4, with q > 2√p. It has q(q² − 1)/2 nodes if p is a
-    square mod q, and otherwise twice as many, and is then bipartite.
+    It has q(q² − 1)/2 nodes if p is a square mod q. Otherwise it has twice as many, and is
+    bipartite.
+
+    Args:
+        p: A prime that is 1 mod 4.
+        q: Another such prime, above 2√p.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> LPSGraph(17, 13)[0].num_nodes
+    1092
     """
 
     @python_integers
@@ -49,7 +58,16 @@ class LPSGraph(GeneratedGraph):
 
 
 class MargulisGraph(GeneratedGraph):
-    """The Margulis–Gabber–Galil expander on ``side``² nodes, without its loops and repeats."""
+    """The Margulis–Gabber–Galil expander, without its loops and repeated edges.
+
+    Args:
+        side: The side of the torus, which has side² nodes.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> MargulisGraph(5)[0].num_nodes
+    25
+    """
 
     @python_integers
     def __init__(
@@ -65,7 +83,18 @@ class MargulisGraph(GeneratedGraph):
 
 
 class RandomRegularGraph(GeneratedGraph):
-    """A random graph in which every node has the same ``degree``."""
+    """A random graph in which every node has the same degree.
+
+    Args:
+        num_nodes: The number of nodes.
+        degree: Below ``num_nodes``. The product of the two must be even.
+        seed: Fixes the graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> RandomRegularGraph(6, degree=3)[0].edge_index[0].bincount()
+    tensor([3, 3, 3, 3, 3, 3])
+    """
 
     @python_integers
     def __init__(

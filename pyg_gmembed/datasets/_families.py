@@ -14,7 +14,13 @@ from pyg_gmembed.datasets._generated import (
 
 
 class BalancedTree(GeneratedGraph):
-    """The tree in which every node above ``depth`` has ``branching`` children.
+    """The tree in which all inner nodes have as many children, and all leaves one depth.
+
+    Args:
+        branching: How many children an inner node has.
+        depth: The number of edges from the root, node 0, to a leaf.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
 
     >>> BalancedTree(2, 6)[0].num_nodes
     127
@@ -36,7 +42,18 @@ class BalancedTree(GeneratedGraph):
 
 
 class RandomTree(GeneratedGraph):
-    """A uniformly random labelled tree, with ``edge_length`` uniform in ``lengths`` if given."""
+    """A uniformly random labelled tree.
+
+    Args:
+        num_nodes: The number of nodes.
+        lengths: A range ``(low, high)``, in which ``edge_length`` is then uniform.
+        seed: Fixes the graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> RandomTree(10, lengths=(1, 2))[0]
+    Data(edge_index=[2, 18], num_nodes=10, edge_length=[18])
+    """
 
     @python_integers
     def __init__(
@@ -63,7 +80,16 @@ class RandomTree(GeneratedGraph):
 
 
 class FriendshipGraph(GeneratedGraph):
-    """``num_triangles`` triangles that share one node."""
+    """Triangles that share one node.
+
+    Args:
+        num_triangles: At least 2.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> FriendshipGraph(3)[0].num_nodes
+    7
+    """
 
     @python_integers
     def __init__(
@@ -79,7 +105,17 @@ class FriendshipGraph(GeneratedGraph):
 
 
 class CompleteBipartiteGraph(GeneratedGraph):
-    """Each of ``left`` nodes joined to each of ``right`` others."""
+    """Two sets of nodes, with an edge between any two from different sets.
+
+    Args:
+        left: The number of nodes on one side. They come first.
+        right: The number on the other.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> CompleteBipartiteGraph(2, 3)[0]
+    Data(edge_index=[2, 12], num_nodes=5)
+    """
 
     @python_integers
     def __init__(
@@ -96,7 +132,16 @@ class CompleteBipartiteGraph(GeneratedGraph):
 
 
 class CocktailPartyGraph(GeneratedGraph):
-    """``num_couples`` couples, in which everyone is joined to all but their partner."""
+    """Couples, in which everyone is joined to all but their partner.
+
+    Args:
+        num_couples: At least 2.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> CocktailPartyGraph(3)[0]
+    Data(edge_index=[2, 24], num_nodes=6)
+    """
 
     @python_integers
     def __init__(
@@ -112,7 +157,16 @@ class CocktailPartyGraph(GeneratedGraph):
 
 
 class WheelGraph(GeneratedGraph):
-    """A hub joined to every node of a cycle, ``num_nodes`` in all."""
+    """A hub joined to every node of a cycle.
+
+    Args:
+        num_nodes: At least 4, with the hub, which is node 0.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> WheelGraph(5)[0].edge_index[0].bincount()
+    tensor([4, 3, 3, 3, 3])
+    """
 
     @python_integers
     def __init__(
@@ -128,7 +182,18 @@ class WheelGraph(GeneratedGraph):
 
 
 class RandomGraph(GeneratedGraph):
-    """G(n, m): a uniformly random graph with so many nodes and edges. It may be disconnected."""
+    """G(n, m): a uniformly random graph with so many nodes and edges. It may be disconnected.
+
+    Args:
+        num_nodes: n.
+        num_edges: m. ``edge_index`` has each edge both ways.
+        seed: Fixes the graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> RandomGraph(10, 15)[0]
+    Data(edge_index=[2, 30], num_nodes=10)
+    """
 
     @python_integers
     def __init__(

@@ -71,7 +71,9 @@ def from_networkx(graph: nx.Graph) -> Data:
 
 def explore(start: Vertex, neighbours: Callable[[Vertex], Iterable[Vertex]]) -> Data:
     """The component of ``start``, numbered in the order of a breadth-first search."""
-    index, queue, edges = {start: 0}, [start], []
+    index = {start: 0}
+    queue = [start]
+    edges = []
     for k, vertex in enumerate(queue):
         for other in neighbours(vertex):
             if other not in index:

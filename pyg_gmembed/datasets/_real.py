@@ -35,7 +35,12 @@ class RealGraph(GeneratedGraph):
     Args:
         root: The folder that keeps downloads.
         name: Which graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
         local: A folder that has the file somewhere below it. Nothing is then fetched or written.
+
+    >>> RealGraph("data", "power")[0].num_nodes  # doctest: +SKIP
+    4941
     """
 
     def __init__(

@@ -24,6 +24,11 @@ class SextetGraph(GeneratedGraph):
     It has p(p² − 1)/48 nodes for p ≡ ±1 (mod 16), p(p² − 1)/24 for p ≡ ±7, and p²(p⁴ − 1)/24
     otherwise. A size that will not fit in memory is refused.
 
+    Args:
+        p: An odd prime.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
     >>> SextetGraph(17)[0].num_nodes
     102
     """
@@ -61,7 +66,8 @@ class _Field:
 
     def times(self, x: int, y: int) -> int:
         p = self.p
-        (b, a), (d, c) = divmod(x, p), divmod(y, p)
+        b, a = divmod(x, p)
+        d, c = divmod(y, p)
         return (a * c + self._r * b * d) % p + (a * d + b * c) % p * p
 
     def over(self, x: int, y: int) -> int:
@@ -70,15 +76,18 @@ class _Field:
         if y == 0:
             return p * p
         b, a = divmod(y, p)
-        conjugate, norm = a + -b % p * p, (a * a - self._r * b * b) % p
+        conjugate = a + -b % p * p
+        norm = (a * a - self._r * b * b) % p
         return self.times(self.times(x, conjugate), pow(norm, -1, p))
 
     def apply(self, g: Map, point: Point) -> Point:
-        (x, y), times = point, self.times
+        x, y = point
+        times = self.times
         return self.add(times(g[0], x), times(g[1], y)), self.add(times(g[2], x), times(g[3], y))
 
     def compose(self, g: Map, h: Map) -> Map:
-        (a, c), (b, d) = self.apply(g, (h[0], h[2])), self.apply(g, (h[1], h[3]))
+        a, c = self.apply(g, (h[0], h[2]))
+        b, d = self.apply(g, (h[1], h[3]))
         return a, b, c, d
 
 
@@ -95,7 +104,8 @@ def _sextet_graph(p: int) -> Data:
 
     For R: t ↦ (t + i)/(t − i) and S: t ↦ σt, the neighbours of g(base) are g·Rᵏ·S(base).
     """
-    gf, minus_one = _Field(p), p - 1
+    gf = _Field(p)
+    minus_one = p - 1
     sigma, i = next(
         (x, square) for x in range(p * p) if gf.times(square := gf.times(x, x), square) == minus_one
     )

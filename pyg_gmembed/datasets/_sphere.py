@@ -17,10 +17,18 @@ from pyg_gmembed.distances import SphereDistances
 
 
 class SphereGraph(GeneratedGraph):
-    """Uniform points ``pos`` on the sphere S^dim, each joined to its nearest by their arc lengths.
+    """Uniform points ``pos`` on a sphere, each joined to its nearest by their arc lengths.
 
-    The first ``num_landmarks`` nodes are spread quasi-uniformly instead, to serve as landmarks. For
-    the exact geodesic distance in place of the graph's, use ``SphereDistances(data.pos)``.
+    For the exact geodesic distance in place of the graph's, use ``SphereDistances(data.pos)``.
+
+    Args:
+        num_nodes: The number of points.
+        dim: The sphere's own dimension. ``pos`` has one more column.
+        num_neighbors: How many of its nearest each point is joined to.
+        num_landmarks: So many of the first points are spread evenly, to serve as landmarks.
+        seed: Fixes the graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
 
     >>> data = SphereGraph(100, dim=2, num_landmarks=13)[0]
     >>> SphereDistances(data.pos)
@@ -54,7 +62,8 @@ class SphereGraph(GeneratedGraph):
         own = torch.arange(num_nodes).repeat_interleave(num_neighbors + 1)
         data = simple_graph(torch.stack([own, nearest.flatten()]), num_nodes)
         chord = (points[data.edge_index[0]] - points[data.edge_index[1]]).norm(dim=-1)
-        data.pos, data.edge_length = points, 2 * (chord / 2).clamp(max=1).asin()
+        data.pos = points
+        data.edge_length = 2 * (chord / 2).clamp(max=1).asin()
         super().__init__(
             data,
             transform,
@@ -73,6 +82,6 @@ def _repelled(points: Tensor, steps: int = 400) -> Tensor:
         gap = points[:, None] - points
         force = (gap / gap.norm(dim=-1, keepdim=True).clamp(min=1e-9) ** 3).sum(1)
         force -= (force * points).sum(-1, keepdim=True) * points
-        stride = 0.2 * 0.985**step / force.norm(dim=-1).max().clamp(min=1e-12)
-        points = torch.nn.functional.normalize(points + stride * force, dim=-1)
+        step_size = 0.2 * 0.985**step / force.norm(dim=-1).max().clamp(min=1e-12)
+        points = torch.nn.functional.normalize(points + step_size * force, dim=-1)
     return points

@@ -45,13 +45,29 @@ class Distances(ABC):
 
     @abstractmethod
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
-        """The ``[S, T]`` distances, infinite for no path. The targets default to every node."""
+        """The distances from each source to each target.
+
+        Args:
+            sources: ``[S]`` node indices.
+            targets: ``[T]`` node indices. By default, every node.
+
+        Returns:
+            ``[S, T]``, with infinity where there is no path.
+        """
 
     def paired(self, pair_index: Tensor) -> Tensor:
-        """The distances ``[P]`` from ``pair_index[0]`` to ``pair_index[1]``."""
+        """The distance of each pair.
+
+        Args:
+            pair_index: ``[2, P]`` node indices.
+
+        Returns:
+            ``[P]``, with infinity where there is no path.
+        """
         first, second = as_nodes(pair_index, self.num_nodes, "pair_index")
         sources, row = first.unique(return_inverse=True)
-        out, done = torch.empty(len(first), dtype=torch.float64), 0
+        out = torch.empty(len(first), dtype=torch.float64)
+        done = 0
         for chunk in self._chunks(sources):
             inside = (row >= done) & (row < done + len(chunk))
             targets, column = second[inside].unique(return_inverse=True)
@@ -96,7 +112,8 @@ class Distances(ABC):
 
     @cached_property
     def _found_components(self) -> Tensor:
-        label, count = torch.full((self.num_nodes,), -1), 0
+        label = torch.full((self.num_nodes,), -1)
+        count = 0
         while len(rest := (label < 0).nonzero()):
             label[self.between(rest[0])[0].isfinite()] = label[rest[0]] = count
             count += 1
@@ -118,7 +135,8 @@ class Distances(ABC):
 
     def _reach(self) -> np.ndarray:
         """A distance from each node that none of its neighbours exceeds."""
-        reach, edges = np.zeros(self.num_nodes), self.edges()
+        reach = np.zeros(self.num_nodes)
+        edges = self.edges()
         if edges is not None:
             np.maximum.at(reach, edges[0].numpy(), self.paired(edges).numpy())
         return reach

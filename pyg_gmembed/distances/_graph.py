@@ -1,7 +1,7 @@
 """Shortest-path distances of a graph."""
 
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,13 +12,21 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.edges import read_edges
 from pyg_gmembed._kernels import balls, bit_search, graph, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.indices import Nodes, as_nodes
 from pyg_gmembed.distances._distances import Distances, no_nodes
 
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 _MIN_BIT_SOURCES = 6
 _NEAREST_TIME = 100  # nanoseconds for each node that `nearest` finds
+
+
+class _Rows(NamedTuple):
+    """A graph in compressed sparse rows (CSR), in stored numbers."""
+
+    offsets: np.ndarray  # [N + 1]
+    heads: np.ndarray  # [arcs]
+    lengths: np.ndarray | None  # [arcs]
 
 
 class GraphDistances(Distances):
@@ -45,19 +53,20 @@ class GraphDistances(Distances):
         self, data: Data, length_attr: str | None = LENGTH_ATTR, directed: bool = False
     ) -> None:
         tails, ends, given, self.num_nodes = read_edges(data, length_attr)
-        self.directed, self.has_lengths = directed, given is not None
+        self.directed = directed
+        self.has_lengths = given is not None
         self._length_attr = length_attr
         lengths = _NO_LENGTHS if given is None else given
-        rows = graph.compress(tails, ends, lengths, self.num_nodes, True)
-        component, order, depth = graph.survey(*rows[:2])
+        offsets, heads, arc_lengths = graph.to_csr(tails, ends, lengths, self.num_nodes, True)
+        component, order, depth = graph.label_components(offsets, heads)
         if directed:
-            rows = graph.compress(tails, ends, lengths, self.num_nodes, False)
+            offsets, heads, arc_lengths = graph.to_csr(tails, ends, lengths, self.num_nodes, False)
 
         # Nodes are stored in the order of a search, so that neighbours are close in memory.
         place = np.empty_like(order)
         place[order] = np.arange(self.num_nodes, dtype=np.uint32)
-        arrays = (*graph.renumber(*rows, order, place), order, place, component)
-        self._stored = _Shared(*arrays)
+        rows = graph.renumber(offsets, heads, arc_lengths, order, place)
+        self._stored = _Shared(*rows, order, place, component)
         self._diameter_bound = 2 * depth
         exact_in_float32 = not self.has_lengths and self.num_nodes <= 2**24
         self._dtype = np.float32 if exact_in_float32 else np.float64
@@ -65,7 +74,7 @@ class GraphDistances(Distances):
     @property
     def num_edges(self) -> int:
         """The number of distinct edges, without self-loops."""
-        return len(self._rows[1]) // (1 if self.directed else 2)
+        return len(self._stored.heads) // (1 if self.directed else 2)
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
@@ -77,13 +86,15 @@ class GraphDistances(Distances):
         out = np.empty((len(starts), len(ends)), self._dtype)
         parts = min(self._parts(len(starts)), len(starts) // _MIN_BIT_SOURCES)
 
+        offsets, heads, _ = self._rows
         size = bit_search.WIDTH * max(1, ROUND_TIME // (bit_search.WIDTH * self._row_cost()))
 
         def advance(part: int, rest: slice) -> int:
-            own, found = starts[rest][:size], out[rest]
+            own = starts[rest][:size]
+            found = out[rest]
             for k in range(0, len(own), bit_search.WIDTH):
                 rows = slice(k, k + bit_search.WIDTH)
-                bit_search.bit_search(*self._rows[:2], own[rows], ends, found[rows])
+                bit_search.bit_search(offsets, heads, own[rows], ends, found[rows])
             return len(own)
 
         run_rounds(advance, len(starts), parts)
@@ -103,7 +114,7 @@ class GraphDistances(Distances):
     def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
         starts = self._inside(sources, "sources")
         dist, index = no_nodes(len(starts), k)
-        rows = self._rows_by_length if self.has_lengths else self._rows[:2]
+        rows = self._rows_by_length if self.has_lengths else (self._rows.offsets, self._rows.heads)
         find = balls.nearest_by_length if self.has_lengths else balls.nearest_by_hops
         useful = len(starts) * self._nearest_cost(k) // _WORK_PER_THREAD
         parts = max(1, min(torch.get_num_threads(), useful))
@@ -112,18 +123,18 @@ class GraphDistances(Distances):
 
         def advance(part: int, rest: slice) -> int:
             own = slice(rest.start, min(rest.start + size, rest.stop))
-            find(*rows, self._stored[3], starts[own], index.numpy()[own], dist.numpy()[own])
+            find(*rows, self._stored.order, starts[own], index.numpy()[own], dist.numpy()[own])
             return own.stop - own.start
 
         run_rounds(advance, len(starts), parts)
         return dist, index
 
     def components(self) -> Tensor:
-        return torch.from_numpy(self._stored[5])
+        return torch.from_numpy(self._stored.component)
 
     def edges(self) -> Tensor:
-        order = self._stored[3].astype(np.int64)
-        return torch.from_numpy(np.stack([order[self._tails], order[self._rows[1]]]))
+        order = self._stored.order.astype(np.int64)
+        return torch.from_numpy(np.stack([order[self._tails], order[self._stored.heads]]))
 
     def __repr__(self) -> str:
         return (
@@ -132,25 +143,26 @@ class GraphDistances(Distances):
         )
 
     @property
-    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        return self._stored[0], self._stored[1], self._stored[2] if self.has_lengths else None
+    def _rows(self) -> _Rows:
+        lengths = self._stored.lengths if self.has_lengths else None
+        return _Rows(self._stored.offsets, self._stored.heads, lengths)
 
     @cached_property
     def _rows_by_length(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, each with its shortest arc first."""
-        offsets, heads, lengths = self._stored[0], self._stored[1], self._stored[2]
-        order = np.lexsort((lengths, self._tails))
-        return offsets, heads[order], lengths[order]
+        stored = self._stored
+        order = np.lexsort((stored.lengths, self._tails))
+        return stored.offsets, stored.heads[order], stored.lengths[order]
 
     @property
     def _tails(self) -> np.ndarray:
         """Where each arc starts, in stored numbers."""
-        return np.arange(self.num_nodes).repeat(np.diff(self._rows[0]).astype(np.int64))
+        return np.arange(self.num_nodes).repeat(np.diff(self._stored.offsets).astype(np.int64))
 
     @property
     def _place(self) -> np.ndarray:
         """Where each node is stored."""
-        return self._stored[4]
+        return self._stored.place
 
     @property
     def _is_shallow(self) -> bool:
@@ -160,18 +172,19 @@ class GraphDistances(Distances):
     @property
     def _nodes_per_round(self) -> int:
         """How many nodes plain searches meet in `ROUND_TIME`."""
-        return 1 + ROUND_TIME * self.num_nodes // (
-            1 + 100 * self.num_nodes + 4 * len(self._rows[1])
-        )
+        search_time = 1 + 100 * self.num_nodes + 4 * len(self._stored.heads)
+        return 1 + ROUND_TIME * self.num_nodes // search_time
 
     def _degrees(self) -> np.ndarray:
-        return np.diff(self._rows[0]).astype(np.int64)[self._place]
+        return np.diff(self._stored.offsets).astype(np.int64)[self._place]
 
-    def _inside(self, nodes: Any, name: str) -> np.ndarray:
+    def _inside(self, nodes: Nodes, name: str) -> np.ndarray:
         return self._place[as_nodes(nodes, self.num_nodes, name).reshape(-1).numpy()]
 
     def _new_state(self) -> tuple[np.ndarray, ...]:
-        return search.new_state(self.num_nodes, len(self._rows[1]), self._rows[2], self._dtype)
+        return search.new_state(
+            self.num_nodes, len(self._stored.heads), self._rows.lengths, self._dtype
+        )
 
     def _parts(self, searches: int) -> int:
         useful = searches * self._row_cost() // _WORK_PER_THREAD
@@ -203,7 +216,7 @@ class GraphDistances(Distances):
         return out
 
     def _row_cost(self) -> int:
-        arcs = len(self._rows[1])
+        arcs = len(self._stored.heads)
         if self._is_shallow:
             return 1 + (self.num_nodes + arcs // 4) * (1 + self._diameter_bound // 24)
         return 1 + (self.num_nodes * (30 if self.has_lengths else 5) + 2 * arcs)
@@ -212,20 +225,31 @@ class GraphDistances(Distances):
         if not self.has_lengths:
             return np.ones(self.num_nodes)
         longest = np.zeros(self.num_nodes)
-        np.maximum.at(longest, self._tails, self._stored[2])
+        np.maximum.at(longest, self._tails, self._stored.lengths)
         return longest[self._place]
 
     def _fingerprint(self) -> str:
-        bits = self._stored[2].view(np.int64)
-        return f"{hashing.hash_graph(*self._rows[:2], bits, self._stored[3]):016x}"
+        bits = self._stored.lengths.view(np.int64)
+        digest = hashing.hash_graph(
+            self._stored.offsets, self._stored.heads, bits, self._stored.order
+        )
+        return f"{digest:016x}"
+
+
+def _shared_array(position: int) -> property:
+    return property(lambda self: self._tensors[position].numpy().view(self._dtypes[position]))
 
 
 class _Shared:
     """Arrays kept in tensors, which torch hands to spawned workers in shared memory."""
 
+    offsets = _shared_array(0)
+    heads = _shared_array(1)
+    lengths = _shared_array(2)  # empty where hops count
+    order = _shared_array(3)  # the node that is stored in each place
+    place = _shared_array(4)  # where each node is stored
+    component = _shared_array(5)
+
     def __init__(self, *arrays: np.ndarray) -> None:
         self._tensors = [torch.from_numpy(a.view(f"i{a.itemsize}")) for a in arrays]
         self._dtypes = [a.dtype.str for a in arrays]
-
-    def __getitem__(self, k: int) -> np.ndarray:
-        return self._tensors[k].numpy().view(self._dtypes[k])

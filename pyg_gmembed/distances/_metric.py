@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.indices import as_float64, as_nodes
+from pyg_gmembed._support.indices import Numbers, as_float64, as_nodes
 from pyg_gmembed.distances._distances import Distances
 
 _FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
@@ -19,16 +18,24 @@ class MatrixDistances(Distances):
 
     Where it breaks the triangle inequality, an embedding's ``bounds`` are widened until they hold.
     Rounding errors are forgiven, also those of `torch.cdist` in float32.
+
+    Args:
+        matrix: A tensor, an array or nested lists.
+        names: A name for each row.
+
+    >>> MatrixDistances([[0, 3], [3, 0]], names=["Bern", "Thun"]).between([0]).tolist()
+    [[0.0, 3.0]]
     """
 
-    def __init__(self, matrix: Any, names: Sequence[str] | None = None) -> None:
+    def __init__(self, matrix: Numbers, names: Sequence[str] | None = None) -> None:
         is_float32 = getattr(matrix, "dtype", None) in (torch.float32, np.float32)
         matrix = as_float64(matrix)
         if matrix.dim() != 2 or matrix.size(0) != matrix.size(1):
             raise ValueError(f"A distance matrix must be square, not {list(matrix.shape)}.")
         if names is not None and len(names) != len(matrix):
             raise ValueError(f"There are {len(names)} names for {len(matrix)} nodes.")
-        self.num_nodes, self.names = len(matrix), None if names is None else list(names)
+        self.num_nodes = len(matrix)
+        self.names = None if names is None else list(names)
 
         largest = float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
         self._refuse(matrix, ~(matrix >= -1e-6 * largest), "which is not a distance")
@@ -67,22 +74,33 @@ class MatrixDistances(Distances):
 
 
 class SphereDistances(Distances):
-    """Geodesic distances among ``[N, D + 1]`` points, each moved onto the unit sphere.
+    """Geodesic distances on the unit sphere.
+
+    Args:
+        points: ``[N, D + 1]``. Only their directions count.
 
     >>> sphere = SphereDistances([[1.0, 0.0], [0.0, 2.0]])
     >>> sphere.between([0]).round(decimals=4).tolist()
     [[0.0, 1.5708]]
     """
 
-    def __init__(self, points: Any) -> None:
+    def __init__(self, points: Numbers) -> None:
         self.points = _directions(points)
         self.num_nodes = len(self.points)
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
         return self._angles(self.points[as_nodes(sources, self.num_nodes, "sources")], targets)
 
-    def from_points(self, points: Any, targets: Tensor | None = None) -> Tensor:
-        """The distances from new points to the nodes ``targets``, such as the landmarks."""
+    def from_points(self, points: Numbers, targets: Tensor | None = None) -> Tensor:
+        """The distances from new points to some of the nodes.
+
+        Args:
+            points: ``[M, D + 1]``.
+            targets: ``[T]`` node indices, such as the landmarks. By default, every node.
+
+        Returns:
+            ``[M, T]`` angles.
+        """
         return self._angles(_directions(points), targets)
 
     def _angles(self, points: Tensor, targets: Tensor | None) -> Tensor:
@@ -99,7 +117,7 @@ class SphereDistances(Distances):
         return angle
 
 
-def _directions(points: Any) -> Tensor:
+def _directions(points: Numbers) -> Tensor:
     points = as_float64(points)
     if points.dim() != 2:
         raise ValueError(f"'points' must have shape [N, D + 1], not {list(points.shape)}.")

@@ -4,15 +4,15 @@ import copy
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor
 
 from pyg_gmembed._sampling import BLOCK_ENTRIES, check_near
 from pyg_gmembed._support import memory
 from pyg_gmembed._support.atomic import check_writable
 from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.nn import DistortionLoss, LandmarkEncoder
 from pyg_gmembed.spaces import Mixture, Space, candidates, named_space
@@ -58,13 +58,13 @@ def wants_worst_case(objective: str, loss: str | Loss, has_pairs: bool) -> bool:
 
 
 def check_arguments(
-    refine: Any,
-    near: Any,
-    steps: Any,
+    refine: bool | str,
+    near: float | None,
+    steps: int | None,
     lr_scale: float,
     init_scale: float,
-    checkpoint: Any,
-    distributed: Any,
+    checkpoint: str | os.PathLike[str] | None,
+    distributed: bool | str,
 ) -> None:
     for name, value in (("refine", refine), ("distributed", distributed)):
         if value not in (True, False, "auto"):
@@ -84,7 +84,7 @@ def check_init(
     space: Space | None,
     encoder: LandmarkEncoder | None,
     num_landmarks: int | None,
-    landmarks: Any,
+    landmarks: str | Nodes,
     alpha: float | str,
 ) -> None:
     """The other arguments may repeat what ``init`` brings, but not contradict it."""
@@ -118,7 +118,7 @@ def new_encoder(
     space: Space | None,
     given: LandmarkEncoder | None,
     count: int | None,
-    landmarks: Any,
+    landmarks: str | Sequence[int] | Tensor,
     scale: float,
 ) -> LandmarkEncoder:
     if not isinstance(given, LandmarkEncoder | None):
@@ -156,8 +156,11 @@ def will_refine(refine: bool | str, num_nodes: int, encoder: LandmarkEncoder) ->
     further = num_nodes * (8 * floats + 100) + min(BLOCK_ENTRIES * 4, num_nodes * 2000)
     if refine == "auto":
         refine = needed + further <= memory.available_memory()
-    cure = "Use fewer landmarks or floats" + (", or refine=False." if refine else ".")
-    memory.require_memory(needed + further * bool(refine), f"Fitting {num_nodes:,} nodes", cure)
+    cure = "Use fewer landmarks or floats."
+    if refine:
+        needed += further
+        cure = "Use fewer landmarks or floats, or refine=False."
+    memory.require_memory(needed, f"Fitting {num_nodes:,} nodes", cure)
     return bool(refine)
 
 
@@ -175,8 +178,3 @@ def loss_function(loss: str | Loss, alpha: float | str, diameter: float) -> Loss
             f"The {loss} loss needs a fixed exponent: give alpha=1.0 or another number."
         )
     return criterion
-
-
-def describe_loss(criterion: Loss | None) -> str:
-    criterion = DistortionLoss() if criterion is None else criterion
-    return repr(criterion) if isinstance(criterion, nn.Module) else "a function"

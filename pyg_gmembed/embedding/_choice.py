@@ -48,7 +48,8 @@ def _trial_error(job: Job, start: Start) -> float:
 
 def _mean_error(decoder: DistanceDecoder, raw: Tensor, batches: list[Pairs], seed: int) -> Tensor:
     """On the validation pairs, each weighed as in training."""
-    total, weight = torch.zeros(()), 0.0
+    total = torch.zeros(())
+    weight = 0.0
     for batch in batches:
         if seed >= 0:
             batch = picked(batch, hashing.reserved(*batch.pair_index.numpy(), seed))

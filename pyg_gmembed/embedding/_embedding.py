@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from pyg_gmembed._storage.contents import Contents
 from pyg_gmembed._storage.embedding_file import load_contents, save_contents
 from pyg_gmembed._storage.names import NodeNames
 from pyg_gmembed._support.checks import check_sizes
-from pyg_gmembed._support.indices import as_mask, as_nodes, as_pairs
+from pyg_gmembed._support.indices import Nodes, Numbers, as_mask, as_nodes, as_pairs
 from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.embedding import _features
@@ -30,6 +30,7 @@ from pyg_gmembed.spaces import Points, Space
 
 if TYPE_CHECKING:
     from pyg_gmembed._evaluation.point_index import PointIndex
+    from pyg_gmembed._input import GraphLike
     from pyg_gmembed.distances import Distances
 
 
@@ -38,6 +39,11 @@ class Embedding:
 
     Methods take node indices, as numbers, lists or tensors. `index` finds them from names. The
     nodes of a ``HeteroData`` are numbered type by type, and have names such as ``"author:3"``.
+
+    >>> import networkx as nx
+    >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
+    >>> line
+    Embedding(num_nodes=5, space=Normed(dim=1, p=2.0))
     """
 
     def __init__(self, contents: Contents) -> None:
@@ -50,7 +56,7 @@ class Embedding:
     def from_points(
         cls,
         z: Points,
-        graph: Any,
+        graph: GraphLike,
         decoder: DistanceDecoder | None = None,
         *,
         holdout: int | None = None,
@@ -84,7 +90,7 @@ class Embedding:
 
     @property
     def num_nodes(self) -> int:
-        """N."""
+        """The number of nodes, N."""
         return len(self._contents.raw)
 
     @property
@@ -144,10 +150,17 @@ class Embedding:
         """The indices of named nodes. An unknown name is a `KeyError` with suggestions.
 
         Names are compared as text. A tuple that names a node, as on a networkx grid, is one name.
+
+        Args:
+            names: One name, or a sequence of them.
+
+        >>> import networkx as nx
+        >>> Embedding.from_points(torch.eye(3), nx.path_graph("abc")).index(["c", "a"])
+        tensor([2, 0])
         """
         return self._names.index(names)
 
-    def distance(self, u: Any, v: Any, clamp: bool = False) -> Tensor:
+    def distance(self, u: Nodes, v: Nodes, clamp: bool = False) -> Tensor:
         """Estimated distances in the graph's units, and infinity across components.
 
         After `pretrain`, they are in hub-averse lengths, and a warning says so.
@@ -176,7 +189,7 @@ class Embedding:
             out.view(-1)[span] = estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate
         return out
 
-    def bounds(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
+    def bounds(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         """Certain bounds on the true distances, from the landmarks.
 
         For a matrix that breaks the triangle inequality, they are widened until they hold.
@@ -199,22 +212,33 @@ class Embedding:
             lower.view(-1)[span], upper.view(-1)[span] = self._contents.bounds(ends)
         return lower, upper
 
-    def nearest(self, u: Any, k: int = 10, *, among: Any = None) -> tuple[Tensor, Tensor]:
-        """The estimates and indices of the k other nodes closest to each of ``u``, closest first.
+    def nearest(
+        self, u: Nodes, k: int = 10, *, among: Nodes | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The other nodes whose points lie closest.
 
-        The result is that of a full scan. A component with too few nodes pads it with infinity
-        and −1. The first call builds an index. ``among``, a mask or indices, keeps the answers to
-        those nodes, and builds an index of its own.
+        The result is that of a full scan. The first call builds an index.
+
+        Args:
+            u: Node indices.
+            k: How many to find for each.
+            among: A mask or indices, to which the answers are kept. It costs an index of its own.
+
+        Returns:
+            The estimates and the indices, each ``[*u.shape, k]`` and closest first. A component
+            with too few nodes pads them with infinity and −1.
+
+        >>> import networkx as nx
+        >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
+        >>> line.nearest(0, k=2, among=[2, 3, 4])[1]
+        tensor([2, 3])
         """
         check_sizes(k=k)
         nodes = as_nodes(u, self.num_nodes, "u")
         if k > self.num_nodes:
             require_memory(64 * nodes.numel() * int(k), f"Padding to k={k:,}", "Lower 'k'.")
-        found = (
-            self._index_among(self._mask(among, "among"))
-            .nearest(nodes.reshape(-1), k)
-            .view(*nodes.shape, k)
-        )
+        index = self._index_among(self._mask(among, "among"))
+        found = index.nearest(nodes.reshape(-1), k).view(*nodes.shape, k)
         estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
         return estimate.masked_fill(found < 0, torch.inf), found
 
@@ -234,13 +258,14 @@ class Embedding:
         >>> bool(x[0] @ x[1] > 0 > x[0] @ x[21])
         True
         """
-        x, counts = self._node_features.clone(), self._contents.node_types
+        x = self._node_features.clone()
+        counts = self._contents.node_types
         if counts is None:
             return x
         return dict(zip(counts, x.split(list(counts.values())), strict=True))
 
     def pair_features(
-        self, edge_label_index: Any, edge_type: tuple[str, str, str] | None = None
+        self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
     ) -> Tensor:
         """A vector for each pair of nodes, as input to a link predictor. Every entry is finite.
 
@@ -273,11 +298,21 @@ class Embedding:
             ends = typed_pairs(ends, edge_type, self._contents.node_types or {})
         return _features.pair_features(self._contents, self._node_features, ends)
 
-    def encode(self, landmark_dist: Any, component: int | Tensor | None = None) -> Points:
-        """Points for new nodes, from their ``[M, L]`` distances to a component's landmarks.
+    def encode(self, landmark_dist: Numbers, component: int | Tensor | None = None) -> Points:
+        """Points for new nodes.
 
-        They lie in the frame of `points`, so `decoder` can compare the two. ``component`` is by
-        default the largest.
+        Args:
+            landmark_dist: ``[M, L]`` distances to a component's `landmarks`, with −1 for no path.
+            component: That component, or one for each row. By default the largest.
+
+        Returns:
+            M points in the frame of `points`, so `decoder` can compare the two.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import fit
+        >>> line = fit(nx.path_graph(5), num_landmarks=2, steps=100)
+        >>> line.encode([[1.5, 2.5]])
+        GaussianMixture(shape=[1], num_components=5, dim=1)
         """
         from pyg_gmembed.embedding._placing import place
 
@@ -295,12 +330,21 @@ class Embedding:
         with torch.no_grad():
             return self.space.project(place(self._contents, rows, owner.expand(len(rows))))
 
-    def extend(self, graph: Any) -> Embedding:
+    def extend(self, graph: GraphLike) -> Embedding:
         """A new embedding of a graph that has grown, in that graph's order, without training.
 
         Nodes are matched by name, or by index if there are no names. New ones are placed as
         `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
         which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
+
+        Args:
+            graph: The larger graph, as `fit` takes it.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import fit
+        >>> line = fit(nx.path_graph(5), num_landmarks=2, steps=100)
+        >>> line.extend(nx.path_graph(6)).num_nodes
+        6
         """
         from pyg_gmembed._input import as_distances
         from pyg_gmembed.embedding._extension import extend
@@ -319,11 +363,11 @@ class Embedding:
 
     def evaluate(
         self,
-        graph: Any,
-        pairs: Any = "held out",
+        graph: GraphLike,
+        pairs: Literal["held out", "all"] | Nodes = "held out",
         *,
-        nodes: Any = None,
-        among: Any = None,
+        nodes: Nodes | None = None,
+        among: Nodes | None = None,
         ranking: bool = True,
     ) -> dict[str, Any]:
         """Score the embedding against its graph. docs/concepts.md lists the report's entries.
@@ -337,6 +381,15 @@ class Embedding:
             nodes: A mask or indices. Only pairs with an end among them count.
             among: A mask or indices. Only pairs with both ends among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
+
+        Returns:
+            The report, as a dict of plain values.
+
+        >>> import networkx as nx
+        >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
+        >>> report = line.evaluate(nx.path_graph(5))
+        >>> report["pairs"], report["num_pairs"], round(report["mean_distortion"], 3)
+        ('all', 10, 0.0)
         """
         from pyg_gmembed._evaluation.report import evaluate
         from pyg_gmembed._evaluation.scored_pairs import Selection
@@ -357,8 +410,10 @@ class Embedding:
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
         """Write one file, which replaces an old one only once it is whole.
 
-        ``bounds=False`` leaves out the landmark table, which `bounds`, clamping and `extend`
-        need. So does `encode` after refinement, but above 100,000 nodes it makes do without.
+        Args:
+            path: The file, which `load` opens.
+            bounds: False leaves out the landmark table, which `bounds`, clamping and `extend` need.
+                So does `encode` after refinement, but above 100,000 nodes it makes do without.
         """
         save_contents(self._contents, path, bounds)
 
@@ -390,13 +445,13 @@ class Embedding:
 
         return PointIndex(self._contents, among)
 
-    def _mask(self, nodes: Any, name: str) -> Tensor | None:
+    def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
         mask = None if nodes is None else as_mask(nodes, self.num_nodes, name)
         if mask is not None and not mask.any():
             raise ValueError(f"'{name}' has no node, so there are no pairs.")
         return mask
 
-    def _distances(self, graph: Any) -> Distances:
+    def _distances(self, graph: GraphLike) -> Distances:
         from pyg_gmembed._input import as_distances
         from pyg_gmembed._storage.graph_fields import check_graph
         from pyg_gmembed.distances import GraphDistances
@@ -410,7 +465,7 @@ class Embedding:
             return HubAverse(distances)
         return distances
 
-    def _pairs(self, u: Any, v: Any) -> tuple[Tensor, Tensor]:
+    def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         if self._contents.edges is not None:
             warnings.warn(
                 "A pretrained embedding's distances and bounds are in hub-averse lengths, not in "
@@ -432,7 +487,17 @@ def load(
 ) -> Embedding:
     """Open what `Embedding.save` wrote. No code in the file is run.
 
-    A class of your own cannot be built from a file, so pass it: the ``space`` as its class or an
-    instance, and a subclass of `LandmarkEncoder` as an instance.
+    Args:
+        path: The file.
+        space: A space of your own, which a file cannot build, as its class or an instance.
+        encoder: An instance of your own subclass of `LandmarkEncoder`, likewise.
+
+    >>> import tempfile
+    >>> import networkx as nx
+    >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     line.save(f"{folder}/line.gmembed")
+    ...     load(f"{folder}/line.gmembed").num_nodes
+    5
     """
     return Embedding(load_contents(path, space, encoder))

@@ -19,7 +19,8 @@ def extend(contents: Contents, distances: Distances) -> tuple[Contents, int]:
     """The contents for a grown graph, in its order, and how many old nodes' landmark rows moved."""
     encoder, old_table = contents.require_encoder(), contents.require_table()
     spot = _find_old_nodes(contents, distances)
-    component, width = distances.components(), contents.landmarks.size(1)
+    component = distances.components()
+    width = contents.landmarks.size(1)
 
     # Each component keeps the landmarks of its largest old part, or picks its own if it has none.
     frame = largest_old_parts(component, spot, contents.component)

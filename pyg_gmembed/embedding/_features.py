@@ -64,7 +64,7 @@ def _whitened(x: Tensor) -> Tensor:
         return x[:, :_MAX_COLUMNS].contiguous()
     scaled = axes * (variance / variance[-1]).clamp(min=_LEAST_VARIANCE) ** -_WHITENING
     if x.size(1) <= _MAX_COLUMNS:
-        return x @ (scaled @ axes.T).float()  # turned back, as the axes' signs are arbitrary
+        return x @ (scaled @ axes.T).float()  # rotated back, as the axes' signs are arbitrary
     signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     return x @ (scaled * signs)[:, -_MAX_COLUMNS:].float()
 

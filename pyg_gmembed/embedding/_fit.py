@@ -4,26 +4,26 @@ import operator
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import as_distances, length_attr_of
+from pyg_gmembed._input import GraphLike, as_distances, length_attr_of
 from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._landmarks.triangles import triangle_slack
 from pyg_gmembed._storage.contents import Contents
 from pyg_gmembed._storage.embedding_file import describe_model
-from pyg_gmembed._storage.graph_fields import fingerprint, graph_fields
-from pyg_gmembed._support.indices import as_mask, as_pairs
+from pyg_gmembed._storage.graph_fields import graph_fields
+from pyg_gmembed._support.indices import Nodes, as_mask, as_pairs
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import _arguments, _extremes
 from pyg_gmembed.embedding._checkpoint import Checkpoint
 from pyg_gmembed.embedding._choice import best_start
 from pyg_gmembed.embedding._embedding import Embedding
-from pyg_gmembed.embedding._identity import agreeing_team, checksum, probe_loss
+from pyg_gmembed.embedding._identity import agreeing_team, checksum, identity_of
 from pyg_gmembed.embedding._placing import place
 from pyg_gmembed.embedding._plan import Job, plan_training
 from pyg_gmembed.embedding._recipe import Recipe, Settings, choose_recipe
@@ -35,7 +35,7 @@ from pyg_gmembed.training import EncodedPoints, Ladder, Loss, Training
 
 
 def fit(
-    graph: Any,
+    graph: GraphLike,
     space: Space | str | None = None,
     *,
     floats: int | None = None,
@@ -43,11 +43,11 @@ def fit(
     landmarks: str | Sequence[int] | Tensor = "auto",
     encoder: LandmarkEncoder | None = None,
     init: Embedding | None = None,
-    objective: str = "balanced",
-    pairs: Any = None,
+    objective: Literal["balanced", "uniform", "worst"] = "balanced",
+    pairs: Nodes | None = None,
     loss: str | Loss = "relative",
-    alpha: float | str = "learn",
-    refine: bool | str = "auto",
+    alpha: float | Literal["learn"] = "learn",
+    refine: bool | Literal["auto"] = "auto",
     near: float | None = None,
     train_nodes: Sequence[int] | Tensor | None = None,
     length_attr: str | None = LENGTH_ATTR,
@@ -57,7 +57,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
-    distributed: bool | str = "auto",
+    distributed: bool | Literal["auto"] = "auto",
     progress: bool | None = None,
 ) -> Embedding:
     """Embed a graph's nodes so that distances between their points reproduce the graph's.
@@ -109,6 +109,9 @@ def fit(
             or the ranks' graphs or settings differ. True joins any group, and refuses to differ.
         progress: Whether to show a bar on stderr. By default, if that is a terminal.
 
+    Returns:
+        The embedding, on the CPU.
+
     >>> import networkx as nx
     >>> fit(nx.path_graph(10), steps=400).distance(0, 9).round()
     tensor(9.)
@@ -153,17 +156,12 @@ def fit(
         diameter = float((start.table if allowed is None else start.table[allowed]).max())
         criterion = _arguments.loss_function(loss, alpha, diameter or 1.0)
 
-        # A new encoder's weights follow from the seed, so only given ones tell runs apart.
-        given = start.encoder.space if encoder is None and init is None else start.encoder
-        identity = {
-            "graph": fingerprint(distances, start.landmarks),
-            "landmarks": checksum([start.landmarks]),
+        # What a checkpoint and the other ranks must agree with.
+        is_given = encoder is not None or init is not None
+        identity = identity_of(distances, start, criterion, device, has_given_weights=is_given) | {
             "train_nodes": checksum([usable]),
             "pairs": None if pairs is None else checksum([pairs]),
             "objective": "worst" if is_worst_case else None,
-            "loss": _arguments.describe_loss(criterion),
-            "loss_values": probe_loss(criterion, float(start.decoder.unit), device),
-            "initial_weights": checksum(given.parameters()),
             "init": None if init is None else checksum([init._contents.raw]),
             "alpha": alpha,
             "seed": seed,
@@ -172,10 +170,10 @@ def fit(
             "near": near,
             "steps": steps,
             "lr_scale": lr_scale,
-            **describe_model(start.encoder, start.decoder),
         }
         shared = {"device": device.type, "checkpoint": checkpoint is not None, "auto": len(rivals)}
         team = agreeing_team(distributed, identity | shared)
+
         settings = Settings(
             refine=all(team.gather(refines)),
             near=near,
@@ -212,9 +210,9 @@ def fit(
         recipe = saved.recipe
         training = plan_training(job, start, recipe, ladder, ladder.gathered(recipe.encoder_near))
         _train(training, saved, bar)
-        contents = _finish(
-            job, start, recipe, training, distances, length_attr_of(graph, length_attr)
-        )
+
+        length_attr = length_attr_of(graph, length_attr)
+        contents = _finish(job, start, recipe, training, distances, length_attr)
         last = training.stages[-1]
         _extremes.warn_of_lost_scales(contents, last._draw(last.steps - 1, team))
     return Embedding(contents)

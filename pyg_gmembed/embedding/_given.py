@@ -17,7 +17,8 @@ from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Mixture, Normed, Points, Space
 
 _NUM_LANDMARKS = 64
-_SCALE_SOURCES, _SCALE_PAIRS = 256, 1 << 16
+_SCALE_SOURCES = 256
+_SCALE_PAIRS = 1 << 16
 
 
 def given_contents(

@@ -12,7 +12,7 @@ def distinct_edges(graph: GraphDistances) -> tuple[Tensor, Tensor | None]:
     """``[2, E]``: each edge once. And their lengths, if they have any."""
     arcs = graph.edges()
     is_first = arcs[0] < arcs[1]
-    lengths = graph._rows[2]
+    lengths = graph._rows.lengths
     return arcs[:, is_first], None if lengths is None else torch.from_numpy(lengths)[is_first]
 
 

@@ -64,9 +64,9 @@ def place(contents: Contents, rows: Tensor, component: Tensor) -> Tensor:
         raw[part] = options[torch.arange(len(part)), error.argmin(1)]
         if is_new.any():
             new = part[is_new]
-            stride = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
+            step_size = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
             raw[new] = _towards_bounds(
-                contents, raw[new], stride, rows[new], anchors[component[new]]
+                contents, raw[new], step_size, rows[new], anchors[component[new]]
             )
     return raw
 
@@ -90,7 +90,8 @@ def _guides(contents: Contents, rows: Tensor, component: Tensor) -> tuple[Tensor
         own = asked.members[asked.starts[c + 1] : asked.starts[c + 2]]
         gap, like = _most_alike(rows[own], contents.require_table()[stored])
         columns = torch.arange(_SIMILAR) % like.size(1)  # a tiny component repeats its nodes
-        gaps[own], likes[own] = gap[:, columns], stored[like[:, columns]]
+        gaps[own] = gap[:, columns]
+        likes[own] = stored[like[:, columns]]
         spaced = stored[:: len(stored) // _ANCHORS + 1]
         anchors[c, -len(spaced) :] = spaced
     guided = (likes[:, 0] >= 0).nonzero().view(-1)
@@ -146,7 +147,7 @@ def _landmark_errors(
 
 
 def _towards_bounds(
-    contents: Contents, start: Tensor, stride: Tensor, rows: Tensor, anchors: Tensor
+    contents: Contents, start: Tensor, step_size: Tensor, rows: Tensor, anchors: Tensor
 ) -> Tensor:
     """Fit each point to its own first estimates for some stored nodes, clamped to their bounds."""
     bounds = row_bounds(rows[:, None], contents.require_table()[anchors])
@@ -154,14 +155,18 @@ def _towards_bounds(
     target = target.masked_fill(anchors < 0, 0)
     with torch.inference_mode(False), torch.enable_grad():
         anchors = anchors.clone()
-        start, stride, target = start.to(target, copy=True), stride.clone(), target.clone()
+        start = start.to(target, copy=True)
+        step_size = step_size.clone()
+        target = target.clone()
         weight = torch.where((target > 0) & (anchors >= 0), 1 / target, 0)
         shift = torch.zeros_like(start, requires_grad=True)
         optimizer = torch.optim.Adam([shift], betas=(0.7, 0.99), eps=_SMOOTHING)
         for step in range(_STEPS):
-            error = _estimates(contents, (start + shift * stride)[:, None], anchors)[:, 0] - target
+            error = (
+                _estimates(contents, (start + shift * step_size)[:, None], anchors)[:, 0] - target
+            )
             loss = ((error * weight).square() + _SMOOTHING**2).sqrt().sum()
             (shift.grad,) = torch.autograd.grad(loss, shift)
             optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
             optimizer.step()
-    return (start + shift.detach() * stride).float()
+    return (start + shift.detach() * step_size).float()

@@ -2,12 +2,11 @@
 
 import copy
 import operator
-from typing import Any
 
 import torch
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import as_distances, length_attr_of
+from pyg_gmembed._input import GraphLike, as_distances, length_attr_of
 from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
 from pyg_gmembed._storage.contents import Contents
 from pyg_gmembed._storage.graph_fields import compact_table, graph_fields
@@ -35,7 +34,7 @@ _FINAL_RATE = 0.003
 
 
 def pretrain(
-    graph: Any,
+    graph: GraphLike,
     space: Space | None = None,
     *,
     length_attr: str | None = LENGTH_ATTR,
@@ -57,6 +56,9 @@ def pretrain(
         steps: The number of rounds. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
         progress: Whether to show a bar on stderr. By default, if that is a terminal.
+
+    Returns:
+        The embedding, which has no encoder.
 
     >>> import networkx as nx
     >>> pretrain(nx.barbell_graph(10, 2)).features().shape

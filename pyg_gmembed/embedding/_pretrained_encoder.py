@@ -31,7 +31,13 @@ _LEARNING_RATE = 5e-3
 
 
 class PretrainedEncoder(LandmarkSetEncoder):
-    """What `pretrain_encoder` and `load_encoder` give. It is a module that can be fine-tuned."""
+    """What `pretrain_encoder` and `load_encoder` give. It is a module that can be fine-tuned.
+
+    Args:
+        space: Where the points live.
+        num_landmarks: How many `add_landmarks` gives each component.
+        length_attr: The edge attribute with lengths, or None for hops.
+    """
 
     def __init__(self, space: Space, num_landmarks: int, length_attr: str | None) -> None:
         super().__init__(space)
@@ -152,6 +158,12 @@ def load_encoder(
     Args:
         path: The file.
         space: A space of your own, which a file cannot build, as its class or an instance.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     PretrainedEncoder(Mixture(3), 16, None).save(f"{folder}/encoder.safetensors")
+    ...     load_encoder(f"{folder}/encoder.safetensors").space.num_components
+    3
     """
     header, tensors = container.read(path, "encoder", _VERSION)
     try:

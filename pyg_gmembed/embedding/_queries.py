@@ -49,7 +49,8 @@ class SinglePair:
         count = len(self._component)
         return self._is_usable and are_integers and 0 <= u < count and 0 <= v < count
 
-    def estimate(self, u: int, v: int) -> Tensor:
+    def estimate(self, u: Any, v: Any) -> Tensor:
+        """Of two integers that it `serves`."""
         if self._component[u] != self._component[v]:
             return self._unit.new_full((), math.inf)
         distance = 0.0 if u == v else self._distance(u, v)

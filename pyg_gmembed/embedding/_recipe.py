@@ -158,13 +158,15 @@ def _from_scratch(landmark_dist: Tensor, space: Space, settings: Settings) -> Re
     is_like_a_norm = type(space) is Normed or (is_separable(space) and not _learns_weights(space))
     needs_encoder = is_large or has_outliers or settings.has_own_encoder or not is_like_a_norm
     if not settings.refine:
-        encoder_steps, rounds = _clip(int(48 * num_nodes**0.5), 1000, 3000), 0
+        encoder_steps = _clip(int(48 * num_nodes**0.5), 1000, 3000)
+        rounds = 0
         rate, final_rate = 0.0, 0.0
     elif is_large:
         encoder_steps, rounds = 2000, 200
         rate, final_rate = 3e-3, 3e-5
     elif needs_encoder:
-        encoder_steps, rounds = _clip(num_nodes // 20, 600 if has_outliers else 150, 1500), 400
+        encoder_steps = _clip(num_nodes // 20, 600 if has_outliers else 150, 1500)
+        rounds = 400
         rate, final_rate = _REFINING_RATE, 3e-4
     else:
         encoder_steps, rounds = 0, 400

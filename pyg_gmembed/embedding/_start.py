@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from pyg_gmembed._landmarks.choice import (
 )
 from pyg_gmembed._storage.contents import Contents
 from pyg_gmembed._storage.graph_fields import compact_table
+from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding._matching import largest_old_parts, new_indices
 from pyg_gmembed.embedding._placing import encode_rows, place
@@ -41,7 +41,7 @@ def cold_start(
     distances: Distances,
     encoder: LandmarkEncoder,
     alpha: float | str,
-    landmarks: Any,
+    landmarks: str | Nodes,
     allowed: Tensor | None,
     seed: int,
 ) -> Start:

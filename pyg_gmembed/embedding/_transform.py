@@ -53,6 +53,12 @@ class AddMixtureEmbedding(BaseTransform):
             the graph.
         attr_name: Where the features go. None appends them to ``x``.
         num_quantiles: The number of features, for each dimension of the mixtures.
+
+    >>> from pyg_gmembed import pretrain
+    >>> from pyg_gmembed.datasets import WheelGraph
+    >>> data = WheelGraph(9)[0]
+    >>> AddMixtureEmbedding(pretrain(data))(data).mixture_pe.shape
+    torch.Size([9, 62])
     """
 
     def __init__(
@@ -62,14 +68,16 @@ class AddMixtureEmbedding(BaseTransform):
         num_quantiles: int = 32,
     ) -> None:
         check_sizes(num_quantiles=num_quantiles)
-        self.attr_name, self.num_quantiles = attr_name, num_quantiles
+        self.attr_name = attr_name
+        self.num_quantiles = num_quantiles
         if isinstance(embedding, Embedding):
             self._contents = embedding._contents
             if self._contents.edges is None:
                 self._features = self._vectors(embedding.points)
             else:
                 self._features = embedding._node_features
-            self._encoder, weights = None, [embedding._contents.raw]
+            self._encoder = None
+            weights = [embedding._contents.raw]
         elif isinstance(embedding, nn.Module):
             self._encoder = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
             weights = list(self._encoder.state_dict().values())

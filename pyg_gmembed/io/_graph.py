@@ -8,13 +8,18 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_gmembed._kernels.arcs import distinct_arcs
-from pyg_gmembed._kernels.graph import compress
+from pyg_gmembed._kernels.graph import to_csr
 from pyg_gmembed.io._records import Column, Records, folded
 from pyg_gmembed.io._source import Source
 
 
 class Graph(NamedTuple):
-    """A graph and its nodes' names. On ``data`` they would break PyG's loaders."""
+    """A graph and its nodes' names. On ``data`` they would break PyG's loaders.
+
+    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)
+    >>> Graph(edge, ["Bern", "Thun"]).names[1]
+    'Thun'
+    """
 
     data: Data
     names: list[str]
@@ -35,7 +40,7 @@ def build(source: Source, records: Records) -> Graph:
 
     def least(values: np.ndarray) -> np.ndarray:
         """For each distinct arc, the least value among its repeats."""
-        return compress(tails, heads, values, count, not directed)[2]
+        return to_csr(tails, heads, values, count, not directed)[2]
 
     index, arcs = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)

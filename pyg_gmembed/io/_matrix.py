@@ -108,9 +108,11 @@ def _unlabelled(top: Row, rest: list[Row]) -> Square | None:
     if len(rows) == width and (words == 0 or has_slip):
         names = list(map(str, range(width)))
     elif len(rows) == width and all(row.fields[0].isdecimal() for row in rest):
-        names, rows = top.fields[1 - width :], rest
+        names = top.fields[1 - width :]
+        rows = rest
     elif len(rows) == width + 1 and all(top.fields):
-        names, rows = top.fields, rest
+        names = top.fields
+        rows = rest
     elif len(rows) == width - 1 and is_number(top.fields[-1]):
         names = [row.fields[0] for row in rows]
     else:

@@ -14,8 +14,13 @@ _TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;
 
 def read_newick(source: Source) -> Records:
     text = source.data.decode().rstrip()
-    parent, label, length, offset = [-1], [""], [np.nan], [0]
-    node, in_length, has_children = 0, False, set()
+    parent = [-1]
+    label = [""]
+    length = [np.nan]
+    offset = [0]
+    node = 0
+    in_length = False
+    has_children = set()
 
     def line_at(at: int) -> int:
         return text.count("\n", 0, at) + 1
@@ -26,13 +31,15 @@ def read_newick(source: Source) -> Records:
         if (mark == "(" and is_bare and node not in has_children) or (mark == "," and node):
             above = node if mark == "(" else parent[node]
             has_children.add(above)
-            node, in_length = len(parent), False
+            node = len(parent)
+            in_length = False
             parent.append(above)
             label.append("")
             length.append(np.nan)
             offset.append(token.end())
         elif mark == ")" and node:
-            node, in_length = parent[node], False
+            node = parent[node]
+            in_length = False
         elif mark == ":" and np.isnan(length[node]):
             in_length = True
         elif mark == ";" and not node:
@@ -41,7 +48,9 @@ def read_newick(source: Source) -> Records:
             break
         elif word and in_length:
             try:
-                length[node], offset[node], in_length = float(word), token.end(), False
+                length[node] = float(word)
+                offset[node] = token.end()
+                in_length = False
             except ValueError:
                 source.fail(f"the branch length {word!r} is not a number", line_at(token.end()))
         elif (word or quoted is not None) and is_bare:
@@ -65,7 +74,8 @@ def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:
     leaves = Counter(name for k, name in enumerate(label) if name and k not in inner)
     if leaves and (most := leaves.most_common(1)[0])[1] > 1:
         source.fail(f"{most[1]} leaves are called {most[0]!r}")
-    uses, prefix = Counter(label), "node"
+    uses = Counter(label)
+    prefix = "node"
     while any(name.startswith(prefix) for name in uses):
         prefix = "_" + prefix
     named = [

@@ -97,8 +97,20 @@ def read_matrix(
 ) -> MatrixDistances:
     """Read a CSV matrix of distances, labelled along the top and down the side.
 
-    One triangle is enough. An adjacency matrix is refused: `read_graph` reads it, and describes
-    the arguments.
+    One triangle is enough. An adjacency matrix is refused: `read_graph` reads it.
+
+    Args:
+        path: The file.
+        delimiter: As in `read_graph`.
+        decimal: Likewise.
+        encoding: Likewise.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "towns.csv")
+    ...     _ = path.write_text(",Bern,Thun\\nBern,0,30\\nThun,30,0\\n")
+    ...     read_matrix(path).between([0]).tolist()
+    [[0.0, 30.0]]
     """
     options = Options(delimiter=delimiter, decimal=decimal)
     return cast(MatrixDistances, _read(path, "matrix", encoding, options)[1])

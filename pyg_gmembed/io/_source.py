@@ -141,7 +141,8 @@ class Source:
             if not encoding and data.startswith("\ufeff".encode(wide)):
                 encoding = wide
         for wide, at in (("utf-16-be", 0), ("utf-16-le", 1)):
-            high, low = data[at:2000:2], data[1 - at : 2000 : 2]
+            high = data[at:2000:2]
+            low = data[1 - at : 2000 : 2]
             if not encoding and high.count(0) > len(high) / 2 and 0 not in low:
                 encoding = wide
         if not encoding and (data.isascii() or 0 in data):

@@ -23,8 +23,11 @@ from pyg_gmembed._support.indices import as_nodes
 class UniformNeighborSampler(BaseSampler):
     """Sample as PyG's ``NeighborLoader`` does by default, without pyg-lib or torch-sparse.
 
-    At hop k each new node keeps ``num_neighbors[k]`` of its incoming edges, or all of them for −1.
     It serves ``NodeLoader`` and ``LinkLoader``, and draws from torch's generator.
+
+    Args:
+        data: The graph, with ``edge_index``.
+        num_neighbors: For each hop, how many of its incoming edges a new node keeps, or −1 for all.
 
     >>> from torch_geometric.loader import NodeLoader
     >>> data = Data(edge_index=torch.tensor([[1, 2, 3], [0, 0, 0]]), num_nodes=4)
@@ -63,7 +66,9 @@ class UniformNeighborSampler(BaseSampler):
             raise ValueError("UniformNeighborSampler does not sample by time.")
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         nodes = as_nodes(seeds, self.num_nodes, "input_nodes").numpy()
-        arcs, columns, counts = [np.empty(0, np.int64)], [np.empty(0, np.int64)], [len(nodes)]
+        arcs = [np.empty(0, np.int64)]
+        columns = [np.empty(0, np.int64)]
+        counts = [len(nodes)]
         for limit in self.num_neighbors:
             done = len(nodes) - counts[-1]
             found, owner = sample_arcs(self._offsets.numpy(), nodes[done:], limit, rng)
@@ -73,7 +78,8 @@ class UniformNeighborSampler(BaseSampler):
             columns.append(done + owner)
             counts.append(len(new))
 
-        edge, order = np.concatenate(arcs), nodes.argsort(kind="stable")
+        edge = np.concatenate(arcs)
+        order = nodes.argsort(kind="stable")
         row = order[nodes.searchsorted(self._tails.numpy()[edge], sorter=order)]
         return SamplerOutput(
             *map(torch.from_numpy, (nodes, row, np.concatenate(columns), edge)),

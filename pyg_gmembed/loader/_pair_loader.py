@@ -34,10 +34,15 @@ class DistancePairLoader(DataLoader[Data]):
             would swamp the rest.
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
+        length_attr: The edges' lengths, where ``distances`` are not given.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves. `fit` does so
             with its own seed.
         seed: By default it is drawn from torch's generator.
         kwargs: More arguments of torch's `DataLoader`, such as ``num_workers``.
+
+    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)
+    >>> next(iter(DistancePairLoader(edge, batch_size=3))).pair_dist
+    tensor([1., 1., 1.])
     """
 
     @python_integers
@@ -79,7 +84,8 @@ class _Steps(DistributedSampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         if dist.is_available() and dist.is_initialized():
-            self.rank, self.num_replicas = dist.get_rank(), dist.get_world_size()
+            self.rank = dist.get_rank()
+            self.num_replicas = dist.get_world_size()
         per_epoch = len(self) * self.num_replicas
         first = self.epoch * per_epoch
         self.epoch += 1
@@ -88,7 +94,8 @@ class _Steps(DistributedSampler[int]):
 
 class _Batches(Dataset[Data]):
     def __init__(self, data: Data, pairs: PairSource, size: int) -> None:
-        self._pairs, self._size = pairs, size
+        self._pairs = pairs
+        self._size = size
         self._attributes = {
             key: value
             for key, value in data.items()

@@ -11,7 +11,12 @@ from pyg_gmembed.metrics._streaming import StreamingMetric, Totals
 
 class _RatioMetric(StreamingMetric):
     def update(self, estimate: Tensor, target: Tensor) -> None:
-        """Take in pairs, apart from those whose true distance is 0 or has no path."""
+        """Take in pairs, apart from those whose true distance is 0 or has no path.
+
+        Args:
+            estimate: Estimated distances, in any shape.
+            target: The true distances, in the same shape.
+        """
         if estimate.shape != target.shape:
             raise ValueError(
                 f"There are {list(estimate.shape)} estimates for {list(target.shape)} distances."
@@ -37,6 +42,9 @@ class _RatioMetric(StreamingMetric):
 class MeanDistortion(_RatioMetric):
     """The mean of abs(estimate / d − 1), which the literature calls average distortion.
 
+    Args:
+        distributed: Whether `compute` covers all ranks.
+
     >>> metric = MeanDistortion()
     >>> metric.update(torch.tensor([1.5, 2.0]), torch.tensor([1.0, 2.0]))
     >>> float(metric.compute())
@@ -48,7 +56,14 @@ class MeanDistortion(_RatioMetric):
 
 
 class MaxRelativeError(_RatioMetric):
-    """The largest abs(estimate / d − 1)."""
+    """The largest abs(estimate / d − 1).
+
+    Args:
+        distributed: Whether `compute` covers all ranks.
+
+    >>> float(MaxRelativeError()(torch.tensor([1.5, 2.0]), torch.tensor([1.0, 2.0])))
+    0.5
+    """
 
     def _value(self, totals: Totals) -> Tensor:
         largest = (totals["greatest"] - 1).maximum(1 - totals["least"])
@@ -58,7 +73,12 @@ class MaxRelativeError(_RatioMetric):
 class WorstCaseDistortion(_RatioMetric):
     """The least D with s·d^α ≤ estimate^α ≤ s·D·d^α for some scale s.
 
-    With the decoder's ``alpha`` this is the paper's distortion of the points themselves.
+    Args:
+        alpha: With the decoder's α, this is the distortion of the points themselves.
+        distributed: Whether `compute` covers all ranks.
+
+    >>> float(WorstCaseDistortion()(torch.tensor([1.5, 1.0]), torch.tensor([1.0, 2.0])))
+    3.0
     """
 
     def __init__(self, alpha: float = 1.0, *, distributed: bool = False) -> None:
@@ -75,6 +95,13 @@ class DistortionCurve(_RatioMetric):
 
     This is the quantity in the paper's Theorem 5. Ratios are counted in bins 0.1% wide, and a bin
     counts only if all its ratios fit.
+
+    Args:
+        distortions: The values of D, each at least 1.
+        distributed: Whether `compute` covers all ranks.
+
+    >>> DistortionCurve([2, 4])(torch.tensor([1.5, 1.0]), torch.tensor([1.0, 2.0])).tolist()
+    [0.5, 1.0]
     """
 
     _BIN = 1e-3

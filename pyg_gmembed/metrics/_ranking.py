@@ -16,6 +16,9 @@ class NeighborMAP(StreamingMetric):
     share of neighbours in that ball. Average over the neighbours, then over the nodes that have
     any. Other nodes at the same distance are in the ball, so ties count against the embedding.
 
+    Args:
+        distributed: Whether `compute` covers all ranks.
+
     >>> metric = NeighborMAP()
     >>> metric.update(torch.tensor([[math.inf, 1.0, 1.0]]), torch.tensor([[False, True, False]]))
     >>> float(metric.compute())
@@ -23,9 +26,12 @@ class NeighborMAP(StreamingMetric):
     """
 
     def update(self, estimate: Tensor, is_neighbor: Tensor) -> None:
-        """Take in ``[S, T]`` estimates from S nodes. A node's own entry must be infinite.
+        """Take in the estimates from S nodes.
 
-        The columns must include every node that is as close as the farthest neighbour.
+        Args:
+            estimate: ``[S, T]``. A node's own entry must be infinite, and the columns must include
+                every node that is as close as its farthest neighbour.
+            is_neighbor: ``[S, T]`` booleans.
         """
         if estimate.dim() != 2 or estimate.shape != is_neighbor.shape:
             raise ValueError(

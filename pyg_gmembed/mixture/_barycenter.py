@@ -35,7 +35,8 @@ def _improve(
     A round moves each component to the mean of what its plans send it to, which cannot raise the
     cost, and then tries a multiplicative step on the weights, which is kept if it helps.
     """
-    weight, atom = centres._shares, centres._atoms(points._is_full)
+    weight = centres._shares
+    atom = centres._atoms(points._is_full)
     rate = weight.new_full((len(weight), 1), 0.3 if move_weights else 0.0)
     cost, _, atom_grad = _costs(weight, atom, points, index, share)
     for _ in range(rounds):
@@ -47,7 +48,8 @@ def _improve(
             trial = (weight.log() - rate * direction).softmax(-1)
             trial_cost, _, trial_grad = _costs(trial, atom, points, index, share)
             better = (trial_cost < cost).unsqueeze(-1)
-            weight, cost = trial.where(better, weight), trial_cost.minimum(cost)
+            weight = trial.where(better, weight)
+            cost = trial_cost.minimum(cost)
             atom_grad = trial_grad.where(better.unsqueeze(-1), atom_grad)
             rate = (rate * torch.where(better, 1.5, 0.4)).clamp(max=2)
         if ((before - cost <= _TOLERANCE * cost) & (rate[:, 0] < 1e-4)).all():
@@ -73,10 +75,20 @@ def barycenter(
     restarts: int = 16,
     seed: int = 0,
 ) -> GaussianMixture:
-    """The mixture B of ``num_components`` components that minimises Σ weights·MW2²(B, mixture).
+    """The mixture B that minimises Σ weights · MW2²(B, mixture).
 
-    ``mixtures`` has shape ``[N]``. The problem is not convex, so this is the best of ``restarts``
-    local searches over B's components and weights. It carries no gradient.
+    The problem is not convex, so this is the best of several local searches over B's components and
+    weights.
+
+    Args:
+        mixtures: ``[N]``.
+        weights: ``[N]``: how much each counts. By default, all alike.
+        num_components: B's. By default, as many as the mixtures have.
+        restarts: The number of local searches.
+        seed: Fixes where they start.
+
+    Returns:
+        One mixture, which carries no gradient.
 
     >>> barycenter(GaussianMixture([[1.0], [1.0]], [[0.0], [4.0]], [[1.0], [3.0]])).std
     tensor([2.])
@@ -121,9 +133,23 @@ def _spread_seeds(points: GaussianMixture, count: int, seed: int) -> GaussianMix
 def kmeans(
     mixtures: GaussianMixture, num_clusters: int, *, max_rounds: int = 100, seed: int = 0
 ) -> tuple[GaussianMixture, Tensor]:
-    """Cluster ``[N]`` mixtures under MW2. Returns the centres and each mixture's cluster.
+    """Cluster mixtures under MW2.
 
     This is Lloyd's method from k-means++ seeds, with barycentres as the centres.
+
+    Args:
+        mixtures: ``[N]``.
+        num_clusters: From 1 to N.
+        max_rounds: It stops sooner if no mixture changes its cluster.
+        seed: Fixes the first centres.
+
+    Returns:
+        The ``[num_clusters]`` centres, and each mixture's cluster ``[N]``.
+
+    >>> mixtures = GaussianMixture([[1.0]] * 3, [[0.0], [1.0], [9.0]], [[1.0]] * 3)
+    >>> centres, cluster = kmeans(mixtures, 2)
+    >>> centres[cluster].mean.flatten()
+    tensor([0.5000, 0.5000, 9.0000])
     """
     points = _checked(mixtures)
     if not 1 <= num_clusters <= len(points):

@@ -13,7 +13,7 @@ from pyg_gmembed.mixture._operator import Four, transport, transport_backward
 
 
 def transformed_transport(tables: tuple[Tensor, ...], index: Tensor, *settings: Any) -> Four:
-    """What `transport` gives for the same arguments, with its slopes kept."""
+    """What `transport` gives for the same arguments, with its derivatives kept."""
     sides = (index[0], index[0], index[1], index[1])
     paired = [table.index_select(0, side) for table, side in zip(tables, sides, strict=True)]
     return _PairedTransport.apply(settings, *paired)[:4]
@@ -25,10 +25,10 @@ class _PairedTransport(torch.autograd.Function):
     @staticmethod
     def forward(settings: tuple[Any, ...], *tables: Tensor) -> tuple[Tensor, ...]:
         index = torch.arange(len(tables[0]), device=tables[0].device).expand(2, -1)
-        value, *slopes = transport(*tables, index, *settings, True)
+        value, *derivatives = transport(*tables, index, *settings, True)
         ones = torch.ones_like(value)
-        gradients = transport_backward(ones, tables[1], tables[3], index, *slopes, settings[0])
-        return value, *slopes, *gradients
+        gradients = transport_backward(ones, tables[1], tables[3], index, *derivatives, settings[0])
+        return value, *derivatives, *gradients
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:

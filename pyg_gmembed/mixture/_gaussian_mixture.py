@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributions as dist
 
 from pyg_gmembed._support.checks import can_read_values
+from pyg_gmembed._support.indices import Numbers
 from pyg_gmembed._support.precision import float64_device, to_float64
 from pyg_gmembed.mixture import _univariate
 
@@ -34,10 +35,19 @@ class GaussianMixture:
     tensor(0.5000)
     """
 
-    def __init__(self, weight: Any, mean: Any, std: Any = None, *, scale: Any = None) -> None:
+    def __init__(
+        self,
+        weight: Numbers,
+        mean: Numbers,
+        std: Numbers | None = None,
+        *,
+        scale: Numbers | None = None,
+    ) -> None:
         if (std is None) == (scale is None):
             raise ValueError("Give exactly one of 'std' and 'scale'.")
-        weight, mean, spread = (torch.as_tensor(t) for t in (weight, mean, _either(std, scale)))
+        weight = torch.as_tensor(weight)
+        mean = torch.as_tensor(mean)
+        spread = torch.as_tensor(scale if std is None else std)
         _check_shapes(weight, mean, spread, full=scale is not None)
         dtype = torch.promote_types(torch.promote_types(weight.dtype, mean.dtype), spread.dtype)
         dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
@@ -63,12 +73,12 @@ class GaussianMixture:
 
     @property
     def num_components(self) -> int:
-        """K."""
+        """How many Gaussians each mixture has, K."""
         return self.weight.size(-1)
 
     @property
     def dim(self) -> int:
-        """D."""
+        """The dimension of each Gaussian, D."""
         return 1 if self._is_scalar else self.mean.size(-1)
 
     @property
@@ -117,30 +127,42 @@ class GaussianMixture:
 
     def moments(self) -> tuple[Tensor, Tensor]:
         """The whole mixture's mean and variance, or its mean vector and covariance matrix."""
-        weight, mean, scale = self._shares[..., None], self._vectors, self._factors
+        weight = self._shares[..., None]
+        mean = self._vectors
+        scale = self._factors
         centre = (weight * mean).sum(-2)
         gap = (mean - centre.unsqueeze(-2)).unsqueeze(-1)
         covariance = (weight[..., None] * (scale @ scale.mT + gap @ gap.mT)).sum(-3)
         return (centre[..., 0], covariance[..., 0, 0]) if self._is_scalar else (centre, covariance)
 
-    def log_prob(self, value: Any) -> Tensor:
+    def log_prob(self, value: Numbers) -> Tensor:
         """The log density at ``value``, which broadcasts against the batch."""
         return self.to_distribution().log_prob(self._tensor(value))
 
-    def cdf(self, value: Any) -> Tensor:
+    def cdf(self, value: Numbers) -> Tensor:
         """The probability of at most ``value``, which broadcasts against the batch. Univariate."""
         return _univariate.cdf(*self._scalars("cdf"), self._tensor(value))
 
-    def icdf(self, level: Any) -> Tensor:
+    def icdf(self, level: Numbers) -> Tensor:
         """The quantile at ``level``, which broadcasts against the batch. Univariate."""
         level = level if isinstance(level, Tensor) else torch.tensor(level, dtype=torch.float64)
         level = level.to(float64_device(self.device))
         return _univariate.icdf(*self._scalars("icdf"), level)
 
     def sample(self, shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
-        """Draw ``[*shape, *batch]`` values, with a last axis D for vector components.
+        """Draw values from each mixture.
 
         Univariate draws invert the CDF, so they carry gradients to the weights too.
+
+        Args:
+            shape: How many draws each mixture gets.
+            generator: By default, torch's own.
+
+        Returns:
+            ``[*shape, *batch]``, with a last axis D for vector components.
+
+        >>> GaussianMixture([1.0], [3.0], [0.0]).sample([2])
+        tensor([3., 3.])
         """
         size = (*shape, *self.shape)
         has_float64 = float64_device(self.device) == self.device
@@ -170,7 +192,8 @@ class GaussianMixture:
     @classmethod
     def from_distribution(cls, distribution: dist.MixtureSameFamily) -> GaussianMixture:
         """Convert a mixture of ``Normal``, ``Independent(Normal, 1)`` or ``MultivariateNormal``."""
-        weight, part = distribution.mixture_distribution.probs, distribution.component_distribution
+        weight = distribution.mixture_distribution.probs
+        part = distribution.component_distribution
         weight = weight.expand(part.batch_shape)
         if isinstance(part, dist.MultivariateNormal):
             return cls(weight, part.loc, scale=part.scale_tril)
@@ -186,8 +209,17 @@ class GaussianMixture:
         return own._vectors.numpy().copy(), covariance.numpy(), own._shares.numpy()
 
     @classmethod
-    def from_pot(cls, means: Any, covariances: Any, weights: Any) -> GaussianMixture:
-        """The reverse of `to_pot`. With D = 1 the result is univariate."""
+    def from_pot(cls, means: Numbers, covariances: Numbers, weights: Numbers) -> GaussianMixture:
+        """The reverse of `to_pot`. With D = 1 the result is univariate.
+
+        Args:
+            means: ``[..., K, D]``.
+            covariances: ``[..., K, D, D]``.
+            weights: ``[..., K]``.
+
+        >>> GaussianMixture.from_pot([[0.0]], [[[4.0]]], [1.0]).std
+        tensor([2.])
+        """
         mean = torch.as_tensor(means)
         scale = _factor(torch.as_tensor(covariances))
         if mean.size(-1) == 1:
@@ -217,7 +249,7 @@ class GaussianMixture:
 
     @property
     def _deviations(self) -> Tensor:
-        """|std| as ``[..., K, D]``. Unlike that of abs, its slope at 0 is 1."""
+        """|std| as ``[..., K, D]``. Unlike that of abs, its derivative at 0 is 1."""
         std = self.std.unsqueeze(-1) if self._is_scalar else self.std
         if std.is_cpu and can_read_values() and std.numel() and std.detach().amin() >= 0:
             return std
@@ -253,7 +285,7 @@ class GaussianMixture:
             return GaussianMixture(weight, mean[..., 0], spread[..., 0])
         return GaussianMixture(weight, mean, spread)
 
-    def _tensor(self, value: Any) -> Tensor:
+    def _tensor(self, value: Numbers) -> Tensor:
         return torch.as_tensor(value, dtype=self.dtype, device=self.device)
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> GaussianMixture:
@@ -275,10 +307,6 @@ def _factor(covariance: Tensor) -> Tensor:
     change = axes.mT @ (covariance - covariance.detach()) @ axes
     total = (std + std.mT).masked_fill(std + std.mT == 0, torch.inf)
     return axes * std + axes @ ((change + change.mT) / (2 * total))
-
-
-def _either(std: Any, scale: Any) -> Any:
-    return scale if std is None else std
 
 
 def _check_shapes(weight: Tensor, mean: Tensor, spread: Tensor, full: bool) -> None:

@@ -39,9 +39,10 @@ def kernel_settings(
     return float(order), take_root, noise, accuracy
 
 
-def _empty_outputs(p_atom: Tensor, q_atom: Tensor, index: Tensor, keep_slopes: bool) -> Four:
-    pairs, nodes = index.size(1), p_atom.size(1) + q_atom.size(1)
-    cells, nodes = (nodes - 1, nodes) if keep_slopes else (0, 0)
+def _empty_outputs(p_atom: Tensor, q_atom: Tensor, index: Tensor, keep_derivatives: bool) -> Four:
+    pairs = index.size(1)
+    nodes = p_atom.size(1) + q_atom.size(1)
+    cells, nodes = (nodes - 1, nodes) if keep_derivatives else (0, 0)
     return (
         p_atom.new_empty(pairs),
         p_atom.new_empty(pairs, 2, cells, dtype=torch.int16),
@@ -118,16 +119,16 @@ def transport(
     order: float,
     take_root: bool,
     noise: float,
-    keep_slopes: bool,
+    keep_derivatives: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each pair's distance, its plan's cells, and its slopes in those cells and in the weights."""
+    """Each pair's distance, its plan's cells, and its derivatives in those and in the weights."""
     check_devices(p_weight, p_atom, q_weight, q_atom, index)
     check_rows(index, len(p_atom), len(q_atom))
     if max(p_atom.size(1), q_atom.size(1)) > _MAX_COMPONENTS:
         raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
     settings = kernel_settings(order, take_root, noise, p_atom.dtype)
 
-    out = _empty_outputs(p_atom, q_atom, index, keep_slopes)
+    out = _empty_outputs(p_atom, q_atom, index, keep_derivatives)
 
     def empty(shape: Any, dtype: str) -> Tensor:
         return p_atom.new_empty(shape, dtype=getattr(torch, dtype))
@@ -140,7 +141,9 @@ def transport(
         return out
 
     out = _moved(out, torch.device("cpu"))
-    p, q, pairs = _host(p_weight, p_atom), _host(q_weight, q_atom), _host(index)[0]
+    p = _host(p_weight, p_atom)
+    q = _host(q_weight, q_atom)
+    pairs = _host(index)[0]
     if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
         transport_pot.forward(p, q, pairs, factor_dim, settings, _host(*out))
     else:
@@ -155,25 +158,28 @@ def transport_backward(
     q_atom: Tensor,
     index: Tensor,
     cells: Tensor,
-    cell_slope: Tensor,
-    weight_slope: Tensor,
+    cell_derivative: Tensor,
+    weight_derivative: Tensor,
     factor_dim: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients in the four tables of `transport`."""
-    inputs = (p_atom, q_atom, index, cells, cell_slope, weight_slope, upstream)
+    inputs = (p_atom, q_atom, index, cells, cell_derivative, weight_derivative, upstream)
     check_devices(*inputs)
     out = _empty_gradients(p_atom, q_atom)
 
     def launch(gpu: Any, stream: Any) -> None:
-        a = _on_gpu(*inputs)
-        gpu.backward(a[:2], a[2], factor_dim, a[3:6], a[6], (out[:2], out[2:]), stream)
+        p, q, pairs, *derivatives, outer = _on_gpu(*inputs)
+        sides = (out[:2], out[2:])
+        gpu.backward((p, q), pairs, factor_dim, tuple(derivatives), outer, sides, stream)
 
     if _ran_on_gpu(p_atom, q_atom, launch):
         return out
 
-    out, a = _moved(out, torch.device("cpu")), _host(*inputs)
+    out = _moved(out, torch.device("cpu"))
+    p, q, pairs, *derivatives, outer = _host(*inputs)
     sides = (_host(*out[:2]), _host(*out[2:]))
-    cpu_kernels.backward(a[:2], a[2], factor_dim, a[3:6], a[6], sides, torch.get_num_threads())
+    threads = torch.get_num_threads()
+    cpu_kernels.backward((p, q), pairs, factor_dim, tuple(derivatives), outer, sides, threads)
     return _moved(out, p_atom.device)
 
 
@@ -184,7 +190,7 @@ def _moved(tensors: Four, device: torch.device) -> Four:
 
 @torch.library.register_fake(transport)
 def _(p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, *rest: Any) -> Four:
-    return _empty_outputs(p_atom, q_atom, index=rest[0], keep_slopes=rest[-1])
+    return _empty_outputs(p_atom, q_atom, index=rest[0], keep_derivatives=rest[-1])
 
 
 @torch.library.register_fake(transport_backward)
@@ -193,8 +199,8 @@ def _(upstream: Tensor, p_atom: Tensor, q_atom: Tensor, *rest: Any) -> Four:
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Four) -> None:
-    _, p_atom, _, q_atom, index, ctx.factor_dim, *_, keep_slopes = inputs
-    ctx.has_slopes = keep_slopes
+    _, p_atom, _, q_atom, index, ctx.factor_dim, *_, keep_derivatives = inputs
+    ctx.has_derivatives = keep_derivatives
     ctx.save_for_backward(p_atom, q_atom, index, *output[1:])
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
@@ -203,8 +209,8 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Four) -> None:
 def _differentiate(ctx: Any, upstream: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
     if upstream is None:
         return (None,) * 10
-    if not ctx.has_slopes:
-        raise RuntimeError("The gradient of 'transport' needs keep_slopes=True.")
+    if not ctx.has_derivatives:
+        raise RuntimeError("The gradient of 'transport' needs keep_derivatives=True.")
     return (*transport_backward(upstream, *ctx.saved_tensors, ctx.factor_dim), *(None,) * 6)
 
 

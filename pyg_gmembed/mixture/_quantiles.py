@@ -12,10 +12,17 @@ _CHUNK = 1 << 18  # quantiles solved at once
 
 
 def quantile_features(p: GaussianMixture, num_quantiles: int = 32) -> Tensor:
-    """Vectors ``[..., num_quantiles]`` whose Euclidean distances approach `w2` as they lengthen.
+    """Vectors whose Euclidean distances approach `w2` as they lengthen.
 
     They are the quantiles at evenly spaced levels, over √num_quantiles, so the order of the
     components does not matter. Vector components give each axis's quantiles, side by side.
+
+    Args:
+        p: Mixtures in a batch of any shape.
+        num_quantiles: The number of levels.
+
+    Returns:
+        ``[*p.shape, p.dim * num_quantiles]``.
 
     >>> p = GaussianMixture([[1.0], [1.0]], [[0.0], [3.0]], [[1.0], [1.0]])
     >>> torch.dist(*quantile_features(p))
@@ -37,6 +44,14 @@ def w2(p: GaussianMixture, q: GaussianMixture, squared: bool = False) -> Tensor:
     The squared gap between the quantile functions is integrated by Gauss–Legendre quadrature, to
     about six digits, on pieces that end at every whole deviation from every mean. It is thousands
     of times slower than `mw2`.
+
+    Args:
+        p: Mixtures.
+        q: Mixtures whose batch broadcasts with that of ``p``.
+        squared: Whether to return the square.
+
+    Returns:
+        The distances, in the shape to which the batches broadcast.
 
     >>> p, q = GaussianMixture([1.0], [0.0], [1.0]), GaussianMixture([1.0], [3.0], [5.0])
     >>> round(w2(p, q).item(), 4)

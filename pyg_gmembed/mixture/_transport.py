@@ -28,7 +28,8 @@ def check_diagonal(is_full: bool) -> None:
 
 
 def _table(p: GaussianMixture, full: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    weight, atom = p.weight.to(dtype).contiguous(), p._atoms(full).to(dtype).contiguous()
+    weight = p.weight.to(dtype).contiguous()
+    atom = p._atoms(full).to(dtype).contiguous()
     return weight.view(-1, p.num_components), atom.view(-1, *atom.shape[-2:])
 
 
@@ -120,6 +121,15 @@ def mw2(
     gradient at distance 0 is 0. A NaN, an infinity or a negative weight gives NaN. Half precision
     is computed and returned as float32, and autocast changes nothing.
 
+    Args:
+        p: Mixtures.
+        q: Mixtures whose batch broadcasts with that of ``p``.
+        squared: Whether to return the square.
+        order: From 1 to 8, or ``math.inf``.
+
+    Returns:
+        The distances, in the shape to which the batches broadcast.
+
     >>> p = GaussianMixture([0.6, 0.4], [0.0, 1.0], [1.0, 1.0])
     >>> q = GaussianMixture([0.4, 0.6], [0.0, 1.0], [1.0, 1.0])
     >>> mw2(p, q, squared=True)
@@ -135,7 +145,21 @@ def mw2(
 def mw2_matrix(
     p: GaussianMixture, q: GaussianMixture, squared: bool = False, *, order: float = 2
 ) -> Tensor:
-    """`mw2` between every mixture of ``p`` and every one of ``q``: ``[*p.shape, *q.shape]``."""
+    """`mw2` between every mixture of one batch and every mixture of another.
+
+    Args:
+        p: Mixtures.
+        q: Mixtures in a batch of any shape.
+        squared: Whether to return the squares.
+        order: As in `mw2`.
+
+    Returns:
+        ``[*p.shape, *q.shape]``.
+
+    >>> p = GaussianMixture([[1.0], [1.0]], [[0.0], [3.0]], [[1.0], [1.0]])
+    >>> mw2_matrix(p, p).tolist()
+    [[0.0, 3.0], [3.0, 0.0]]
+    """
     return mw2(p.reshape(*p.shape, *[1] * len(q.shape)), q, squared, order=order)
 
 
@@ -149,9 +173,19 @@ def _plan_cells(p: GaussianMixture, q: GaussianMixture) -> tuple[Tensor, Tensor,
 
 
 def transport_plan(p: GaussianMixture, q: GaussianMixture) -> Tensor:
-    """The optimal plans of `mw2`, ``[..., K, K′]``: the weight that moves between components.
+    """The optimal plans of `mw2`: the weight that moves between components.
 
-    They carry no gradient.
+    Args:
+        p: Mixtures of K components.
+        q: Mixtures of K′, whose batch broadcasts with that of ``p``.
+
+    Returns:
+        ``[..., K, K′]``, without a gradient.
+
+    >>> p = GaussianMixture([0.75, 0.25], [0.0, 1.0], [1.0, 1.0])
+    >>> q = GaussianMixture([0.5, 0.5], [0.0, 1.0], [1.0, 1.0])
+    >>> transport_plan(p, q).tolist()
+    [[0.5, 0.25], [0.0, 0.25]]
     """
     row, column, flow = _plan_cells(p, q)
     plan = flow.new_zeros(*flow.shape[:-1], p.num_components * q.num_components)
@@ -160,9 +194,15 @@ def transport_plan(p: GaussianMixture, q: GaussianMixture) -> Tensor:
 
 
 def interpolate(p: GaussianMixture, q: GaussianMixture, t: float | Tensor) -> GaussianMixture:
-    """The point at time ``t``, from 0 to 1, on the MW2 geodesic from ``p`` to ``q``.
+    """A point on the MW2 geodesic between two mixtures.
 
-    It has K + K′ − 1 components, one for each cell of the plan. ``t`` broadcasts with the batches.
+    Args:
+        p: Mixtures of K components, where the geodesic starts.
+        q: Mixtures of K′, where it ends.
+        t: The time, from 0 to 1. It broadcasts with the two batches.
+
+    Returns:
+        Mixtures of K + K′ − 1 components, one for each cell of the plan.
 
     >>> p, q = GaussianMixture([1.0], [0.0], [1.0]), GaussianMixture([1.0], [3.0], [5.0])
     >>> mw2(p, interpolate(p, q, 0.2))
@@ -179,7 +219,7 @@ def interpolate(p: GaussianMixture, q: GaussianMixture, t: float | Tensor) -> Ga
         return atom.expand(*flow.shape[:-1], -1, -1).take_along_dim(component[..., None], dim=-2)
 
     start, end = ends(p, row), ends(q, column)
-    if full:  # factors move in a straight line once the second is turned to face the first
+    if full:  # factors move in a straight line once the second is rotated to face the first
         a, b = (atom[..., p.dim :].unflatten(-1, (p.dim, p.dim)) for atom in (start, end))
         left, _, right = torch.linalg.svd((b.mT @ a).detach())
         end = torch.cat([end[..., : p.dim], (b @ left @ right).flatten(-2)], -1)

@@ -24,7 +24,8 @@ def icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:
     dtype, device = mean.dtype, mean.device
     tensors = [to_float64(t) for t in (weight, mean, std, level.unsqueeze(-1))]
     weight, mean, std, level = torch.broadcast_tensors(*tensors)
-    level, count = level[..., 0], weight.size(-1)
+    level = level[..., 0]
+    count = weight.size(-1)
     weight = weight / weight.sum(-1, keepdim=True)
     with torch.no_grad():
         # A point mass becomes a bump a few hundred floats wide, so that it has a density.

@@ -27,6 +27,11 @@ class LandmarkEncoder(Calibrated):
         space: Where the points live.
         hidden_channels: The width of the hidden layers.
         num_layers: The number of hidden layers.
+
+    >>> from pyg_gmembed.spaces import Normed
+    >>> landmark_dist = torch.rand(7, 32)
+    >>> LandmarkEncoder(32, Normed(3)).calibrate(landmark_dist)(landmark_dist).shape
+    torch.Size([7, 3])
     """
 
     centre: Tensor
@@ -40,8 +45,10 @@ class LandmarkEncoder(Calibrated):
         check_sizes(
             num_landmarks=num_landmarks, hidden_channels=hidden_channels, num_layers=num_layers
         )
-        self.num_landmarks, self.space = num_landmarks, space
-        self.hidden_channels, self.num_layers = hidden_channels, num_layers
+        self.num_landmarks = num_landmarks
+        self.space = space
+        self.hidden_channels = hidden_channels
+        self.num_layers = num_layers
         self.network: nn.Module = relu_network(
             num_landmarks, hidden_channels, space.num_floats, num_layers
         )
@@ -88,9 +95,15 @@ class LandmarkEncoder(Calibrated):
 class ProbabilisticTransformer(LandmarkEncoder):
     """The encoder of Kratsios, Debarnot and Dokmanić (2023): landmark distances to mixtures.
 
-    With ``shared=False`` each component has its own network and the weights have one more, as the
-    paper defines it. The default is one trunk, as the paper trains it. For other kinds of mixture,
-    pass a `Mixture` to `LandmarkEncoder`.
+    For other kinds of mixture, pass a `Mixture` to `LandmarkEncoder`.
+
+    Args:
+        num_landmarks: The number of columns of the input.
+        num_components: How many Gaussians a mixture has.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of hidden layers.
+        shared: One trunk, as the paper trains it. Otherwise each component has its own network and
+            the weights have one more, as the paper defines it.
 
     >>> landmark_dist = torch.rand(7, 32)
     >>> ProbabilisticTransformer(32, num_components=5).calibrate(landmark_dist)(landmark_dist)

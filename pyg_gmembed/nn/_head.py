@@ -9,7 +9,13 @@ from pyg_gmembed.spaces import Mixture
 class GaussianMixtureHead(nn.Module):
     """Turn ``[..., in_channels]`` features from any GNN or MLP into mixtures.
 
-    The other arguments are those of `Mixture`.
+    Args:
+        in_channels: The number of features.
+        num_components: How many Gaussians a mixture has.
+        dim: The dimension of each Gaussian.
+        order: The order of the transport distance, from 1 to 8, or ``math.inf``.
+        weights: ``"learned"`` or ``"uniform"``, as in `Mixture`.
+        covariance: ``"diagonal"`` or ``"full"``.
 
     >>> import torch
     >>> GaussianMixtureHead(16, num_components=5)(torch.zeros(7, 16))

@@ -42,7 +42,10 @@ class DistortionLoss(nn.Module):
             smoothing = 0.05 if kind == "worst" else 0.005
         if isinstance(alpha, str) or not (alpha > 0 and diameter > 0 and smoothing >= 0):
             raise ValueError("'alpha' and 'diameter' must be positive, and 'smoothing' at least 0.")
-        self.kind, self.smoothing, self.alpha, self.diameter = kind, smoothing, alpha, diameter
+        self.kind = kind
+        self.smoothing = smoothing
+        self.alpha = alpha
+        self.diameter = diameter
 
     def forward(self, estimate: Tensor, target: Tensor) -> Tensor:
         """The loss of ``estimate`` against the true distances ``target``, of the same shape."""

@@ -6,9 +6,17 @@ from pyg_gmembed.mixture import GaussianMixture
 
 
 class MixtureReadout(nn.Module):
-    """A vector ``[..., out_channels]`` for each mixture in R^dim: Σ weight · MLP(mean, std).
+    """A vector for each mixture: Σ weight · MLP(mean, std).
 
     It depends on neither the order nor the number of the components.
+
+    Args:
+        out_channels: The length of a vector.
+        hidden_channels: The width of the MLP.
+        dim: The dimension of the mixtures.
+
+    >>> MixtureReadout(8)(GaussianMixture([[1.0]] * 3, [[0.0]] * 3, [[1.0]] * 3)).shape
+    torch.Size([3, 8])
     """
 
     def __init__(self, out_channels: int, hidden_channels: int = 64, dim: int = 1) -> None:

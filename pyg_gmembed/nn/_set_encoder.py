@@ -23,6 +23,16 @@ class LandmarkSetEncoder(nn.Module):
     place its nodes and its landmarks. A network then sees a node's place, and a mean over the
     landmarks of what it makes of each one's place and distance. Where the graph is symmetric, the
     numbering of its nodes breaks the tie.
+
+    Args:
+        space: Where the points live.
+        hidden_channels: The width of what each landmark contributes.
+        num_axes: The dimension of a graph's frame.
+
+    >>> from pyg_gmembed.spaces import Mixture
+    >>> path = torch.tensor([[0.0, 2.0], [1.0, 1.0], [2.0, 0.0]])
+    >>> LandmarkSetEncoder(Mixture(5)).calibrate(path)(path)
+    GaussianMixture(shape=[3], num_components=5, dim=1)
     """
 
     unit: Tensor
@@ -30,7 +40,8 @@ class LandmarkSetEncoder(nn.Module):
     def __init__(self, space: Space, hidden_channels: int = 64, num_axes: int = 8) -> None:
         super().__init__()
         check_sizes(hidden_channels=hidden_channels, num_axes=num_axes)
-        self.space, self.num_axes = space, num_axes
+        self.space = space
+        self.num_axes = num_axes
         self.landmark = nn.Linear(num_axes + 2, hidden_channels)
         self.network = relu_network(
             num_axes + hidden_channels, 2 * hidden_channels, space.num_floats, 2
@@ -51,7 +62,8 @@ class LandmarkSetEncoder(nn.Module):
 
     def forward(self, landmark_dist: Tensor, batch: Tensor | None = None) -> Points:
         """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
-        dist, known = landmark_dist.to(self.unit.dtype) / self.unit, landmark_dist >= 0
+        dist = landmark_dist.to(self.unit.dtype) / self.unit
+        known = landmark_dist >= 0
         batch = dist.new_zeros(len(dist), dtype=torch.long) if batch is None else batch
         exact = to_float64(dist.detach())
         graph, order = batch.to(exact.device).sort(stable=True)
@@ -79,13 +91,14 @@ def _frames(dist: Tensor, batch: Tensor, num_axes: int) -> tuple[Tensor, Tensor]
     weight = (is_node * (1 + _TIE_BREAK * (position + 1).square().sin())).unsqueeze(-1)
     weight = weight / weight.sum(1, keepdim=True).clamp(min=1)
     power, axes = torch.linalg.eigh(product.mT @ (weight * product))
-    power, axes = power.flip(-1)[:, None, :num_axes], axes.flip(-1)[..., :num_axes]
+    power = power.flip(-1)[:, None, :num_axes]
+    axes = axes.flip(-1)[..., :num_axes]
     landmarks = known.any(1).sum(-1)[:, None, None]
     reach = (power.clamp(min=1e-300) * landmarks).pow(0.25)
     kept = power > 1e-8 * power[..., :1].clamp(min=1e-300)
     node = product @ axes / reach.clamp(min=1e-75)
     sign = (weight * node**3).sum(1, keepdim=True).sign() * kept
     padding = (0, num_axes - axes.size(-1))
-    return nn.functional.pad(node * sign, padding)[is_node], nn.functional.pad(
-        axes * reach * sign, padding
-    )
+    node = nn.functional.pad(node * sign, padding)
+    landmark = nn.functional.pad(axes * reach * sign, padding)
+    return node[is_node], landmark

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_gmembed._evaluation.scored_pairs import has_held_out_pairs, scored_pairs
+from pyg_gmembed._input import GraphLike
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import Embedding
@@ -22,13 +23,18 @@ if TYPE_CHECKING:
 _MAX_PAIRS = 500_000
 
 
-def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
+def estimates(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None) -> Axes:
     """A histogram of estimated against true distance.
 
     Args:
         embedding: What to score, on its held-out pairs. If it has none, all pairs count.
         graph: The graph that was embedded.
         ax: Where to draw.
+
+    >>> import networkx as nx
+    >>> line = Embedding.from_points(torch.tensor([[0.0], [1.0], [5.0]]), nx.path_graph(3))
+    >>> estimates(line, nx.path_graph(3)).get_xlabel()
+    'true distance'
     """
     from matplotlib.colors import LogNorm
 
@@ -46,13 +52,18 @@ def estimates(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Ax
     return ax
 
 
-def error_by_distance(embedding: Embedding, graph: Any, *, ax: Axes | None = None) -> Axes:
+def error_by_distance(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None) -> Axes:
     """The report's mean relative error, for each doubling of the true distance.
 
     Args:
         embedding: What to score, on its held-out pairs. If it has none, all pairs count.
         graph: The graph that was embedded.
         ax: Where to draw.
+
+    >>> import networkx as nx
+    >>> line = Embedding.from_points(torch.tensor([[0.0], [1.0], [5.0]]), nx.path_graph(3))
+    >>> len(error_by_distance(line, nx.path_graph(3)).patches)  # a bar each for 1 and 2
+    2
     """
     report = embedding.evaluate(graph, ranking=False)
     rows = report["by_distance"]
@@ -71,7 +82,7 @@ def error_by_distance(embedding: Embedding, graph: Any, *, ax: Axes | None = Non
 
 
 def distortion_curve(
-    embedding: Embedding, graph: Any, *, label: str | None = None, ax: Axes | None = None
+    embedding: Embedding, graph: GraphLike, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """The share of held-out pairs within each distortion D, as in the paper's Theorem 5.
 
@@ -116,6 +127,11 @@ def training_curve(
         embedding: One from `Embedding.from_points` has no losses.
         label: The name of this run in the legend, for several on the same axes.
         ax: Where to draw.
+
+    >>> import networkx as nx
+    >>> from pyg_gmembed import fit
+    >>> len(training_curve(fit(nx.path_graph(5), steps=20)).lines)  # the encoder, and refinement
+    2
     """
     ax = axes(ax)
     ax.set_title("Training")

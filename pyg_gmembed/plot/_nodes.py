@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial import cKDTree
 
+from pyg_gmembed._input import GraphLike
 from pyg_gmembed._support.export import escaped
+from pyg_gmembed._support.indices import Numbers
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.plot._axes import add_colorbar, axes, figure_height, font_size, size_in_points
@@ -27,7 +29,7 @@ _DOTS_ACROSS = (25, 300)  # bound the size of a dot, so that it neither looms no
 
 
 def node_errors(
-    embedding: Embedding, graph: Any, pos: Any = None, *, ax: Axes | None = None
+    embedding: Embedding, graph: GraphLike, pos: Numbers | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Each node's mean relative error, on a drawing of the graph.
 
@@ -78,7 +80,7 @@ def _num_names(tree: Tree | None) -> int:
     return len(tree.tips) if tree and len(tree.tips) <= _MAX_NAMED_TIPS else 0
 
 
-def _checked(pos: Any, num_nodes: int) -> np.ndarray:
+def _checked(pos: Numbers, num_nodes: int) -> np.ndarray:
     xy = np.asarray(pos)
     if xy.shape != (num_nodes, 2):
         raise ValueError(f"'pos' must have shape [{num_nodes}, 2], not {list(xy.shape)}.")

@@ -27,7 +27,8 @@ class Tree:
     @classmethod
     def of(cls, distances: Distances) -> Tree | None:
         """None unless the graph is a tree. The root is node 0, as in Newick, or a path's end."""
-        edges, count = distances.edges(), distances.num_nodes
+        edges = distances.edges()
+        count = distances.num_nodes
         if edges is None or count < 2 or edges.size(1) != 2 * (count - 1):
             return None
         if distances.components().any():

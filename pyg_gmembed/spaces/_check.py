@@ -15,6 +15,11 @@ def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
     It checks the shapes, the metric axioms, the gradients, that a distance does not depend on the
     other points, the lower bound if there is one, and that the configuration rebuilds the space.
 
+    Args:
+        space: What to test.
+        num_points: How many points. The triangle inequality is checked on all their triples.
+        seed: Fixes the points.
+
     >>> from pyg_gmembed.spaces import Normed
     >>> check_space(Normed(3, p=1))
     """

@@ -21,6 +21,12 @@ class Hyperbolic(Space):
     the origin. The law of haversines, sinh²(d/2) = sinh²((r − r′)/2) + sinh r sinh r′ |n − n′|²/4,
     subtracts no large numbers, so it stays accurate far from the origin. On a device without
     float64, such as Apple's MPS, points and their distances are on the CPU.
+
+    Args:
+        dim: The dimension, which is also the number of floats.
+
+    >>> Hyperbolic(2).distance(torch.tensor([[0.0, 0.0], [3.0, 4.0]]), torch.tensor([[0], [1]]))
+    tensor([5.0000], dtype=torch.float64)
     """
 
     def __init__(self, dim: int) -> None:
@@ -39,9 +45,9 @@ class Hyperbolic(Space):
         rows = torch.cat([radius, radius.sinh(), direction], -1)
         a, b = rows.index_select(0, first), rows.index_select(0, second)
         gap = a - b
-        square = (gap[:, 0] / 2).sinh().square() + a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(
-            -1
-        ) / 4
+        radial = (gap[:, 0] / 2).sinh().square()
+        angular = a[:, 1] * b[:, 1] * gap[:, 2:].square().sum(-1) / 4
+        square = radial + angular
         apart = square != 0
         return 2 * square.where(apart, 1).sqrt().asinh() * apart
 

@@ -20,7 +20,9 @@ from pyg_gmembed.spaces._space import PairDistance, Space
 # Zeros give components that lie in a row, well clear of std 0, so that they start out matched like
 # with like and every float moves the distance. Higher orders need more room. Saved files hold raw
 # numbers, so these three are part of the format.
-_SPACING, _RESTING_STD, _LOGIT_SCALE = 0.75, 1.5, 0.8
+_SPACING = 0.75
+_RESTING_STD = 1.5
+_LOGIT_SCALE = 0.8
 
 # The first two at order ∞.
 _BOTTLENECK_SPACING, _BOTTLENECK_STD = 8.0, 4.0
@@ -36,6 +38,8 @@ class Mixture(Space):
     """Mixtures of ``num_components`` Gaussians in R^dim, under `pyg_gmembed.mw2`.
 
     Args:
+        num_components: How many Gaussians a mixture has.
+        dim: The dimension of each Gaussian.
         order: The order of the transport distance, from 1 to 8, or ``math.inf``.
         weights: ``"learned"``, or ``"uniform"``, which saves a float for each component. By default
             they are learned, except at order ∞, where they have no gradient.
@@ -76,8 +80,11 @@ class Mixture(Space):
         spreads = dim * (dim + 1) // 2 if covariance == "full" else dim
         self._sizes = [count * dim, count * spreads, count * (weights == "learned")]
         super().__init__(sum(self._sizes))
-        self.num_components, self.dim, self.order = count, dim, order
-        self.weights, self.covariance = weights, covariance
+        self.num_components = count
+        self.dim = dim
+        self.order = order
+        self.weights = weights
+        self.covariance = covariance
 
     def project(self, raw: Tensor) -> GaussianMixture:
         raw = raw if raw.dtype == torch.float64 else raw.float()

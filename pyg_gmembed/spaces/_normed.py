@@ -11,7 +11,11 @@ from pyg_gmembed.spaces._space import Space
 
 
 class Normed(Space):
-    """R^dim under the ``p``-norm, for any p ≥ 1: 2 is Euclidean, and ``math.inf`` the maximum.
+    """Vectors under a p-norm.
+
+    Args:
+        dim: The dimension.
+        p: At least 1. 2 is Euclidean, and ``math.inf`` the maximum.
 
     >>> Normed(2, p=1).distance(torch.tensor([[0.0, 0.0], [3.0, 4.0]]), torch.tensor([[0], [1]]))
     tensor([7.])
@@ -20,7 +24,8 @@ class Normed(Space):
     def __init__(self, dim: int, p: float | str = 2) -> None:
         check_sizes(dim=dim)
         super().__init__(int(dim))
-        self.dim, self.p = int(dim), float(p)
+        self.dim = int(dim)
+        self.p = float(p)
         if not self.p >= 1:
             raise ValueError(f"'p' must be at least 1, not {p}.")
 

@@ -19,6 +19,9 @@ class Space(nn.Module, ABC):
     parameters, such as a curvature, are trained and saved with the embedding. `check_space`
     tests it.
 
+    Args:
+        num_floats: How many numbers make one point.
+
     >>> class Circle(Space):
     ...     def __init__(self):
     ...         super().__init__(num_floats=1)

@@ -126,7 +126,7 @@ class _FreeLearner(Learner):
         batches = [_steps.checked(pairs, len(self._table)) for pairs in batches]
         mobility = _LAST_MOBILITY**moment.progress
         if moment.step % _DECODER_PERIOD == 0 or not self._steepness:
-            self._survey(batches, moment, mobility)
+            self._measure_and_train_decoder(batches, moment, mobility)
 
         # Each rank goes as far as all together should, since their tables are then averaged.
         pace = _steps.Pace(moment.rate * self._team.size, self._steepness, mobility)
@@ -160,7 +160,9 @@ class _FreeLearner(Learner):
             for name, value in self._objective.ranking._state().items():
                 value.copy_(state[name][self._team.rank])
 
-    def _survey(self, batches: list[Pairs], moment: Moment, mobility: float) -> None:
+    def _measure_and_train_decoder(
+        self, batches: list[Pairs], moment: Moment, mobility: float
+    ) -> None:
         """On a sample of the round: measure the steepness, and train the decoder."""
         decoder, device = self._objective.decoder, self._table.device
         every = _sample(len(batches[0].pair_dist), _SAMPLE)
@@ -168,8 +170,8 @@ class _FreeLearner(Learner):
         parts = [pairs.pair_dist[every].to(device) for pairs in batches]
         rows = self._table[:, : decoder.space.num_floats].index_select(0, ends.flatten())
         estimate = _steps.estimates_of(decoder, rows.requires_grad_())
-        gradient, way = _steps.ways(decoder, rows, estimate, mobility)
-        square = (gradient * way).sum(1).view(2, -1)[:, : len(parts[0])]
+        gradient, direction = _steps.directions(decoder, rows, estimate, mobility)
+        square = (gradient * direction).sum(1).view(2, -1)[:, : len(parts[0])]
         typical = parts[0].median() / decoder.unit  # a few outliers can make the unit far larger
         steepness = square[square != 0].median() if square.any() else torch.ones_like(typical)
         steepness = steepness / typical.square()

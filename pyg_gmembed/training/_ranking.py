@@ -28,6 +28,14 @@ class Ranking:
     Args:
         ladder: Its distances must have edges. The term weighs in proportion to its ``near``, and
             respects its nodes and its holdout.
+
+    >>> from pyg_gmembed.datasets import WheelGraph
+    >>> from pyg_gmembed.distances import GraphDistances
+    >>> from pyg_gmembed.nn import DistanceDecoder
+    >>> from pyg_gmembed.spaces import Normed
+    >>> from pyg_gmembed.training import Objective
+    >>> ladder = Ladder(GraphDistances(WheelGraph(9)[0]), near=0.2)
+    >>> objective = Objective(DistanceDecoder(Normed(2)), ranking=Ranking(ladder))
     """
 
     def __init__(self, ladder: Ladder) -> None:

@@ -37,7 +37,8 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
     >>> decoder.space.project(torch.zeros(9)).mean, round(decoder.alpha.item(), 2)
     (tensor([-12.,   0.,  12.]), 0.59)
     """
-    space, unit = decoder.space, float(decoder.unit)
+    space = decoder.space
+    unit = float(decoder.unit)
     if not isinstance(space, Mixture) or not is_separable(space):
         return
     rows = sample_rows(landmark_dist)

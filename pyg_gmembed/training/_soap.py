@@ -44,12 +44,12 @@ def _direction(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
         if step <= _EARLY_STEPS or step % _PERIOD == 0:
             _find_axes(state, side)
 
-    turned = _turned(gradient, state)
-    mean = state["mean"].lerp_(turned, 1 - BETAS[0])
-    size = state["square"].lerp_(turned.square(), 1 - BETAS[1]).sqrt()
+    rotated = _rotated(gradient, state)
+    mean = state["mean"].lerp_(rotated, 1 - BETAS[0])
+    size = state["square"].lerp_(rotated.square(), 1 - BETAS[1]).sqrt()
     size += _ROUNDING * size.max() + EPSILON
     unbiased = (1 - BETAS[1] ** step) ** 0.5 / (1 - BETAS[0] ** step)
-    return _turned(mean / size, state, back=True).mul_(unbiased)
+    return _rotated(mean / size, state, back=True).mul_(unbiased)
 
 
 def _sides(gradient: Tensor) -> list[int]:
@@ -65,15 +65,16 @@ def _new_state(gradient: Tensor) -> dict[str, Tensor]:
 
 
 def _find_axes(state: dict[str, Tensor], side: int) -> None:
-    """Turn to the eigenvectors of a side's Gram matrix, and take both moments along."""
-    gram, old = state[f"gram{side}"].cpu().double(), state[f"axes{side}"]
+    """Rotate to the eigenvectors of a side's Gram matrix, and take both moments along."""
+    gram = state[f"gram{side}"].cpu().double()
+    old = state[f"axes{side}"]
     state[f"axes{side}"] = torch.linalg.eigh(gram).eigenvectors.to(old).contiguous()
-    turn = old.T @ state[f"axes{side}"]
-    for name, change in [("mean", turn), ("square", turn.square())]:
+    rotation = old.T @ state[f"axes{side}"]
+    for name, change in [("mean", rotation), ("square", rotation.square())]:
         state[name] = state[name] @ change if side else change.T @ state[name]
 
 
-def _turned(value: Tensor, state: dict[str, Tensor], back: bool = False) -> Tensor:
+def _rotated(value: Tensor, state: dict[str, Tensor], back: bool = False) -> Tensor:
     """A matrix in the coordinates of the axes, or ``back`` from those."""
     for side in _sides(value):
         axes = state[f"axes{side}"].T if back else state[f"axes{side}"]

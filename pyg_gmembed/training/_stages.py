@@ -19,7 +19,10 @@ _COOL_DOWN = 0.2  # the last share of a stage with a final rate
 
 @dataclass(frozen=True)
 class Stage:
-    """Some steps that move ``points`` to minimise an ``objective`` on ``pairs``."""
+    """Some steps that move ``points`` to minimise an ``objective`` on ``pairs``.
+
+    Its arguments are the fields below. `Training` runs it, and has an example.
+    """
 
     points: TrainedPoints
     """`EncodedPoints` or `FreePoints`."""

@@ -150,14 +150,14 @@ def _step_at_once(
             return estimates_of(decoder, rows)
 
     estimate = estimates_of(decoder, rows.requires_grad_())
-    gradient, way = ways(decoder, rows, estimate, pace.mobility)
+    gradient, direction = directions(decoder, rows, estimate, pace.mobility)
     estimate = estimate.detach()
     descent = derivatives(objective, estimate, true).repeat(2) * (pace.rate / pace.steepness)
     goal = estimate.clamp(true / pace.band, true * pace.band)
     half_gap = ((estimate - goal).abs() * pace.relaxation / (2 * decoder.unit)).repeat(2)
-    square = (gradient * way).sum(1)
+    square = (gradient * direction).sum(1)
     cap = (half_gap / square).where(square > 0, 0)
-    moves = way * -descent.clamp(-cap, cap).unsqueeze(1)
+    moves = direction * -descent.clamp(-cap, cap).unsqueeze(1)
 
     # A node's moves add up. Shorten the sum if, on average, it would overshoot that node's pairs.
     moving = slice(0 if moves_sources else len(true), None)
@@ -183,12 +183,12 @@ def estimates_of(decoder: DistanceDecoder, rows: Tensor) -> Tensor:
     return decoder(decoder.space.project(rows), pair_index)
 
 
-def ways(
+def directions(
     decoder: DistanceDecoder, rows: Tensor, estimate: Tensor, mobility: float
 ) -> tuple[Tensor, Tensor]:
-    """For each row: its estimate's gradient in the decoder's unit, and the way that it steps.
+    """For each row: its estimate's gradient in the decoder's unit, and the direction of its step.
 
-    The way is the gradient in the space's own metric.
+    The direction is the gradient in the space's own metric.
     """
     (gradient,) = torch.autograd.grad(estimate.sum() / decoder.unit, rows, retain_graph=True)
     return gradient, _way(decoder.space, rows.detach(), gradient, mobility)
@@ -205,7 +205,7 @@ def _way(space: Space, rows: Tensor, gradient: Tensor, mobility: float) -> Tenso
         parts = zip(space._split(rows), space._split(gradient), strict=True)
         return torch.cat([_way(*factor, part, mobility) for factor, (_, part) in parts], 1)
     if isinstance(space, Mixture) and space.weights == "learned":
-        way = gradient.clone()
-        way[:, -space.num_components :] *= mobility
-        return way
+        direction = gradient.clone()
+        direction[:, -space.num_components :] *= mobility
+        return direction
     return gradient

@@ -65,8 +65,11 @@ class AddDistancePairs(BaseTransform):
         check_sizes(num_pairs=num_pairs, num_sources=num_sources)
         if not isinstance(distances, Distances | None):
             raise TypeError("'distances' must be a Distances, such as GraphDistances(data).")
-        self.num_pairs, self.distances, self.num_sources = num_pairs, distances, num_sources
-        self.length_attr, self.holdout = length_attr, holdout
+        self.num_pairs = num_pairs
+        self.distances = distances
+        self.num_sources = num_sources
+        self.length_attr = length_attr
+        self.holdout = holdout
         self.per_graph = per_graph
 
     def forward(self, data: Data) -> Data:
@@ -82,7 +85,8 @@ class AddDistancePairs(BaseTransform):
         elif many_graphs:
             limit *= data.num_graphs
 
-        index, dist = np.empty((2, 0), np.int64), np.empty(0, np.float32)
+        index = np.empty((2, 0), np.int64)
+        dist = np.empty(0, np.float32)
         count = max(2 * self.num_pairs, _MIN_DRAWS)
         picks = _draw(distances.components().numpy()[nodes], quota, count, limit, rng)
         if picks.size:
@@ -95,7 +99,8 @@ class AddDistancePairs(BaseTransform):
                 kept &= ~hashing.reserved(*own, self.holdout % 2**63)
             order = np.flatnonzero(kept)
             order = order[_take_from_each(quota[picks[0, order]], self.num_pairs)]
-            index, dist = local[copy[picks[:, order]]], dist[order]
+            index = local[copy[picks[:, order]]]
+            dist = dist[order]
         device = device_of(data)
         pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
         data.pair_index = mark_as_local(pair_index, len(ids))

@@ -68,8 +68,13 @@ class AddLandmarkDistances(BaseTransform):
         check_choice(num_landmarks, strategy)
         if attr_name is not None and ("index" in attr_name or "batch" in attr_name):
             raise ValueError(f"PyG would add offsets to '{attr_name}' in a batch: rename it.")
-        self.num_landmarks, self.strategy, self.attr_name = num_landmarks, strategy, attr_name
-        self.length_attr, self.directed, self.dtype, self.seed = length_attr, directed, dtype, seed
+        self.num_landmarks = num_landmarks
+        self.strategy = strategy
+        self.attr_name = attr_name
+        self.length_attr = length_attr
+        self.directed = directed
+        self.dtype = dtype
+        self.seed = seed
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
         whole = homogeneous(data, self.length_attr)
@@ -80,22 +85,23 @@ class AddLandmarkDistances(BaseTransform):
                 seed = int(torch.randint(2**62, ())) if self.strategy == "random" else 0
             table = choose_landmarks(distances, self.num_landmarks, self.strategy, seed).table
         elif isinstance(data, Batch):
-            table = self._given_in_each(distances, batch_of(data))
+            table = _given_in_each(distances, self.landmarks, batch_of(data))
         else:
             table = given_landmarks(distances, self.landmarks).table
         table = _cast(table.contiguous(), self.dtype, whole=not distances.has_lengths)
         return attach(data, table.to(device_of(data)), self.attr_name)
 
-    def _given_in_each(self, distances: GraphDistances, batch: Tensor) -> Tensor:
-        table = torch.empty(len(batch), self.num_landmarks, dtype=torch.float32)
-        for nodes in batch.argsort(stable=True).split(batch.bincount().tolist()):
-            sources = nodes[as_nodes(self.landmarks, len(nodes), "landmarks")]
-            table[nodes] = distances.between(sources, nodes).T.nan_to_num(posinf=-1).float()
-        return table
-
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in sorted(vars(self).items()))
         return f"{type(self).__name__}({settings})"
+
+
+def _given_in_each(distances: GraphDistances, landmarks: list[int], batch: Tensor) -> Tensor:
+    table = torch.empty(len(batch), len(landmarks), dtype=torch.float32)
+    for nodes in batch.argsort(stable=True).split(batch.bincount().tolist()):
+        sources = nodes[as_nodes(landmarks, len(nodes), "landmarks")]
+        table[nodes] = distances.between(sources, nodes).T.nan_to_num(posinf=-1).float()
+    return table
 
 
 def _cast(table: Tensor, dtype: torch.dtype, whole: bool) -> Tensor:

@@ -59,20 +59,22 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
     lane = wide.lane_numbers()
     zero = lane * 0.0
     a, b = scratch_like(zero, width), scratch_like(zero, width)
-    way_a, way_b = scratch_like(zero, width), scratch_like(zero, width)
+    direction_a, direction_b = scratch_like(zero, width), scratch_like(zero, width)
     for f in range(width):
-        way_a[f] = way_b[f] = zero
+        direction_a[f] = direction_b[f] = zero
 
     for span in range(len(spans)):
         stop = spans[span, 1]
         for start in range(spans[span, 0], stop, WIDE):
             is_real = lane + start < stop
             k = where(is_real, lane + start, start)
-            u, v, true = first[k], second[k], dist[k] / settings.unit
+            u = first[k]
+            v = second[k]
+            true = dist[k] / settings.unit
             for f in range(0, width, WIDE):
                 wide.read_tile(table, u, f, a)
                 wide.read_tile(table, v, f, b)
-            distance, factor, square_a, square_b = measure(geometry, a, b, way_a, way_b)
+            distance, factor, square_a, square_b = measure(geometry, a, b, direction_a, direction_b)
 
             estimate = wide.power(distance / settings.scale, 1.0 / settings.alpha)
             estimate = where(distance == 0.0, 0.0, estimate)
@@ -84,18 +86,21 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
             excess = where(is_real, (estimate - goal) * settings.relaxation, 0.0)
             if not any_lane(abs(excess) > 0.0):
                 continue
-            slope = factor * estimate / (settings.alpha * distance)  # gradient = slope · way
-            descent = slope * (settings.rate / settings.steepness) / true
+            # The estimate's gradient is this times the direction.
+            derivative = factor * estimate / (settings.alpha * distance)
+            descent = derivative * (settings.rate / settings.steepness) / true
             end = min(start + WIDE, stop)
             for side in range(0 if settings.moves_sources else 1, 2):
-                node, way, square = (v, way_b, square_b) if side else (u, way_a, square_a)
+                node, direction, square = (
+                    (v, direction_b, square_b) if side else (u, direction_a, square_a)
+                )
                 sharers = _appearances(node, first, second, start, end)
-                cap = abs(excess) / (2.0 * sharers * slope * square)
-                stride = wide.minimum(descent, cap)
-                stride = where(excess > 0.0, 0.0 - stride, stride)
-                stride = where((distance > 0.0) & (square > 0.0), stride, 0.0)
+                cap = abs(excess) / (2.0 * sharers * derivative * square)
+                step_size = wide.minimum(descent, cap)
+                step_size = where(excess > 0.0, 0.0 - step_size, step_size)
+                step_size = where((distance > 0.0) & (square > 0.0), step_size, 0.0)
                 for f in range(0, width, WIDE):
-                    wide.add_to_tile(table, node, f, way, stride)
+                    wide.add_to_tile(table, node, f, direction, step_size)
 
 
 @kernel
@@ -139,7 +144,8 @@ def step_pairs(
         return ends, dist, estimates
 
     parts = groups // 2
-    sorted_ends, sorted_dist = np.empty(ends.shape, ends.dtype), np.empty_like(dist)
+    sorted_ends = np.empty(ends.shape, ends.dtype)
+    sorted_dist = np.empty_like(dist)
     ordered = (sorted_ends[0], sorted_ends[1], sorted_dist, estimates)
     spans = np.empty((groups, groups, parts, 2), np.int64)
 

@@ -1,8 +1,8 @@
 """Each space's distance between two ends, and the direction in which each end lengthens it.
 
 A routine reads the ends' raw numbers from ``a`` and ``b``, and writes their directions to
-``way_a`` and ``way_b``. It returns the distance, the factor that turns both ways into its
-gradients, and the ways' squared lengths.
+``direction_a`` and ``direction_b``. It returns the distance, the factor that turns both directions
+into its gradients, and the directions' squared lengths.
 """
 
 import math
@@ -64,30 +64,30 @@ def _sign(value: Any) -> Any:
 
 
 @step
-def _normed(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _normed(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     dim, p = geometry
     zero = a[0] * 0.0
     largest = zero
     for f in range(dim):
-        way_a[f] = a[f] - b[f]
-        largest = maximum(abs(way_a[f]), largest)
+        direction_a[f] = a[f] - b[f]
+        largest = maximum(abs(direction_a[f]), largest)
 
-    # The way is the gradient times a positive number, and its product with the gap is norm^p.
+    # The direction is the gradient times a positive number, and its product with the gap is norm^p.
     product = square = zero
     shrink = 1.0 / maximum(largest, _TINY)  # keeps high powers within range
     is_taken = zero > 0.0
     for f in range(dim):
-        gap = way_a[f] * shrink
+        gap = direction_a[f] * shrink
         if p == math.inf:
-            is_first_largest = (abs(way_a[f]) == largest) & ~is_taken
+            is_first_largest = (abs(direction_a[f]) == largest) & ~is_taken
             is_taken |= is_first_largest
-            way = where(is_first_largest, _sign(gap), 0.0)
+            direction = where(is_first_largest, _sign(gap), 0.0)
         else:
-            way = _sign(gap) * power(abs(gap), p - 1.0)
-        product += way * gap
-        square += way * way
-        way_a[f] = way
-        way_b[f] = 0.0 - way
+            direction = _sign(gap) * power(abs(gap), p - 1.0)
+        product += direction * gap
+        square += direction * direction
+        direction_a[f] = direction
+        direction_b[f] = 0.0 - direction
     norm = power(product, 1.0 / p)
     return largest * norm, norm / maximum(product, _TINY), square, square
 
@@ -101,14 +101,14 @@ def _raised(square: Any, order: float) -> Any:
 
 
 @step
-def _mixture(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _mixture(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     count, dim, order, _, weight_scale, mobility = geometry
     first_spread = count * dim
     first_weight = 2 * first_spread
     zero = a[0] * 0.0
     width = first_weight + (count if weight_scale else 0)
     for f in range(first_weight, width):
-        way_a[f] = way_b[f] = zero
+        direction_a[f] = direction_b[f] = zero
 
     # Lengths count in units of the largest gap, which keeps high powers within range.
     unit = zero + 1.0
@@ -118,41 +118,43 @@ def _mixture(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
             unit = maximum(abs(a[f] - b[f]), unit)
     shrink = 1.0 / unit
 
-    # Most of each component's mass stays with its partner. The ways are ∂(total) / order.
+    # Most of each component's mass stays with its partner. The directions are ∂(total) / order.
     total = zero
     for k in range(count):
         square = zero
         for f in range(k * dim, (k + 1) * dim):
             for own in (f, f + first_spread):
-                way_a[own] = (a[own] - b[own]) * shrink
-                square += way_a[own] * way_a[own]
+                direction_a[own] = (a[own] - b[own]) * shrink
+                square += direction_a[own] * direction_a[own]
         raised = _raised(square, order)
         mass = zero + 1.0 / count
         if weight_scale:
-            mass += _unshared(geometry, k, raised * square / order, a, b, way_a, way_b)
+            mass += _unshared(geometry, k, raised * square / order, a, b, direction_a, direction_b)
         total += mass * raised * square
         for f in range(k * dim, (k + 1) * dim):
             for own in (f, f + first_spread):
-                way_a[own] *= mass * raised
-                way_b[own] = 0.0 - way_a[own]
+                direction_a[own] *= mass * raised
+                direction_b[own] = 0.0 - direction_a[own]
     if weight_scale:
         for k in range(count - 1):
-            total += _crossing(geometry, k, a, b, way_a, way_b)
+            total += _crossing(geometry, k, a, b, direction_a, direction_b)
 
     square_a = square_b = zero
     for f in range(width):
         m = mobility if f >= first_weight else 1.0
-        square_a += way_a[f] * way_a[f] * m
-        square_b += way_b[f] * way_b[f] * m
-        way_a[f] *= m
-        way_b[f] *= m
+        square_a += direction_a[f] * direction_a[f] * m
+        square_b += direction_b[f] * direction_b[f] * m
+        direction_a[f] *= m
+        direction_b[f] *= m
     root = power(total, 1.0 / order)
     outer = root / maximum(total, _TINY)
     return where(total > 0.0, unit * root, 0.0), outer, square_a, square_b
 
 
 @step
-def _unshared(geometry: Any, k: int, cost: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _unshared(
+    geometry: Any, k: int, cost: Any, a: Any, b: Any, direction_a: Any, direction_b: Any
+) -> Any:
     """What the cumulative weights on either side add to the mass that stays at component k."""
     count, dim, _, _, weight_scale, _ = geometry
     top = 2 * count * dim + k
@@ -160,18 +162,18 @@ def _unshared(geometry: Any, k: int, cost: Any, a: Any, b: Any, way_a: Any, way_
     pull = cost * weight_scale
     if k < count - 1:
         change += minimum(a[top], b[top])
-        way_a[top] += where(a[top] > b[top], 0.0, pull)
-        way_b[top] += where(a[top] > b[top], pull, 0.0)
+        direction_a[top] += where(a[top] > b[top], 0.0, pull)
+        direction_b[top] += where(a[top] > b[top], pull, 0.0)
     if k > 0:
         bottom = top - 1
         change -= maximum(a[bottom], b[bottom])
-        way_a[bottom] -= where(a[bottom] > b[bottom], pull, 0.0)
-        way_b[bottom] -= where(a[bottom] > b[bottom], 0.0, pull)
+        direction_a[bottom] -= where(a[bottom] > b[bottom], pull, 0.0)
+        direction_b[bottom] -= where(a[bottom] > b[bottom], 0.0, pull)
     return change * weight_scale
 
 
 @step
-def _crossing(geometry: Any, k: int, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _crossing(geometry: Any, k: int, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     """The cost of the mass that crosses the gap between components k and k + 1."""
     count, dim, order, gap, weight_scale, _ = geometry
     first_spread = count * dim
@@ -191,13 +193,13 @@ def _crossing(geometry: Any, k: int, a: Any, b: Any, way_a: Any, way_b: Any) -> 
         for own in (f, f + first_spread):
             offset = shift if own == f else shift * 0.0
             pull = abs(excess) * raised * (_across(goes_up, a, b, own, dim) + offset)
-            way_a[own] += where(goes_up, pull, 0.0)
-            way_b[own + dim] -= where(goes_up, pull, 0.0)
-            way_a[own + dim] += where(goes_up, 0.0, pull)
-            way_b[own] -= where(goes_up, 0.0, pull)
+            direction_a[own] += where(goes_up, pull, 0.0)
+            direction_b[own + dim] -= where(goes_up, pull, 0.0)
+            direction_a[own + dim] += where(goes_up, 0.0, pull)
+            direction_b[own] -= where(goes_up, 0.0, pull)
     pull = _sign(excess) * raised * square * (weight_scale / order)
-    way_a[boundary] += pull
-    way_b[boundary] -= pull
+    direction_a[boundary] += pull
+    direction_b[boundary] -= pull
     return abs(excess) * raised * square
 
 
@@ -222,8 +224,8 @@ def _length(dim: int, x: Any) -> Any:
 
 
 @step
-def _hyperbolic(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
-    """The ways are Riemannian gradients: each end heads straight away from the other."""
+def _hyperbolic(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
+    """The directions are Riemannian gradients: each end heads straight away from the other."""
     dim, scale = geometry
     length_a, length_b = _length(dim, a), _length(dim, b)
     shrink_a, shrink_b = 1.0 / length_a, 1.0 / length_b
@@ -232,12 +234,13 @@ def _hyperbolic(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
     sinh_a, sinh_b = _sinh(radius_a), _sinh(radius_b)
     chord = length_a * 0.0  # squared, between the two directions
     for f in range(dim):
-        way_a[f] = a[f] * shrink_a - b[f] * shrink_b
-        chord += way_a[f] * way_a[f]
+        direction_a[f] = a[f] * shrink_a - b[f] * shrink_b
+        chord += direction_a[f] * direction_a[f]
 
     half = _sinh((radius_a - radius_b) * 0.5)
     haversine = half * half + sinh_a * sinh_b * chord * 0.25  # sinh²(distance / 2)
-    sinh, cosh = math.sqrt(haversine), math.sqrt(haversine + 1.0)
+    sinh = math.sqrt(haversine)
+    cosh = math.sqrt(haversine + 1.0)
     distance = 2.0 * where(sinh < 0.05, sinh * (1.0 - haversine / 6.0), log(sinh + cosh))
 
     outer = 1.0 / maximum(sinh * cosh, _TINY)
@@ -247,9 +250,9 @@ def _hyperbolic(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
     around_a = 0.5 * outer * sinh_b * radius_a / sinh_a
     around_b = 0.5 * outer * sinh_a * radius_b / sinh_b
     for f in range(dim):
-        gap = way_a[f]
-        way_a[f] = (outward_a - around_a * chord * 0.5) * a[f] * shrink_a + around_a * gap
-        way_b[f] = (outward_b - around_b * chord * 0.5) * b[f] * shrink_b - around_b * gap
+        gap = direction_a[f]
+        direction_a[f] = (outward_a - around_a * chord * 0.5) * a[f] * shrink_a + around_a * gap
+        direction_b[f] = (outward_b - around_b * chord * 0.5) * b[f] * shrink_b - around_b * gap
     one = distance * 0.0 + 1.0
     return distance, one * scale, one, one
 
@@ -264,45 +267,52 @@ def _arctangent(x: Any) -> Any:
 
 
 @step
-def _sphere(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _sphere(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     count, pole = geometry
     a[0] += pole
     b[0] += pole
     shrink_a, shrink_b = 1.0 / _length(count, a), 1.0 / _length(count, b)
     apart = together = a[0] * 0.0  # the squares of the unit vectors' difference and sum
     for f in range(count):
-        way_a[f] = a[f] * shrink_a - b[f] * shrink_b
+        direction_a[f] = a[f] * shrink_a - b[f] * shrink_b
         total = a[f] * shrink_a + b[f] * shrink_b
-        apart += way_a[f] * way_a[f]
+        apart += direction_a[f] * direction_a[f]
         together += total * total
     angle = 4.0 * _arctangent(math.sqrt(apart) / (math.sqrt(together) + 2.0))
 
     outer = 2.0 / maximum(math.sqrt(apart * together), _TINY)  # 1 / sin(angle)
     for f in range(count):
-        gap = way_a[f]
-        way_a[f] = (gap - 0.5 * apart * a[f] * shrink_a) * (outer * shrink_a)
-        way_b[f] = (0.0 - gap - 0.5 * apart * b[f] * shrink_b) * (outer * shrink_b)
+        gap = direction_a[f]
+        direction_a[f] = (gap - 0.5 * apart * a[f] * shrink_a) * (outer * shrink_a)
+        direction_b[f] = (0.0 - gap - 0.5 * apart * b[f] * shrink_b) * (outer * shrink_b)
     return angle, angle * 0.0 + 1.0, shrink_a * shrink_a, shrink_b * shrink_b
 
 
 @step
-def _product(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _product(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     split = geometry.first_floats
-    first = measure(geometry.first, a, b, way_a, way_b)
-    rest = skipped(a, split), skipped(b, split), skipped(way_a, split), skipped(way_b, split)
-    second = measure(geometry.second, rest[0], rest[1], rest[2], rest[3])
-    one, other = first[0] * geometry.first_weight, second[0] * geometry.second_weight
+    one, factor_1, square_a1, square_b1 = measure(geometry.first, a, b, direction_a, direction_b)
+    other, factor_2, square_a2, square_b2 = measure(
+        geometry.second,
+        skipped(a, split),
+        skipped(b, split),
+        skipped(direction_a, split),
+        skipped(direction_b, split),
+    )
+    one = one * geometry.first_weight
+    other = other * geometry.second_weight
     distance = math.sqrt(one * one + other * other)
 
+    # The chain rule scales each factor's directions.
     shrink = 1.0 / maximum(distance, _TINY)
-    first_slope = one * shrink * geometry.first_weight * first[1]
-    second_slope = other * shrink * geometry.second_weight * second[1]
+    scale_1 = one * shrink * geometry.first_weight * factor_1
+    scale_2 = other * shrink * geometry.second_weight * factor_2
     for f in range(geometry.num_floats):
-        slope = first_slope if f < split else second_slope
-        way_a[f] *= slope
-        way_b[f] *= slope
-    square_a = first_slope * first_slope * first[2] + second_slope * second_slope * second[2]
-    square_b = first_slope * first_slope * first[3] + second_slope * second_slope * second[3]
+        scale = scale_1 if f < split else scale_2
+        direction_a[f] *= scale
+        direction_b[f] *= scale
+    square_a = scale_1 * scale_1 * square_a1 + scale_2 * scale_2 * square_a2
+    square_b = scale_1 * scale_1 * square_b1 + scale_2 * scale_2 * square_b2
     return distance, distance * 0.0 + 1.0, square_a, square_b
 
 
@@ -315,11 +325,11 @@ _ROUTINES = {
 }
 
 
-def measure(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def measure(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     """Call the geometry's routine. A kernel is compiled with that one alone."""
-    return _ROUTINES[type(geometry)](geometry, a, b, way_a, way_b)
+    return _ROUTINES[type(geometry)](geometry, a, b, direction_a, direction_b)
 
 
 @overload(measure, jit_options={"forceinline": True, "error_model": "numpy"})
-def _choose_routine(geometry: Any, a: Any, b: Any, way_a: Any, way_b: Any) -> Any:
+def _choose_routine(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
     return _ROUTINES[geometry.instance_class]
