@@ -11,6 +11,7 @@ from pyg_gmembed._sampling.rungs import Scope
 _STREAM = 3
 _ENTRIES = 1 << 21  # the most that a block keeps, unless more pairs are given
 _MOST_VARIANTS = 16
+_MOST_SHARE = 0.5
 _BALL = 16  # a variant's end is one of this many nearest nodes
 
 
@@ -43,3 +44,13 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
             "and both must be among the nodes to train on."
         )
     return block
+
+
+def favoured_share(block: Block, num_nodes: int) -> float:
+    """The block's share of the top rung's weight.
+
+    A distinct pair counts at most as much as one node's uniform pairs. With more, a few pairs would
+    pull their ends out of place, and unseen pairs like them would come out worse than with none.
+    """
+    num_pairs = np.unique(np.stack([block.sources, block.row]), axis=1).shape[1] / 2
+    return min(num_pairs / num_nodes, _MOST_SHARE)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels.threads import run_parts
-from pyg_gmembed._sampling.favoured import favoured_block
+from pyg_gmembed._sampling.favoured import favoured_block, favoured_share
 from pyg_gmembed._sampling.pairs import Block, Pairs, joined
 from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
 from pyg_gmembed._support.indices import as_mask, as_pairs
@@ -20,8 +20,6 @@ from pyg_gmembed.distances import Distances
 DEFAULT_NEAR = 0.05
 
 _LOWER_PAIRS = 0.5  # for each pair of the top rung
-_FAVOURED_PAIRS = 0.5  # the same
-_FAVOURED_SHARE = 0.5  # of the top rung's weight
 _PAIRS_PER_THREAD = 20_000
 _SCATTERED, _GATHERED = 1, 2  # streams of random numbers
 
@@ -63,7 +61,7 @@ class Ladder(PairSource):
         near: How much the lower rungs count together, from 0 to 1.
         nodes: A mask or the indices of the nodes to use. By default, all.
         pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
-            node, make a last batch, which takes half of the top rung's weight.
+            node, make a last batch, which takes up to half of the top rung's weight.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves.
         num_sources: A limit on the top rung's whole searches, which also thins the lower rungs.
             By default it searches from every node up to 8,192, and else from 256 to 2,048.
@@ -100,6 +98,7 @@ class Ladder(PairSource):
         if pairs is not None:
             pair_index = as_pairs(pairs, distances.num_nodes, "pairs")
             self._favoured = favoured_block(self._scope, pair_index)
+            self._favoured_share = favoured_share(self._favoured, distances.num_nodes)
 
     @property
     def has_edges(self) -> bool:
@@ -123,10 +122,11 @@ class Ladder(PairSource):
             weight = self.near * size / max(len(lower.pair_dist), 1)
             batches = [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
         if self._favoured is not None:
-            (favoured,) = _scattered([(self._favoured, math.ceil(_FAVOURED_PAIRS * size))], rng)
+            share = self._favoured_share
+            (favoured,) = _scattered([(self._favoured, math.ceil(share * size))], rng)
             weight = batches[0].weight
-            batches[0] = top._replace(weight=weight * (1 - _FAVOURED_SHARE))
-            batches.append(favoured._replace(weight=weight * _FAVOURED_SHARE / _FAVOURED_PAIRS))
+            batches[0] = top._replace(weight=weight * (1 - share))
+            batches.append(favoured._replace(weight=weight))
         return batches
 
     def gathered(self, near: float = 0.0) -> PairSource:
@@ -173,7 +173,7 @@ class _Gathered(PairSource):
         if self._near:
             drawn = _scattered(ladder._lower_blocks(step, self._near * size, rank, world_size), rng)
         if ladder._favoured is not None:
-            count = int(_FAVOURED_SHARE * (1 - self._near) * size)
+            count = math.ceil(ladder._favoured_share * (1 - self._near) * size)
             drawn += _scattered([(ladder._favoured, count)], rng)
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
         if rest > 0:

@@ -119,3 +119,12 @@ def test_training_leans_on_pairs_like_the_given_ones(refine):
         for pairs in (None, trips[:, 0::2])
     ]
     assert errors[1]["mean_distortion"] < errors[0]["mean_distortion"] / 2
+
+
+@pytest.mark.parametrize(("count", "share"), [(4, 0.01), (40, 0.1), (300, 0.5)])
+def test_a_few_given_pairs_do_not_outweigh_the_graph(count, share):
+    given = torch.stack([torch.arange(count), torch.arange(count) + 50])
+    repeated = torch.cat([given, given, given.flip(0)], 1)
+    batches = Ladder(GraphDistances(grid(20, 20)), near=0, pairs=repeated).draw(0, 4000)
+    uniform, favoured = (batch.weight * len(batch.pair_dist) for batch in batches)
+    assert favoured / (uniform + favoured) == pytest.approx(share, rel=0.02)
