@@ -49,7 +49,8 @@ def run(arguments: Namespace) -> None:
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
     report = result.evaluate(graph)
     if report["pairs"] != "held out" and arguments.objective != "worst":
-        cause = "The components are too small"
+        is_connected = not result.component.any()
+        cause = "The graph is too small" if is_connected else "The components are too small"
         if init is not None and result._contents.reserve != init._contents.reserve:
             cause = "The nodes have new indices, which makes it impossible"
         warnings.warn(f"{cause} to keep pairs out of training.", stacklevel=1)

@@ -73,8 +73,11 @@ def error_by_distance(embedding: Embedding, graph: GraphLike, *, ax: Axes | None
     ax = axes(ax)
     ax.bar(starts, errors, 0.95 * ends - starts, align="edge")
     ax.axhline(report["mean_distortion"], color="crimson", linewidth=0.8, label="at any distance")
-    ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if 1 <= x < 1e4 else f"{x:.2g}")
+    if starts[0] >= 1 and ends[-1] <= 256:
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:g}")
+    else:  # other powers of 2 make labels that run into each other
+        ax.set_xscale("log")
     ax.set(xlabel="true distance", ylabel="mean relative error", title="Error by distance")
     ax.margins(y=0.15)  # room for the legend
     add_legend(ax)
