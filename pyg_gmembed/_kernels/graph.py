@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from pyg_gmembed._kernels.jit import Array, kernel
+from pyg_gmembed._kernels.jit import Array, kernel, step
+
+
+@step
+def _accumulate(counts: Array) -> None:
+    """`np.cumsum` in place, which takes a third of a second to compile."""
+    for k in range(1, len(counts)):
+        counts[k] += counts[k - 1]
 
 
 @kernel
@@ -17,7 +24,7 @@ def to_csr(
     for e in range(len(tails)):
         starts[ends[e] + 2] += 1
         starts[tails[e] + 2] += both_ways
-    starts = np.cumsum(starts)
+    _accumulate(starts)
     weighted = len(lengths) > 0
     origins = np.empty(starts[-1], np.uint32)
     carried = np.empty(starts[-1] * weighted)
@@ -32,7 +39,7 @@ def to_csr(
             room[v + 1] += 1
 
     # Arcs are now grouped by head. Dealing them out by tail sorts each row.
-    room = np.cumsum(room)
+    _accumulate(room)
     filled = room[:-1].copy()
     heads, kept = np.empty_like(origins), np.empty_like(carried)
     for w in range(num_nodes):
@@ -66,7 +73,8 @@ def label_components(offsets: Array, heads: Array) -> tuple[Array, Array, int]:
     Also returns the nodes in the order of the visit, and the greatest depth below a first node.
     """
     n = len(offsets) - 1
-    component = np.full(n, -1, np.int64)
+    component = np.empty(n, np.int64)
+    component[:] = -1
     order = np.empty(n, np.uint32)
     head = tail = count = deepest = 0
     for root in range(n):
@@ -97,7 +105,7 @@ def renumber(
     offsets: Array, heads: Array, lengths: Array, order: Array, place: Array
 ) -> tuple[Array, Array, Array]:
     """The same graph with node ``order[k]`` as node k. ``place`` is the reverse of ``order``."""
-    new_offsets = np.zeros_like(offsets)
+    new_offsets = np.zeros(len(offsets), np.uint64)
     new_heads, new_lengths = np.empty_like(heads), np.empty_like(lengths)
     size = 0
     for k in range(len(order)):

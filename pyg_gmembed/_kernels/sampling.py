@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyg_gmembed._kernels.hashing import below, is_reserved
-from pyg_gmembed._kernels.jit import Array, kernel
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel
 
 _RUN, _RUNS_AT_ONCE = 16, 64
 
@@ -98,22 +98,25 @@ def draw_gathered(
     return count
 
 
-@kernel
 def compact(values: Array) -> tuple[Array, Array]:
     """The distinct values in the order in which they come, and each entry's place among them."""
-    size = 2
-    while size < 2 * len(values):
-        size *= 2
-    table = np.full(size, -1, np.int32)
-    count = 0
+    table = np.full(2 << len(values).bit_length(), -1, np.int32)
     distinct, place = np.empty_like(values), np.empty_like(values)
+    count = _fill_compact(values, table, distinct, place)
+    return distinct[:count].copy(), place
+
+
+@lean_kernel
+def _fill_compact(values: Array, table: Array, distinct: Array, place: Array) -> int:
+    """``table`` is an empty hash table, whose size is a power of 2."""
+    count = 0
     for k in range(len(values)):
-        slot = below(values[k], size)
+        slot = below(values[k], len(table))
         while table[slot] >= 0 and distinct[table[slot]] != values[k]:
-            slot = (slot + 1) & (size - 1)
+            slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
             table[slot] = count
             distinct[count] = values[k]
             count += 1
         place[k] = table[slot]
-    return distinct[:count].copy(), place
+    return count

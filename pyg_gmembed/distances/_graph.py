@@ -18,6 +18,7 @@ from pyg_gmembed.distances._distances import Distances, no_nodes
 _NO_LENGTHS = np.empty(0)
 _WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 _MIN_BIT_SOURCES = 6
+_MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
 _NEAREST_TIME = 100  # nanoseconds for each node that `nearest` finds
 
 
@@ -80,7 +81,8 @@ class GraphDistances(Distances):
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
         starts = self._inside(sources, "sources")
         ends = self._place if targets is None else self._inside(targets, "targets")
-        if not (self._is_shallow and len(starts) >= _MIN_BIT_SOURCES):
+        is_tiny = self.num_nodes * self._plain_row_cost() < _MIN_BIT_TIME
+        if is_tiny or not self._is_shallow or len(starts) < _MIN_BIT_SOURCES:
             return torch.from_numpy(self._search(starts, ends[None]))
 
         out = np.empty((len(starts), len(ends)), self._dtype)
@@ -216,10 +218,14 @@ class GraphDistances(Distances):
         return out
 
     def _row_cost(self) -> int:
+        if not self._is_shallow:
+            return self._plain_row_cost()
         arcs = len(self._stored.heads)
-        if self._is_shallow:
-            return 1 + (self.num_nodes + arcs // 4) * (1 + self._diameter_bound // 24)
-        return 1 + (self.num_nodes * (30 if self.has_lengths else 5) + 2 * arcs)
+        return 1 + (self.num_nodes + arcs // 4) * (1 + self._diameter_bound // 24)
+
+    def _plain_row_cost(self) -> int:
+        """With a search of its own for each source."""
+        return 1 + self.num_nodes * (30 if self.has_lengths else 5) + 2 * len(self._stored.heads)
 
     def _reach(self) -> np.ndarray:
         if not self.has_lengths:

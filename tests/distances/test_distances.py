@@ -19,10 +19,15 @@ from pyg_gmembed.distances import (
 )
 
 
+@pytest.fixture
+def bit_search_at_any_size(monkeypatch):
+    monkeypatch.setattr(_graph, "_MIN_BIT_TIME", 0)
+
+
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("lengths", [False, True])
 @pytest.mark.parametrize(("n", "m"), [(1, 0), (40, 25), (150, 170), (300, 2000), (1100, 2000)])
-def test_searches_equal_scipy(n, m, lengths, directed):
+def test_searches_equal_scipy(n, m, lengths, directed, bit_search_at_any_size):
     data = random_graph(n, n, m, lengths)
     true, distances = true_distances(data, directed), GraphDistances(data, directed=directed)
     for threads, count in ((1, 1), (2, 5), (1, 64), (3, 200)):
@@ -57,7 +62,7 @@ def test_chains_and_rings_with_lengths(directed):
 
 
 @pytest.mark.parametrize("n", [126, 127, 128, 129, 130, 256])
-def test_depths_at_the_limit_of_the_bit_search(n):
+def test_depths_at_the_limit_of_the_bit_search(n, bit_search_at_any_size):
     for data in (
         cycle(n),
         path(n),
