@@ -25,8 +25,9 @@ class Hyperbolic(Space):
     Args:
         dim: The dimension, which is also the number of floats.
 
-    >>> Hyperbolic(2).distance(torch.tensor([[0.0, 0.0], [3.0, 4.0]]), torch.tensor([[0], [1]]))
-    tensor([5.0000], dtype=torch.float64)
+    >>> points = torch.tensor([[0.0, 0.0], [3.0, 4.0]])
+    >>> round(float(Hyperbolic(2).distance(points, torch.tensor([[0], [1]]))), 6)
+    5.0
     """
 
     def __init__(self, dim: int) -> None:
