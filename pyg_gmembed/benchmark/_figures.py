@@ -12,8 +12,10 @@ from pyg_gmembed._support.export import escaped
 from pyg_gmembed.benchmark._tables import TITLES
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_LEAST_ERROR = 1e-3  # below it the axis is linear, so that an exact 0 has a place
 _MARKERS = "os^vD<>pP*hX"
 _UNTRAINED = {"constant": ":", "bounds": "--"}  # their line styles
 
@@ -68,7 +70,7 @@ def _figure(points: list[Point], x_label: str, y_label: str) -> Figure | None:
             style = _style(space, spaces.index(space))
             (lines[space],) = ax.plot(list(curve), list(curve.values()), **style)
         ax.set_title(escaped(title), parse_math=False)
-        ax.set_ylim(bottom=1 if y_label == TITLES["worst_case_distortion"] else 0)
+        _scale_vertically(ax, is_error=y_label == TITLES["mean_distortion"])
         ax.spines[["top", "right"]].set_visible(False)
         ticks = sorted({x for curve in curves.values() for x in curve})
         ax.set_xticks(ticks[:: math.ceil(len(ticks) / 8)])
@@ -79,6 +81,23 @@ def _figure(points: list[Point], x_label: str, y_label: str) -> Figure | None:
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
+
+
+def _scale_vertically(ax: Axes, is_error: bool) -> None:
+    """By logarithms, or a constant's line would flatten all the others."""
+    from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+
+    if is_error:
+        ax.set_yscale("symlog", linthresh=_LEAST_ERROR, linscale=0.3)
+        ax.set_ylim(bottom=max(0, ax.get_ylim()[0]))
+    else:
+        ax.set_yscale("log")
+        ax.set_ylim(1, max(2, ax.get_ylim()[1]))
+    low, high = ax.get_ylim()
+    if low > 0 and high < 100 * low:  # too few powers of ten to read values from
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5)))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_locator(NullLocator())
 
 
 def _curves(points: Iterable[Point]) -> dict[str, dict[str, dict[float, float]]]:
