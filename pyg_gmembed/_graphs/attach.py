@@ -13,7 +13,7 @@ def attach(data: Data | HeteroData, value: Tensor, attr_name: str | None) -> Dat
     The node types of a `HeteroData` take its rows in turn.
     """
     stores = data.node_stores
-    parts = value.split([store.num_nodes for store in stores]) if len(stores) > 1 else [value]
+    parts = [value] if len(stores) == 1 else value.split([store.num_nodes for store in stores])
     for store, rows in zip(stores, parts, strict=True):
         store[attr_name or "x"] = rows if attr_name else _appended(store.get("x"), rows)
         if isinstance(data, Batch) and hasattr(data, "_slice_dict"):  # so that it splits up again

@@ -91,6 +91,8 @@ class AddMixtureEmbedding(BaseTransform):
         self._source = f"{type(embedding).__name__} {digest.hexdigest()[:16]}"
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        if not data.node_stores:  # a HeteroData without node types
+            return data
         if self._encoder is not None:
             features = self._vectors(self._encode(self._encoder, copy.copy(data).cpu()))
         elif isinstance(data, HeteroData):

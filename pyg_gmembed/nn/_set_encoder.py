@@ -63,6 +63,8 @@ class LandmarkSetEncoder(nn.Module):
     def forward(self, landmark_dist: Tensor, batch: Tensor | None = None) -> Points:
         """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
         dist = landmark_dist.to(self.unit.dtype) / self.unit
+        if len(dist) == 0:  # a graph without nodes has no frame
+            return self.space.project(dist.new_empty(0, self.space.num_floats))
         known = landmark_dist >= 0
         batch = dist.new_zeros(len(dist), dtype=torch.long) if batch is None else batch
         exact = to_float64(dist.detach())

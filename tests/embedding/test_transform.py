@@ -1,7 +1,7 @@
 import pytest
 import torch
 from helpers import cycle, graph, path
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.transforms import Compose, ToUndirected, TwoHop
 
 import pyg_gmembed as gm
@@ -33,6 +33,18 @@ def test_one_encoder_serves_many_graphs_and_its_weights_show_in_the_repr():
     assert repr(gm.AddMixtureEmbedding(encoder)) not in repr(transform)
     with pytest.raises(ValueError, match="AddLandmarkDistances"):
         gm.AddMixtureEmbedding(LandmarkEncoder(4, Mixture(3)))(cycle(4))
+
+
+def test_a_graph_without_nodes_gets_no_rows():
+    """Molecule datasets have one wherever a SMILES string could not be parsed."""
+    transform = gm.AddMixtureEmbedding(LandmarkSetEncoder(Mixture(3)))
+    full = path(5)
+    empty = Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=0)
+    assert transform(empty).mixture_pe.shape == (0, 32)
+    together = transform(Batch.from_data_list([empty, full, empty])).mixture_pe
+    torch.testing.assert_close(together, transform(full).mixture_pe)
+    for either in (transform, AddLandmarkDistances(2)):
+        assert either(HeteroData()).node_types == []
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
