@@ -60,6 +60,7 @@ class AddLandmarkCoordinates(BaseTransform):
         self.length_attr = length_attr
 
     def forward(self, data: Data) -> Data:
+        component = GraphDistances(data, self.length_attr).components().numpy()
         add_table = AddLandmarkDistances(self.num_landmarks, length_attr=self.length_attr)
         table = add_table(data).landmark_dist.cpu().numpy()
 
@@ -70,7 +71,6 @@ class AddLandmarkCoordinates(BaseTransform):
                 unit[start:stop] = rows[rows > 0].mean(dtype=np.float64)
 
         coordinates = np.zeros((len(table), self.num_axes))
-        component = GraphDistances(data, self.length_attr).components().numpy()
         for nodes in np.split(component.argsort(kind="stable"), np.bincount(component).cumsum()):
             rows = table[nodes, : len(nodes)] / unit[nodes, None]  # further columns are padding
             if rows.any():

@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import graph, path, random_graph, true_distances
 from scipy.spatial.distance import pdist
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, HeteroData
 
 from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed.transforms import AddLandmarkCoordinates, AddLandmarkDistances
@@ -59,3 +59,9 @@ def test_settings():
         AddLandmarkCoordinates(2.5)
     with pytest.raises(ValueError, match="add offsets"):
         AddLandmarkCoordinates(attr_name="pos_index")
+
+
+def test_several_node_types_are_refused_with_the_remedy():
+    data = HeteroData(paper={"num_nodes": 2}, author={"num_nodes": 1})
+    with pytest.raises(TypeError, match="to_homogeneous"):
+        AddLandmarkCoordinates(2)(data)
