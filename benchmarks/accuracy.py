@@ -1,4 +1,4 @@
-"""The error of `fit` on the literature's graphs, unclamped: for all pairs, edges and trips."""
+"""The error of the points alone on the literature's graphs: for all pairs, edges and trips."""
 
 import math
 import statistics
@@ -28,7 +28,7 @@ def all_pairs_error(embedding, data, nodes):
     chosen, total, count = torch.isin(everyone, nodes), 0.0, 0
     for sources in nodes.split(256):
         i, j = ((everyone > sources[:, None]) | ~chosen).nonzero().T
-        ratio = embedding.distance(sources[i], j) / distances.between(sources)[i, j]
+        ratio = embedding.distance(sources[i], j, clamp=False) / distances.between(sources)[i, j]
         total, count = total + float((ratio - 1).abs().sum()), count + len(ratio)
     return total / count
 
@@ -42,7 +42,7 @@ def trips(folder):
 
 
 def trip_error(embedding, pairs, metres):
-    return float((embedding.distance(*pairs) / metres - 1).abs().mean())
+    return float((embedding.distance(*pairs, clamp=False) / metres - 1).abs().mean())
 
 
 def score(folder, name, seed, settings):
@@ -52,7 +52,7 @@ def score(folder, name, seed, settings):
         nodes, settings["train_nodes"] = nodes.tensor_split([round(share * len(nodes))])
     embedding = gm.fit(data, **settings, seed=seed, progress=False)
     is_balanced = settings.get("objective") != "uniform" and not share
-    report = embedding.evaluate(data, ranking=is_balanced)
+    report = embedding.evaluate(data, ranking=is_balanced, clamp=False)
     scores = {"error": report["mean_distortion"]}
     if data.num_nodes <= MOST_NODES_FOR_ALL_PAIRS:
         scores["error"] = all_pairs_error(embedding, data, nodes)
@@ -107,7 +107,11 @@ def choice(args):
         start = time.process_time()
         embedding = gm.fit(data, space, progress=False)
         seconds = time.process_time() - start
-        return embedding.space, embedding.evaluate(data, ranking=False)["mean_distortion"], seconds
+        return (
+            embedding.space,
+            embedding.evaluate(data, ranking=False, clamp=False)["mean_distortion"],
+            seconds,
+        )
 
     for name in ["phylo_tree", "csphd", "power", "facebook", "grqc", "jinan", "road-california"]:
         data = real_graph(args.data, name)
@@ -132,7 +136,7 @@ def given_pairs(args):
             favoured = given[:, :: max(1, given.size(1) // count)] if count else None
             embedding = gm.fit(data, space, pairs=favoured, seed=seed, progress=False)
             on_new = trip_error(embedding, other[:, is_new], metres[is_new])
-            uniform = embedding.evaluate(data, ranking=False)["mean_distortion"]
+            uniform = embedding.evaluate(data, ranking=False, clamp=False)["mean_distortion"]
             errors.append([trip_error(embedding, other, metres), on_new, uniform])
         row(space, f"{count:,}", *map(spread, zip(*errors, strict=True)))
 

@@ -29,7 +29,7 @@ if __name__ == "__main__":
     gm.fit(nx.path_graph(200), steps=5)  # compiles
     for steps in (50, 100, 200, 400, 800):
         seconds, embedding = timed(lambda steps=steps: gm.fit(data, steps=steps, near=0))
-        error = embedding.evaluate(data, "all", ranking=False)["mean_distortion"]
+        error = embedding.evaluate(data, "all", ranking=False, clamp=False)["mean_distortion"]
         row(f"{steps} steps", f"{error:.4f}", f"{seconds:.1f}", f"{seconds / peer_seconds:.3f}")
         if error <= goal:
             break

@@ -156,7 +156,7 @@ def candidates(matrix, seed):
     data = as_data(matrix)
     for label, space in CANDIDATES.items():
         yield label, our_features(data, space, seed)
-    points = gm.pretrain(data, seed=seed).points
+    points = gm.pretrain(data, seed=seed).embedding.points
     is_inside = in_largest(matrix)
     plain = torch.cat([points.mean, points.std], -1).flatten(1).numpy()
     quantiles = quantile_features(points, 12).numpy()

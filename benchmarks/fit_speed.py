@@ -82,7 +82,9 @@ def changed(args):
         old = gm.fit(before, space)
         fresh_seconds, fresh = timed(lambda space=space: gm.fit(after, space))
         warm_seconds, warm = timed(lambda old=old: gm.fit(after, init=old))
-        errors = [e.evaluate(after, ranking=False)["mean_distortion"] for e in (fresh, warm)]
+        errors = [
+            e.evaluate(after, ranking=False, clamp=False)["mean_distortion"] for e in (fresh, warm)
+        ]
         ratios = errors[1] / errors[0], warm_seconds / fresh_seconds
         cells = [f"{error:.4f}" for error in errors] + [f"{ratio:.2f}" for ratio in ratios]
         row(label, *cells, f"{median_move(old, warm):.3f}")
@@ -98,7 +100,7 @@ def ranks(args):
             command += ["--master-addr=127.0.0.1", "-m", "pyg_gmembed", "fit", f"{scratch}/graph"]
             command += ["-o", f"{scratch}/embedding", "--json", "-q"]
             seconds, report = timed(lambda c=command: subprocess.check_output(c))
-            row(count, f"{json.loads(report)['mean_distortion']:.4f}", f"{seconds:.0f}")
+            row(count, f"{json.loads(report)['points_distortion']:.4f}", f"{seconds:.0f}")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def paper(args):
         graph, cells = named_graph(name, None), []
         for options in columns.values():
             fits = [gm.fit(graph, **options, seed=s, progress=False) for s in range(args.seeds)]
-            reports = [fit.evaluate(graph, "all", ranking=False) for fit in fits]
+            reports = [fit.evaluate(graph, "all", ranking=False, clamp=False) for fit in fits]
             keys = ("paper_distortion", "worst_case_distortion")
             cells.append(" / ".join(spread((r[key] for r in reports), 2) for key in keys))
         row(name, *cells)
@@ -68,7 +68,10 @@ def theorem_7(args):
 def at_half(graph, space, seeds):
     options = {"alpha": 0.5, "objective": "worst", "progress": False}
     fits = [gm.fit(graph, space, **options, seed=seed) for seed in range(seeds)]
-    return spread((fit.evaluate(graph, ranking=False)["worst_case_distortion"] for fit in fits), 2)
+    return spread(
+        (fit.evaluate(graph, ranking=False, clamp=False)["worst_case_distortion"] for fit in fits),
+        2,
+    )
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def real(folder, name, space, threads):
     report = embedding.evaluate(data, ranking=False)
     low, high = report["confidence_interval"]
     cells = [name, f"{data.num_nodes:,}", f"{report['mean_distortion']:.4f} ({low:.4f}–{high:.4f})"]
-    cells += [f"{report[f'{k}_distortion']:.4f}" for k in ("clamped", "lower_bound", "upper_bound")]
+    cells += [f"{report[f'{k}_distortion']:.4f}" for k in ("points", "lower_bound", "upper_bound")]
     cells += [f"{report['edge_distortion']:.2f}", report["bytes_per_node"]]
     cells += [f"{seconds:.0f} s", peak_memory()]
 
@@ -50,14 +50,14 @@ def nearest(data, embedding, seconds):
     nodes, everyone = torch.randint(data.num_nodes, (100,)), torch.arange(data.num_nodes)
 
     def scan(node):
-        estimates = embedding.distance(node, everyone).index_fill_(0, node, torch.inf)
+        estimates = embedding.distance(node, everyone, clamp=False).index_fill_(0, node, torch.inf)
         return estimates.topk(10, largest=False).values
 
     building = timed(lambda: embedding.nearest(0))[0]
-    own = best_time(lambda: embedding.nearest(nodes), 3)
+    own = best_time(lambda: embedding.nearest(nodes, clamp=False), 3)
     peer, expected = timed(lambda: torch.stack([scan(node) for node in nodes]))
-    torch.testing.assert_close(embedding.nearest(nodes)[0], expected)
-    return f"nearest is {peer / own:.0f} times a full scan, after {building:.1f} s for its index."
+    torch.testing.assert_close(embedding.nearest(nodes, clamp=False)[0], expected)
+    return f"nearest points: {peer / own:.0f} times a full scan, after {building:.1f} s to index."
 
 
 def generated(count, threads):
@@ -78,8 +78,8 @@ if __name__ == "__main__":
     sizes = [10**5, 10**6, 10**7]
     args = arguments(__doc__, ["real", "scaling"], graphs=graphs, space="default", sizes=sizes)
     if "real" in args.only:
-        columns = "Graph, Nodes, Estimate, Clamped, Lower bound, Upper bound, Edges, Bytes, Fit"
-        heading(*columns.split(", "), "Peak", "Estimates a second", "Searches a second")
+        columns = "Graph, Nodes, Answer, Points, Lower bound, Upper bound, Edges, Bytes, Fit"
+        heading(*columns.split(", "), "Peak", "Answers a second", "Searches a second")
         notes = []
         for name in args.graphs:
             ((cells, note),) = side_by_side(real, [(args.data, name, args.space, args.threads)], 1)

@@ -85,7 +85,7 @@ def one_pair(args):
         embedding = gm.fit(data, space, progress=False)
         label = f"`emb.distance`, {space}"
         methods[label] = embedding.distance
-        sizes[label] = embedding.evaluate(data, ranking=False)["point_bytes_per_node"]
+        sizes[label] = embedding.evaluate(data, ranking=False)["bytes_per_node"]
 
     heading("Method", "µs a pair", "Times our search's speed", "Error", "Bytes a node")
     search_time = None

@@ -9,6 +9,7 @@ import torch
 from torch_geometric.data import Data
 
 import pyg_gmembed as gm
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.spaces import Mixture, Normed
 
 SPACES = {
@@ -19,12 +20,21 @@ SPACES = {
 
 data = Data.from_dict(torch.load(sys.argv[1]))
 torch.set_num_threads(int(sys.argv[2]))
+distances = GraphDistances(data)
+uniform = torch.randint(data.num_nodes, (2, 100_000), generator=torch.Generator().manual_seed(0))
+
+
+def error(embedding, pairs):
+    """Of the points alone."""
+    true = distances.paired(pairs)
+    return float((embedding.distance(*pairs, clamp=False) / true - 1)[true > 0].abs().mean())
+
+
 results = {}
 for label, space in SPACES.items():
     gm.fit(data, space, steps=10)  # compiles
     start = time.perf_counter()
     embedding = gm.fit(data, space)
     seconds = time.perf_counter() - start
-    report = embedding.evaluate(data, ranking=False)
-    results[label] = report["mean_distortion"], report["edge_distortion"], seconds
+    results[label] = error(embedding, uniform), error(embedding, data.edge_index), seconds
 print(json.dumps(results))

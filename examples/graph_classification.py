@@ -14,10 +14,10 @@ from pyg_gmembed.datasets import RandomRegularGraph, RandomTree
 
 def load(name, root):
     """Shuffled graphs, split 70:15:15."""
-    if name == "Toy":
+    if name == "Toy":  # one node of each graph is marked
         pairs = [(RandomTree(12, seed=k), RandomRegularGraph(12, 3, seed=k)) for k in range(20)]
         graphs = [
-            dataset[0].update({"x": torch.ones(12, 1), "y": torch.tensor([label])})
+            dataset[0].update({"x": torch.eye(12, 1), "y": torch.tensor([label])})
             for pair in pairs
             for label, dataset in enumerate(pair)
         ]

@@ -45,7 +45,9 @@ def train(space, loss, seed):
 
 def scores(embedding, seen):
     """The mean and the greatest error among training nodes, and then from test nodes to all."""
-    error = (embedding.distance(nodes[:, None], nodes) ** 2 - true**2).abs() / true.max() ** 2
+    error = (
+        embedding.distance(nodes[:, None], nodes, clamp=False) ** 2 - true**2
+    ).abs() / true.max() ** 2
     training = error[seen[:, None] & seen & (true > 0)]
     test = error[~seen[:, None] & (true > 0)]
     return torch.stack([training.mean(), training.max(), test.mean(), test.max()])

@@ -22,7 +22,7 @@ figure, axes = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True, layout="constra
 for ax, (name, sweep) in zip(axes, sweeps.items(), strict=True):
     for label, refine in [("encoder alone", False), ("refined", True)]:
         fits = (gm.fit(tree, **s, refine=refine, near=0, steps=args.steps) for s in sweep.values())
-        errors = [fitted.evaluate(tree, "all")["mean_distortion"] for fitted in fits]
+        errors = [fitted.evaluate(tree, "all", clamp=False)["mean_distortion"] for fitted in fits]
         print(f"{name}, {label}:", *(f"{k}: {e:.3f}" for k, e in zip(sweep, errors, strict=True)))
         ax.plot(list(sweep), errors, "o-", label=label)
     ax.set(xlabel=name, ylabel="mean relative error")

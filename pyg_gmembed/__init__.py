@@ -16,6 +16,7 @@ __all__ = [
     "AddMixtureEmbedding",
     "Embedding",
     "GaussianMixture",
+    "Pretrained",
     "fit",
     "load",
     "load_encoder",

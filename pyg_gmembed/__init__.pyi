@@ -4,26 +4,29 @@ from . import (
     datasets as datasets,
     distances as distances,
     embedding as embedding,
+    fitting as fitting,
     io as io,
     loader as loader,
     metrics as metrics,
     mixture as mixture,
     nn as nn,
     plot as plot,
+    pretraining as pretraining,
     spaces as spaces,
     training as training,
     transforms as transforms,
 )
-from .embedding import (
+from ._load import load as load
+from .embedding import Embedding as Embedding
+from .fitting import fit as fit
+from .io import read_graph as read_graph, read_matrix as read_matrix
+from .mixture import GaussianMixture as GaussianMixture, mw2 as mw2, mw2_matrix as mw2_matrix
+from .pretraining import (
     AddMixtureEmbedding as AddMixtureEmbedding,
-    Embedding as Embedding,
-    fit as fit,
-    load as load,
+    Pretrained as Pretrained,
     load_encoder as load_encoder,
     pretrain as pretrain,
     pretrain_encoder as pretrain_encoder,
 )
-from .io import read_graph as read_graph, read_matrix as read_matrix
-from .mixture import GaussianMixture as GaussianMixture, mw2 as mw2, mw2_matrix as mw2_matrix
 
 __version__: str

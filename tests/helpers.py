@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
 
 import networkx as nx
 import numpy as np
@@ -10,6 +13,9 @@ from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from torch_geometric.data import Data
 
 from pyg_gmembed import GaussianMixture
+from pyg_gmembed.training import Training
+
+RELEASED = Path(__file__).parent / "storage" / "released"
 
 
 def graph(edges, num_nodes=None, lengths=None):
@@ -82,3 +88,52 @@ def edges_of(named):
     lengths = data.edge_length.tolist() if "edge_length" in data else [1] * data.num_edges
     ends = (tuple(sorted(names[k] for k in edge)) for edge in data.edge_index.T.tolist())
     return dict(zip(ends, lengths, strict=True))
+
+
+def mean_error(estimate, true):
+    """Over the pairs at a positive, finite distance."""
+    return float((estimate / true - 1)[(true > 0) & true.isfinite()].abs().mean())
+
+
+class Seen:
+    """A loss that notes which pairs it meets, on a graph from `with_telling_lengths`."""
+
+    def __init__(self, data):
+        true = true_distances(data).float()
+        self._pairs = torch.triu_indices(data.num_nodes, data.num_nodes, 1)
+        self._sorted, self._order = true[tuple(self._pairs)].sort()
+        self._met = []
+
+    def __call__(self, estimate, true):
+        self._met.append(true.detach())
+        return (estimate / true - 1).abs().mean()
+
+    def pairs(self):
+        """``[2, P]``: those met whose distance no other pair has."""
+        is_unique = self._sorted.diff(prepend=torch.zeros(1)) > 0
+        is_unique &= is_unique.roll(-1)
+        is_met = torch.isin(self._sorted, torch.cat(self._met))
+        return self._pairs[:, self._order[is_met & is_unique]]
+
+
+def with_telling_lengths(data):
+    """Random lengths, so that nearly every distance belongs to one pair."""
+    data.edge_length = 1 + torch.rand(data.num_edges, dtype=torch.float64)
+    return data
+
+
+@contextmanager
+def watching_steps(stop=None, on_first=lambda training: None):
+    """Lists the steps that `Training` takes, and interrupts it before step ``stop``."""
+    advance, steps = Training.advance, []
+
+    def watched(training):
+        if not steps:
+            on_first(training)
+        if training.step == stop:
+            raise KeyboardInterrupt
+        steps.append(training.step)
+        advance(training)
+
+    with mock.patch.object(Training, "advance", watched):
+        yield steps

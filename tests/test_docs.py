@@ -1,6 +1,5 @@
 import re
 import shutil
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,25 +7,21 @@ import pytest
 from pages import run_page
 
 from pyg_gmembed import loader
-from pyg_gmembed.embedding import _fit
+from pyg_gmembed.fitting._config import FitConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), ROOT / "datasets/README.md", *ROOT.glob("docs/*.md")])
 WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.read_text("utf-8"))]
-TRAINING = ROOT / "docs/training.md"
+RELEASED = sorted(ROOT.glob("tests/released_manual/*.md"))
 
 
-def test_fit_is_rebuilt_from_public_parts():
-    """The page asserts that the points are the same."""
-    assert run_page(TRAINING)
-
-
-@pytest.mark.parametrize("page", [p for p in WITH_CODE if p != TRAINING], ids=lambda p: p.stem)
+@pytest.mark.parametrize("page", [*WITH_CODE, *RELEASED], ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
-    def short(table, space, settings, choose=_fit.choose_recipe):
-        return choose(table, space, replace(settings, steps=min(settings.steps or 20, 20)))
+    def short(checked=FitConfig.checked, **options):
+        return checked(**options | {"steps": min(options["steps"] or 20, 20)})
 
-    monkeypatch.setattr(_fit, "choose_recipe", short)
+    if page.name != "training.md":  # which asserts that its own stages give the points of `fit`
+        monkeypatch.setattr(FitConfig, "checked", short)
     few_batches = partial(loader.DistancePairLoader, num_batches=5)
     monkeypatch.setattr(loader, "DistancePairLoader", few_batches)
     shutil.copytree(

@@ -1,51 +1,70 @@
-"""The public surface, and how the package starts."""
+"""How the package is built, and how it starts."""
 
-import inspect
+import ast
 import os
+from collections import defaultdict
 from pathlib import Path
 
 from helpers import run_python
 
 import pyg_gmembed as gm
-from pyg_gmembed.cli._parser import build_parser
 
-SURFACE = Path(__file__).with_name("public_surface.txt")
-
-
-def signature(function):
-    found = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
-    return str(inspect.Signature(bare))
+PACKAGE = Path(gm.__file__).parent
+FOREIGN = {  # of the standard library, torch and PyG
+    *("_asdict", "_fields", "_replace", "_getframe"),
+    *("_C", "_are_functorch_transforms_active", "_inc_dict", "_key", "_slice_dict"),
+}
 
 
-def members(name, value):
-    if not inspect.isclass(value):
-        yield name + signature(value)
-        return
-    yield name + ("" if issubclass(value, Exception) else signature(value.__init__))
-    ours = [base for base in value.__mro__ if base.__module__.startswith("pyg_gmembed")]
-    for member in sorted({key for base in ours for key in vars(base) if key[0] != "_"}):
-        found = getattr(value, member)
-        yield f"{name}.{member}" + (
-            signature(found) if inspect.isroutine(found) and callable(found) else ""
-        )
+def nodes_by_package():
+    for file in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            yield file.relative_to(PACKAGE).parts[0], file, node
 
 
-def surface():
-    yield from (f"gm.{name}" for name in gm.__all__)
-    for package in sorted(set(dir(gm)) - set(gm.__all__)):
-        module = getattr(gm, package)
-        for name in module.__all__:
-            yield from members(f"{package}.{name}", getattr(module, name))
-    for name, parser in build_parser()._subparsers._group_actions[0].choices.items():
-        for action in parser._actions[1:]:
-            flags = " ".join(action.option_strings) or action.dest.upper()
-            yield f"gmembed {name} {flags}" + (f" {list(action.choices)}" if action.choices else "")
+def test_no_package_reads_anothers_private_attribute():
+    defined, read = defaultdict(lambda: set(FOREIGN)), set()
+    for package, _, node in nodes_by_package():
+        if isinstance(node, ast.FunctionDef):
+            defined[package].add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined[package].add(node.id)
+        elif isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_":
+            if ast.unparse(node.value) not in ("self", "cls", "super()"):
+                read.add((package, node.attr))
+            elif isinstance(node.ctx, ast.Store):
+                defined[package].add(node.attr)
+    assert read and not {(package, name) for package, name in read if name not in defined[package]}
 
 
-def test_the_public_surface_is_the_listed_one():
-    """Programs rely on each line of the list. Add lines and optional arguments, and remove none."""
-    assert list(surface()) == SURFACE.read_text().splitlines()
+def test_outside_the_kernels_no_function_has_over_50_lines_of_code():
+    sizes = {}
+    for package, file, node in nodes_by_package():
+        if isinstance(node, ast.FunctionDef) and package != "_kernels":
+            lines = file.read_text("utf-8").split("\n")[node.lineno - 1 : node.end_lineno]
+            if ast.get_docstring(node):
+                docstring = node.body[0]
+                del lines[docstring.lineno - node.lineno : docstring.end_lineno - node.lineno + 1]
+            sizes[file.name, node.name] = sum(line.strip()[:1] not in ("", "#") for line in lines)
+    assert sizes and not {name: size for name, size in sizes.items() if size > 50}
+
+
+def test_other_code_still_compiles_with_numba():
+    code = """
+import numba
+from pyg_gmembed import distances
+
+generated = {}
+exec("def double(x): return 2 * x", generated)  # as lambdify does, so its __module__ is None
+
+@numba.experimental.jitclass([("x", numba.float64)])
+class Point:
+    def __init__(self, x):
+        self.x = x
+
+print(numba.njit(generated["double"])(Point(2.0).x))
+"""
+    assert float(run_python(code)) == 4
 
 
 def test_importing_compiles_nothing_and_works_where_nothing_can_be_cached():

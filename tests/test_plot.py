@@ -48,18 +48,22 @@ def test_densities_are_drawn_for_each_point_with_plain_labels(fitted, ax):
 
 def test_the_histogram_counts_every_held_out_pair(fitted, town, ax):
     counts = plot.estimates(fitted, town, ax=ax).collections[0].get_array()
-    assert counts.sum() == fitted.evaluate(town)["num_pairs"]
+    assert counts.sum() == fitted.evaluate(town, clamp=False)["num_pairs"]
 
 
 def test_the_bars_are_the_reports_errors(fitted, town, ax):
     heights = [bar.get_height() for bar in plot.error_by_distance(fitted, town, ax=ax).patches]
-    assert heights == [row["mean_distortion"] for row in fitted.evaluate(town)["by_distance"]]
+    assert heights == [
+        row["mean_distortion"] for row in fitted.evaluate(town, clamp=False)["by_distance"]
+    ]
 
 
 def test_node_errors_average_to_the_mean_error(fitted, town, ax):
     errors = plot.node_errors(fitted, town, ax=ax).collections[-1].get_array()
     assert len(errors) == 180
-    assert errors.mean() == pytest.approx(fitted.evaluate(town, "all")["mean_distortion"], 1e-3)
+    assert errors.mean() == pytest.approx(
+        fitted.evaluate(town, "all", clamp=False)["mean_distortion"], 1e-3
+    )
 
 
 def test_the_curves(fitted, town, ax):
@@ -178,7 +182,7 @@ def test_components_keep_their_shapes_and_lie_apart(max_fitted, monkeypatch):
     edges = torch.cat([grid(5, 8).edge_index, cycle(12).edge_index + 40], 1)
     data = graph(edges.T.tolist(), 53)
     with torch.inference_mode():
-        xy = _layout.layout(noise(data)._distances(data))
+        xy = _layout.layout(noise(data).distances_of(data))
     true = true_distances(data).numpy()
     for part in (slice(40), slice(40, 52)):
         along_edges = true[part, part][np.triu_indices(len(xy[part]), 1)]

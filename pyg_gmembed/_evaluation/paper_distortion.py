@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed.mixture import GaussianMixture, w2
 from pyg_gmembed.spaces import Mixture
 
@@ -22,10 +22,10 @@ _CHUNK = 1 << 10  # mixtures, or pairs
 class PaperDistortion:
     """max(MW2 / d^α) / min(W2 / d^α), from above and within 1%."""
 
-    def __init__(self, contents: Contents) -> None:
-        self._points = contents.points
-        self._space = contents.decoder.space
-        self._alpha = contents.decoder.alpha.item()
+    def __init__(self, state: EmbeddingState) -> None:
+        self._points = state.points
+        self._space = state.decoder.space
+        self._alpha = state.decoder.alpha.item()
         parts = [self._points[k : k + _CHUNK] for k in range(0, len(self._points), _CHUNK)]
         bin_means = torch.cat([_bin_means(part) for part in parts])
         self._bin_means = (bin_means - bin_means.mean(0)).float()
@@ -37,11 +37,11 @@ class PaperDistortion:
         self._target = torch.empty(0)
 
     @classmethod
-    def of(cls, contents: Contents) -> Self | None:
+    def of(cls, state: EmbeddingState) -> Self | None:
         """None for points other than univariate mixtures at order 2."""
-        space = contents.decoder.space
+        space = state.decoder.space
         if isinstance(space, Mixture) and space.dim == 1 and space.order == 2:
-            return cls(contents)
+            return cls(state)
         return None
 
     def update(self, ends: Tensor, true: Tensor) -> None:
@@ -64,7 +64,7 @@ class PaperDistortion:
         for start in range(0, _MOST_SOLVED, _SOLVED_AT_ONCE):
             stop = start + _SOLVED_AT_ONCE
             u, v = self._ends[:, start:stop]
-            exact = w2(self._points[u]._in_float64(), self._points[v]._in_float64())
+            exact = w2(self._points[u].double(), self._points[v].double())
             least = min(least, float((exact / self._target[start:stop]).min()))
             least_unsolved = float(self._bound[stop]) if stop < len(self._bound) else math.inf
             if least_unsolved * (1 + _TOLERANCE) >= least:
@@ -78,8 +78,8 @@ def _bin_means(z: GaussianMixture) -> Tensor:
 
     Averaging is a projection, so their Euclidean distance never exceeds W2.
     """
-    z = z._in_float64()
-    _, mean, std = z._scalars("The paper's distortion")
+    z = z.double()
+    mean, std = z.atoms().unbind(-1)
     bins = _BINS_PER_COMPONENT * z.num_components
     level = torch.arange(1, bins, dtype=torch.float64) / bins
     edge = z[:, None].icdf(level)
@@ -89,6 +89,6 @@ def _bin_means(z: GaussianMixture) -> Tensor:
     std = std[:, None].clamp(min=1e-150)
     density = (-(gap / std).square() / 2).exp() / math.sqrt(math.tau)
     shortfall = gap * torch.special.ndtr(gap / std) + std * density
-    integral = level * edge - (z._shares[:, None] * shortfall).sum(-1)
-    whole = (z._shares * mean).sum(-1, keepdim=True)
+    integral = level * edge - (z.shares[:, None] * shortfall).sum(-1)
+    whole = (z.shares * mean).sum(-1, keepdim=True)
     return torch.cat([torch.zeros_like(whole), integral, whole], 1).diff() * math.sqrt(bins)

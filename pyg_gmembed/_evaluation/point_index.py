@@ -8,7 +8,7 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._storage.state import EmbeddingState, ordered
 
 _CHUNK = 1 << 14
 _PAIRS = 1 << 21  # candidates held at once, unless one node has more
@@ -23,14 +23,14 @@ class PointIndex:
     mask ``among``, any node can ask, and only those can be found.
     """
 
-    def __init__(self, contents: Contents, among: Tensor | None = None) -> None:
-        self._contents = contents
-        space = contents.decoder.space
-        count = len(contents.raw)
+    def __init__(self, state: EmbeddingState, among: Tensor | None = None) -> None:
+        self._state = state
+        space = state.decoder.space
+        count = len(state.raw)
         vectors = None
         with torch.no_grad():
             for start in range(0, count, _CHUNK):
-                bound = space.lower_bound(contents.points[start : start + _CHUNK])
+                bound = space.lower_bound(state.points[start : start + _CHUNK])
                 if vectors is None:
                     vectors = np.zeros((count, 1 + (0 if bound is None else bound.size(1))))
                 if bound is not None:
@@ -38,7 +38,7 @@ class PointIndex:
         assert vectors is not None
         self._extent = float(np.linalg.norm(np.ptp(vectors, axis=0))) * (1 + _MARGIN) + 1e-100
         self._slack = 1e-6 * self._extent + _NOISE * float(np.abs(vectors).max())
-        vectors[:, 0] = contents.component.numpy() * 4 * self._extent
+        vectors[:, 0] = state.component.numpy() * 4 * self._extent
         self._vectors = vectors
         self._members = torch.arange(count) if among is None else among.nonzero().view(-1)
         findable = vectors if among is None else vectors[among.numpy()]
@@ -47,9 +47,9 @@ class PointIndex:
     @torch.no_grad()
     def gaps(self, ends: Tensor) -> Tensor:
         """Distances in the space, but infinite from a node to itself or across components."""
-        contents = self._contents
-        gap = contents.decoder.space.distance(contents.points, ends)
-        apart = contents.component[ends[0]] != contents.component[ends[1]]
+        state = self._state
+        gap = state.decoder.space.distance(state.points, ordered(ends))
+        apart = state.component[ends[0]] != state.component[ends[1]]
         return gap.masked_fill(apart | (ends[0] == ends[1]), torch.inf)
 
     def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

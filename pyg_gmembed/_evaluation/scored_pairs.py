@@ -1,6 +1,6 @@
 """The pairs on which an embedding is scored, with their true distances, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +9,19 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._sampling import MAX_SIDE, is_fresh
-from pyg_gmembed._storage.contents import Contents
+from pyg_gmembed._sampling import MAX_SIDE
+from pyg_gmembed._sampling.holdout import is_fresh, is_reserved
+from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed.distances import Distances
 
 Batch = tuple[Tensor, Tensor]  # pairs [2, P], and their true distances [P]
 
-_SEARCH_TIME = 3 * 10**9  # in the unit of `Distances._row_cost`
+_SEARCH_TIME = 3 * 10**9  # in the unit of `Distances.row_cost`
 _SOURCES = (64, 1024)
 _SAMPLED_TARGETS = 1 << 14
 _BATCH = 1 << 21  # pairs
 _SMALL = 256  # components of up to this many targets are searched together
-_MIN_NON_LANDMARKS = 32  # among which about 8 pairs are reserved
+_MIN_NON_LANDMARKS = 32  # among which about 4 pairs are reported
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Selection:
     given: Tensor | None = None  # [2, P], in place of all pairs or the held-out ones
     nodes: Tensor | None = None  # a mask with at least one end of each pair
     among: Tensor | None = None  # a mask with both ends
+    validates: bool = False  # whether to take the half of the held-out pairs that chooses settings
 
     def admits(self, ends: Tensor) -> Tensor:
         """Which of ``[2, P]`` pairs the masks let through."""
@@ -42,67 +44,81 @@ class Selection:
         return kept
 
 
-def is_sampled(contents: Contents, among: Tensor | None = None) -> bool:
+def is_sampled(state: EmbeddingState, among: Tensor | None = None) -> bool:
     """Whether there are more pairs than a connected graph of `MAX_SIDE` nodes has."""
-    sizes = _component_sizes(contents, among)
+    sizes = _component_sizes(state, among)
     return int(sizes @ (sizes - 1)) > MAX_SIDE * (MAX_SIDE - 1)
 
 
-def has_held_out_pairs(contents: Contents, among: Tensor | None = None) -> bool:
+def has_held_out_pairs(state: EmbeddingState, among: Tensor | None = None) -> bool:
     """Whether they can speak for the graph: most pairs lie in components that have several."""
-    sizes = _component_sizes(contents, among)
+    if state.history.holdout is None:
+        return False
+    sizes = _component_sizes(state, among)
     pairs = sizes * (sizes - 1)
-    is_landmark = contents.landmarks >= 0
+    is_landmark = state.landmarks.nodes >= 0
     if among is not None:
-        is_landmark &= among[contents.landmarks]
+        is_landmark &= among[state.landmarks.nodes]
     has_several = sizes - is_landmark.sum(1) >= _MIN_NON_LANDMARKS
-    return contents.reserve >= 0 and bool(2 * pairs[has_several].sum() > pairs.sum())
+    return bool(2 * pairs[has_several].sum() > pairs.sum())
 
 
-def _component_sizes(contents: Contents, among: Tensor | None) -> Tensor:
-    component = contents.component if among is None else contents.component[among]
-    return component.bincount(minlength=len(contents.landmarks))
+def is_unseen(state: EmbeddingState, distances: Distances, ends: Tensor) -> Tensor:
+    """Which of ``[2, P]`` pairs were kept from training, or have an end that was."""
+    holdout, refined = state.history.holdout, state.history.refined
+    unseen = torch.from_numpy(is_reserved(ends[0].numpy(), ends[1].numpy(), holdout))
+    unseen[unseen.clone()] = ~distances.neighborhoods.has_edge(ends[:, unseen])
+    return unseen | ~refined[ends].all(0) if refined.any() else unseen
 
 
-def selected_pairs(
-    contents: Contents, distances: Distances, selection: Selection
-) -> Iterator[Batch]:
-    if selection.given is None:
-        masks = selection.nodes, selection.among
-        return scored_pairs(contents, distances, selection.held_out, *masks)
-    ends = selection.given[:, selection.admits(selection.given)]
-    ends = ends[:, contents.component[ends[0]] == contents.component[ends[1]]]
-    return (_measured(distances, part.numpy()) for part in ends.split(_BATCH, 1))
+def _component_sizes(state: EmbeddingState, among: Tensor | None) -> Tensor:
+    component = state.component if among is None else state.component[among]
+    return component.bincount(minlength=len(state.landmarks.nodes))
 
 
 def scored_pairs(
-    contents: Contents,
-    distances: Distances,
-    held_out: bool,
-    nodes: Tensor | None,
-    among: Tensor | None = None,
+    state: EmbeddingState, distances: Distances, selection: Selection
 ) -> Iterator[Batch]:
-    """All pairs within components, or a uniform sample of them.
+    """The given pairs, or all pairs within components, or a uniform sample of those."""
+    component = state.component.numpy()
+    if selection.given is not None:
+        ends = selection.given[:, selection.admits(selection.given)]
+        ends = ends[:, state.component[ends[0]] == state.component[ends[1]]]
+        return (_measured(distances, part.numpy()) for part in ends.split(_BATCH, 1))
 
-    With a mask ``nodes``, each pair starts at one of them. With ``among``, both ends lie in that.
-    """
-    component = contents.component.numpy()
-    chosen = np.ones(len(component), bool) if nodes is None else nodes.numpy()
+    holdout = state.history.holdout if selection.held_out else None
+    chosen = np.ones(len(component), bool) if selection.nodes is None else selection.nodes.numpy()
     eligible = np.bincount(component)[component] > 1
-    if among is not None:
-        eligible &= among.numpy()
-    if held_out:  # a landmark's distances are the encoder's input
-        eligible[contents.landmarks[contents.landmarks >= 0].numpy()] = False
+    if selection.among is not None:
+        eligible &= selection.among.numpy()
+    if holdout is not None:  # a landmark's distances are in the table
+        eligible[state.landmarks.nodes[state.landmarks.nodes >= 0].numpy()] = False
     sources = np.flatnonzero(chosen & eligible)
     targets = np.flatnonzero(eligible)
-    is_sample = is_sampled(contents, among)
+    is_sample = is_sampled(state, selection.among)
     if is_sample:
-        sources, targets = _sample(contents, distances, held_out, sources, targets)
+        sources, targets = _sample(component, distances, holdout, sources, targets)
 
     def counts(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         kept = first != second if is_sample else (first < second) | ~chosen[second]
-        return kept & hashing.reserved(first, second, contents.reserve) if held_out else kept
+        if holdout is not None:
+            kept &= is_reserved(first, second, holdout)
+            kept[kept] = (
+                hashing.for_validation(first[kept], second[kept], holdout) == selection.validates
+            )
+        return kept
 
+    return _pairs_within(component, distances, sources, targets, counts)
+
+
+def _pairs_within(
+    component: np.ndarray,
+    distances: Distances,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    counts: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Iterator[Batch]:
+    """Each source with each target in its component, if that pair ``counts``."""
     sources = sources[component[sources].argsort(kind="stable")]
     targets = targets[component[targets].argsort(kind="stable")]
     starts = component[targets].searchsorted(component[sources])
@@ -111,15 +127,12 @@ def scored_pairs(
     for start in np.unique(starts[widths > _SMALL]):
         own = np.flatnonzero((starts == start) & (widths > _SMALL))
         others = targets[start : start + widths[own[0]]]
-        rows = int(np.clip(_BATCH // len(others), 32, 256))
+        rows = int(np.clip(_BATCH // len(others), 8, 256))
         for chunk in torch.from_numpy(sources[own]).split(rows):
             block = distances.between(chunk, torch.from_numpy(others)).numpy()
-            ends, true = [], []
-            for source, row in zip(chunk.tolist(), block, strict=True):
-                kept = np.flatnonzero(counts(np.broadcast_to(source, others.shape), others))
-                ends.append(np.stack([np.full(len(kept), source), others[kept]]))
-                true.append(row[kept])
-            yield _scorable(np.concatenate(ends, 1), torch.from_numpy(np.concatenate(true)))
+            pairs = np.stack([chunk.numpy().repeat(len(others)), np.tile(others, len(chunk))])
+            kept = counts(*pairs)
+            yield _scorable(pairs[:, kept], torch.from_numpy(block.ravel()[kept]))
 
     small = np.flatnonzero(widths <= _SMALL)
     for own in np.split(small, np.flatnonzero(np.diff(widths[small].cumsum() // _BATCH)) + 1):
@@ -130,13 +143,13 @@ def scored_pairs(
 
 
 def pairs_from_one_node(
-    contents: Contents, distances: Distances, candidates: Tensor, among: Tensor | None
+    state: EmbeddingState, distances: Distances, candidates: Tensor, among: Tensor | None
 ) -> Iterator[Batch]:
     """In each component with a node in the mask ``candidates``, the pairs of a random such node."""
-    component = contents.component.numpy()
+    component = state.component.numpy()
     order = np.random.default_rng(0).permutation(np.flatnonzero(candidates.numpy()))
     found, first = np.unique(component[order], return_index=True)
-    source = np.full(len(contents.landmarks), -1)
+    source = np.full(len(state.landmarks.nodes), -1)
     source[found] = order[first]
     members = Groups.of(component).members
     targets = members[source[component[members]] >= 0]
@@ -148,21 +161,21 @@ def pairs_from_one_node(
 
 
 def _sample(
-    contents: Contents,
+    component: np.ndarray,
     distances: Distances,
-    held_out: bool,
+    holdout: int | None,
     sources: np.ndarray,
     targets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some of each, so that a source has a bounded number of targets in its own component."""
-    if held_out and (fresh := is_fresh(sources, contents.reserve)).any():
+    if (fresh := is_fresh(sources, holdout)).any():
         sources = sources[fresh]
-    sizes = np.bincount(contents.component.numpy())
+    sizes = np.bincount(component)
     sizes = sizes[sizes > 1]
     typical = int(sizes @ sizes // sizes.sum())  # the size of a random node's component
-    num_sources = int(np.clip(_SEARCH_TIME // distances._row_cost(), *_SOURCES))
+    num_sources = int(np.clip(_SEARCH_TIME // distances.row_cost(), *_SOURCES))
     num_sources *= max(1, MAX_SIDE // typical)
-    num_targets = _SAMPLED_TARGETS * (hashing.RESERVED_ONE_IN if held_out else 1)
+    num_targets = _SAMPLED_TARGETS * (1 if holdout is None else hashing.RESERVED_ONE_IN)
     num_targets *= int(sizes.sum()) // typical
     rng = np.random.default_rng(0)
     return rng.permutation(sources)[:num_sources], np.sort(rng.permutation(targets)[:num_targets])

@@ -1,18 +1,18 @@
 """Checked edges and lengths, from whichever form a PyG graph keeps them in."""
 
 import copy
-import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, issparse
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_edge_index
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.indices import as_float64
 
 _MAX_NODES = 2**31 - 1
@@ -23,21 +23,8 @@ _CONVERSIONS = {
 }
 
 
-class Edges(NamedTuple):
-    tails: np.ndarray
-    heads: np.ndarray
-    lengths: np.ndarray | None
-    num_nodes: int
-
-    @property
-    def edge_index(self) -> Tensor:
-        return torch.from_numpy(np.stack([self.tails, self.heads]))
-
-
-def read_edges(data: Any, length_attr: str | None) -> Edges:
+def from_data(data: Any, length_attr: str | None) -> InputGraph:
     """The default ``length_attr`` may be absent, which means hops. One that is named may not."""
-    if issparse(data):
-        data = from_scipy(data, length_attr)
     if isinstance(data, HeteroData):
         raise TypeError("Distances need one kind of node: call data.to_homogeneous() first.")
     if not isinstance(data, Data):
@@ -61,36 +48,17 @@ def read_edges(data: Any, length_attr: str | None) -> Edges:
     tails, heads = _checked_index(index, num_nodes)
     if lengths is not None:
         lengths = _checked_lengths(as_float64(lengths), tails, heads, str(length_attr))
-    return Edges(tails, heads, lengths, num_nodes)
-
-
-def from_scipy(matrix: Any, length_attr: str | None) -> Data:
-    """As in ``scipy.sparse.csgraph``, each stored entry is an edge's length."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"An adjacency matrix must be square, not {list(matrix.shape)}.")
-    rows = csr_array(matrix, copy=True)
-    rows.sum_duplicates()
-    entries = rows.tocoo()
-    if zeros := np.count_nonzero((entries.data == 0) & (entries.row != entries.col)):
-        warnings.warn(
-            f"{zeros} stored zeros count as edges. If they mean no edge, call eliminate_zeros().",
-            stacklevel=2,
-        )
-    index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-    data = Data(edge_index=index, num_nodes=matrix.shape[0])
-    if length_attr is not None and (entries.data != 1).any():
-        data[LENGTH_ATTR] = torch.from_numpy(entries.data.astype(np.float64))
-    return data
+    is_directed = data.get("directed") is True
+    return InputGraph(tails, heads, lengths, num_nodes, length_attr, is_directed=is_directed)
 
 
 def warn_of_hops(edge_attributes: Iterable[str]) -> None:
     """For a graph without the default lengths, warn if another attribute may hold some."""
     found = set(edge_attributes)
     if name := next((name for name in _LIKELY_LENGTHS if name in found), None):
-        warnings.warn(
+        warn(
             f"Distances count hops, although the edges have numbers in '{name}'. Pass "
-            f"length_attr='{name}' if those are lengths, and otherwise length_attr=None.",
-            stacklevel=2,
+            f"length_attr='{name}' if those are lengths, and otherwise length_attr=None."
         )
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import read_edges
+from pyg_gmembed._graphs.edges import from_data
+from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._support.indices import as_nodes
 
 
@@ -40,10 +41,10 @@ def typed_pairs(ends: Tensor, edge_type: Any, counts: dict[str, int]) -> Tensor:
     return torch.stack(sides)
 
 
-def homogeneous(data: Data | HeteroData, length_attr: str | None) -> Data:
+def from_pyg(data: Data | HeteroData, length_attr: str | None) -> InputGraph:
     """Only the edges and their lengths, where PyG's own conversion would copy every feature."""
     if not isinstance(data, HeteroData):
-        return data
+        return from_data(data, length_attr)
     counts = node_counts(data)
     ends = [torch.empty(2, 0, dtype=torch.long)]
     lengths = {}
@@ -51,14 +52,13 @@ def homogeneous(data: Data | HeteroData, length_attr: str | None) -> Data:
         source, _, target = edge_type
         own = Data.from_dict({**store, "num_nodes": max(counts[source], counts[target])})
         try:
-            edges = read_edges(own, length_attr)
+            edges = from_data(own, length_attr)
         except ValueError as error:
             raise ValueError(f"In {edge_type}: {error}") from None
         if len(edges.tails):
             ends.append(typed_pairs(edges.edge_index, edge_type, counts))
             lengths[edge_type] = edges.lengths
 
-    whole = Data(edge_index=torch.cat(ends, 1), num_nodes=sum(counts.values()))
     given = [values for values in lengths.values() if values is not None]
     if given and len(given) < len(lengths):
         lacking = next(edge_type for edge_type, values in lengths.items() if values is None)
@@ -66,6 +66,6 @@ def homogeneous(data: Data | HeteroData, length_attr: str | None) -> Data:
             f"{lacking} has no '{LENGTH_ATTR}', unlike other edge types. Give it lengths, or "
             "count hops with length_attr=None."
         )
-    if given:
-        whole[length_attr] = torch.from_numpy(np.concatenate(given))
-    return whole
+    tails, heads = torch.cat(ends, 1).numpy()
+    joined = np.concatenate(given) if given else None
+    return InputGraph(tails, heads, joined, sum(counts.values()), length_attr, node_types=counts)

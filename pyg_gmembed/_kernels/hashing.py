@@ -30,7 +30,7 @@ def _hash_pair(u: int, v: int, seed: int) -> np.uint64:
 
 @step
 def is_reserved(u: int, v: int, seed: int) -> bool:
-    """Whether a pair is kept for evaluation. A negative seed reserves none."""
+    """Whether a pair is kept from training, unless it is an edge. A negative seed reserves none."""
     return np.bool_(seed >= 0) & (_hash_pair(u, v, seed) % np.uint64(RESERVED_ONE_IN) == 0)
 
 
@@ -39,6 +39,15 @@ def reserved(first: Array, second: Array, seed: int) -> Array:
     out = np.empty(len(first), np.bool_)
     for k in range(len(out)):
         out[k] = is_reserved(first[k], second[k], seed)
+    return out
+
+
+@kernel
+def for_validation(first: Array, second: Array, seed: int) -> Array:
+    """Which half of the reserved pairs chooses settings. The other half is reported."""
+    out = np.empty(len(first), np.bool_)
+    for k in range(len(out)):
+        out[k] = _hash_pair(first[k], second[k], seed) >> np.uint64(63)
     return out
 
 

@@ -1,16 +1,20 @@
 """How kernels are compiled: on first use, without the GIL, and cached where that is possible."""
 
 import logging
+import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core import event
-from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Array = Any  # an array of numpy or of a CUDA device, or scratch on the stack
+
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_CHECKSUM = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
 
 
 class _Announcer(event.Listener):
@@ -19,8 +23,8 @@ class _Announcer(event.Listener):
     has_spoken = False
 
     def on_start(self, started: event.Event) -> None:
-        is_ours = started.data["dispatcher"].py_func.__module__.startswith(__package__)
-        if is_ours and not self.has_spoken:
+        module = started.data["dispatcher"].py_func.__module__  # None for generated code
+        if str(module).startswith(__package__) and not self.has_spoken:
             self.has_spoken = True
             logging.getLogger("pyg_gmembed").warning(
                 "pyg_gmembed is compiling its kernels. Later runs will find them in a cache."
@@ -33,20 +37,24 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-class _OptionalCache(FunctionCache):
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # such as a full disk
-            super().save_overload(sig, data)
-
-
 def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
     """Make an entry point that Python calls."""
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(
-        function
-    )
-    with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
-        compiled._cache = _OptionalCache(function)  # what cache=True does
-    return compiled
+    # numba keys its cache by a function's name and own file, and misses the routines it inlines.
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
+    try:
+        compiled = njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable, so every process compiles for itself
+        compiled = njit(**options)(function)
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OSError:  # it was compiled and has not run, but the disk has no room to cache it
+            return compiled(*arguments)
+
+    return run
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

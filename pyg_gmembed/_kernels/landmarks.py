@@ -79,3 +79,28 @@ def excess_over_bounds(true: Array, sources: Array, targets: Array) -> float:
                 b, d = targets[j, t], true[s, t]
                 excess[t] = max(excess[t], abs(a - b) - d, d - (a + b))
     return excess.max()
+
+
+@kernel
+def narrow_gaps(column: Array, inverse: Array, gaps: Array, keeps: bool) -> float:
+    """By how much a new landmark would narrow ``gaps`` ``[S, S]`` in all. If it ``keeps``, it does.
+
+    A pair's gap is the relative error of its closest bound. ``column`` ``[S]`` has the distances to
+    the landmark, and ``inverse`` ``[S, S]`` has 1 / d for the pairs above the diagonal.
+    """
+    one = np.float32(1)
+    gain = np.zeros(len(column), np.float32)  # one for each target, so that the loop is vectorised
+    for s in range(len(column)):
+        a, others = column[s], column[s + 1 :]
+        own_inverse, own_gaps, own_gain = inverse[s, s + 1 :], gaps[s, s + 1 :], gain[s + 1 :]
+        for t in range(len(others)):
+            below = one - abs(a - others[t]) * own_inverse[t]
+            above = (a + others[t]) * own_inverse[t] - one
+            narrowed = min(own_gaps[t], abs(min(below, above)))
+            own_gain[t] += own_gaps[t] - narrowed
+            if keeps:
+                own_gaps[t] = narrowed
+    total = 0.0
+    for value in gain:
+        total += value
+    return total

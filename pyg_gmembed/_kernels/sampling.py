@@ -3,23 +3,39 @@
 import numpy as np
 
 from pyg_gmembed._kernels.hashing import below, is_reserved
-from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
 
 _RUN, _RUNS_AT_ONCE = 16, 64
 
 
+@step
+def _is_edge(offsets: Array, heads: Array, u: int, v: int) -> bool:
+    """A binary search in compressed rows, each of which is sorted."""
+    low, high = np.int64(offsets[u]), np.int64(offsets[u + 1])
+    while low < high:
+        middle = (low + high) // 2
+        if heads[middle] < v:
+            low = middle + 1
+        else:
+            high = middle
+    return low < offsets[u + 1] and heads[low] == v
+
+
 @kernel
 def hide_forbidden(
-    sources: Array, targets: Array, row: Array, dist: Array, usable: Array, reserve: int
+    block: tuple[Array, ...], usable: Array, holdout: int, offsets: Array, heads: Array
 ) -> int:
     """Zero the entries of a block that training may not use, and count the others."""
+    sources, targets, row, dist = block
     count = 0
     for s in range(len(sources)):
         own = targets[row[s]]
         known = dist[s]
         for t in range(len(own)):
-            is_kept = (known[t] < np.inf) & ~is_reserved(sources[s], own[t], reserve)
-            known[t] = known[t] if is_kept else 0
+            is_held_out = is_reserved(sources[s], own[t], holdout)
+            if is_held_out:
+                is_held_out = not _is_edge(offsets, heads, sources[s], own[t])
+            known[t] = known[t] if (known[t] < np.inf) & ~is_held_out else 0
         if usable is not None:
             for t in range(len(own)):
                 known[t] = known[t] if usable[own[t]] else 0

@@ -1,7 +1,9 @@
 """Choosing landmarks, and the table of each node's distances to its own component's."""
 
+from __future__ import annotations
+
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +13,11 @@ from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import component_landmarks
 from pyg_gmembed._kernels.threads import run_parts
+from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import Nodes, as_nodes
-from pyg_gmembed.distances import Distances, GraphDistances
+
+if TYPE_CHECKING:  # a query needs a table, but not PyG
+    from pyg_gmembed.distances import Distances
 
 STRATEGIES = ("farthest", "degree", "random")
 _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among threads
@@ -23,20 +28,22 @@ class Landmarks(NamedTuple):
     table: Tensor  # [N, L] float32, perhaps transposed: −1 where there is no landmark or path
 
 
-def check_choice(num_landmarks: int, strategy: str) -> None:
-    if not hasattr(num_landmarks, "__index__") or num_landmarks < 1:
-        raise ValueError(f"'num_landmarks' must be a whole number above 0, not {num_landmarks!r}.")
+def check_strategy(strategy: str) -> None:
     if strategy not in STRATEGIES:
         raise ValueError(f"The landmark strategy must be one of {STRATEGIES}, not {strategy!r}.")
 
 
+def has_hubs(distances: Distances) -> bool:
+    """Whether a node's neighbour has over twice the mean degree, as in social graphs."""
+    degree = distances.degrees().astype(np.float64)
+    if distances.compressed is None or not degree.any():
+        return False
+    return bool((degree @ degree) / degree.sum() > 2 * degree[degree > 0].mean())
+
+
 def suited_strategy(distances: Distances) -> str:
-    """Hubs where paths run through them, as in social graphs. Otherwise spread out, as on roads."""
-    if not isinstance(distances, GraphDistances) or distances.num_edges == 0:
-        return "farthest"
-    degree = distances._degrees().astype(np.float64)
-    neighbour_degree = (degree @ degree) / degree.sum()
-    return "degree" if neighbour_degree > 2 * degree[degree > 0].mean() else "farthest"
+    """Hubs where paths run through them. Otherwise spread out, as on roads."""
+    return "degree" if has_hubs(distances) else "farthest"
 
 
 def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
@@ -56,7 +63,11 @@ def choose_landmarks(
 
     Ties go to the lower index, and a component's choice does not depend on the others.
     """
-    check_choice(count, strategy)
+    check_strategy(strategy)
+    count = as_count(count, "num_landmarks")
+    degrees = distances.degrees()
+    if strategy == "degree" and not degrees.any() and distances.edges() is None:
+        raise ValueError(f"{distances} has no edges, so no degrees: use 'farthest' or 'random'.")
     component = distances.components().numpy()
     groups = Groups.of(component)
     members, starts = groups
@@ -65,10 +76,7 @@ def choose_landmarks(
     usable |= (np.bincount(owner, usable) == 0)[owner]
 
     rank = np.arange(len(members)) - starts[owner]
-    if strategy == "random":
-        key = hashing.priorities(rank, seed % 2**63)
-    else:
-        key = -_degrees(distances, needed=strategy == "degree")[members]
+    key = hashing.priorities(rank, as_seed(seed)) if strategy == "random" else -degrees[members]
     best = np.lexsort((key, ~usable, owner))
     kept = (rank < (1 if strategy == "farthest" else count)) & usable[best]
     chosen = np.full((len(starts) - 1, count), -1)
@@ -86,15 +94,6 @@ def measure_landmarks(distances: Distances, nodes: Tensor) -> Landmarks:
     return Landmarks(nodes, _measure(distances, groups, chosen, everyone, spread=False))
 
 
-def _degrees(distances: Distances, needed: bool) -> np.ndarray:
-    if isinstance(distances, GraphDistances):
-        return distances._degrees()
-    edges = distances.edges()
-    if edges is None and needed:
-        raise ValueError(f"{distances} has no edges, so no degrees: use 'farthest' or 'random'.")
-    return np.bincount([] if edges is None else edges[0].numpy(), minlength=distances.num_nodes)
-
-
 def _measure(
     distances: Distances, groups: Groups, chosen: np.ndarray, usable: np.ndarray, spread: bool
 ) -> Tensor:
@@ -102,23 +101,18 @@ def _measure(
     members, starts = groups
     out = np.full((chosen.shape[1], len(members)), -1, np.float32)
     by_row = np.ones(len(chosen), bool)
-    if isinstance(distances, GraphDistances):
+    if (graph := distances.compressed) is not None:
         by_row = (groups.sizes >= _LARGE_COMPONENT) & (not spread)
         rest = np.flatnonzero(~by_row)
-        parts = max(1, min(distances._parts(chosen.shape[1]), len(rest)))
-        graph = (
-            *distances._rows,
-            distances._place[members],
-            starts,
-            np.where(usable, np.inf, -1.0),
-        )
-        states = [distances._new_state() for _ in range(parts)]
+        parts = max(1, min(graph.threads_for(chosen.shape[1]), len(rest)))
+        layout = (*graph.rows, graph.place[members], starts, np.where(usable, np.inf, -1.0))
+        states = [graph.new_state() for _ in range(parts)]
 
         def work(columns: tuple[int, int], part: int) -> None:
             own = rest[part::parts].copy()
-            component_landmarks(*graph, own, columns, spread, states[part], chosen, out)
+            component_landmarks(*layout, own, columns, spread, states[part], chosen, out)
 
-        width = max(1, distances._nodes_per_round // max(1, int(groups.sizes[rest].sum())))
+        width = max(1, graph.nodes_per_round // max(1, int(groups.sizes[rest].sum())))
         for start in range(0, len(out), width):  # in rounds, between which Ctrl-C is heard
             run_parts(partial(work, (start, min(start + width, len(out)))), parts)
     for c in np.flatnonzero(by_row):

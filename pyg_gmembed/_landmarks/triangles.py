@@ -1,14 +1,19 @@
 """How far distances break the triangle inequality, on which the landmark bounds rest."""
 
+from __future__ import annotations
+
 import math
-import warnings
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels.landmarks import excess_over_bounds
-from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances, SphereDistances
+from pyg_gmembed._support.feedback import warn
+
+if TYPE_CHECKING:
+    from pyg_gmembed.distances import Distances
 
 _MAX_PAIRS = 1 << 26  # that a subclass of `Distances` is asked for
 _BLOCK = 1 << 20
@@ -20,6 +25,8 @@ def triangle_slack(distances: Distances, table: Tensor) -> float:
 
     It is infinite if there are too many pairs to check, and a sample of them breaks the bounds.
     """
+    from pyg_gmembed.distances import GraphDistances, MatrixDistances, SphereDistances
+
     if type(distances) in (GraphDistances, SphereDistances):
         return 0.0
     groups = Groups.of(distances.components().numpy())
@@ -31,10 +38,9 @@ def triangle_slack(distances: Distances, table: Tensor) -> float:
     if slack <= _ROUNDING * float(table.max()):
         return slack
     outcome = "are widened by as much" if stride == 1 else "are given as 0 and infinity"
-    warnings.warn(
+    warn(
         f"The distances break the triangle inequality, by up to {slack:.3g} on the triangles that "
-        f"were checked. So the bounds {outcome}.",
-        stacklevel=3,
+        f"were checked. So the bounds {outcome}."
     )
     return slack if stride == 1 else math.inf
 

@@ -2,7 +2,7 @@
 
 from pyg_gmembed._sampling.ladder import DEFAULT_NEAR, Ladder, PairSource, check_near
 from pyg_gmembed._sampling.pairs import Pairs, compact, joined, picked
-from pyg_gmembed._sampling.rungs import BLOCK_ENTRIES, MAX_SIDE, is_fresh
+from pyg_gmembed._sampling.rungs import BLOCK_ENTRIES, MAX_SIDE
 
 __all__ = [
     "BLOCK_ENTRIES",
@@ -13,7 +13,6 @@ __all__ = [
     "Pairs",
     "check_near",
     "compact",
-    "is_fresh",
     "joined",
     "picked",
 ]

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels import sampling
 from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed._sampling.rungs import Scope
 
@@ -38,7 +37,7 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
     ends = np.stack([sources.repeat(width), targets[row].ravel()])
     dist = scope.distances.paired(torch.from_numpy(ends)).float().numpy().reshape(-1, width)
     block = Block(sources, targets, row, dist)
-    if not sampling.hide_forbidden(*block, scope.usable, scope.reserve):
+    if not scope.admit(block):
         raise ValueError(
             "Training can use none of 'pairs'. A pair needs two different nodes that a path joins, "
             "and both must be among the nodes to train on."

@@ -13,8 +13,8 @@ from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._sampling.favoured import favoured_block, favoured_share
 from pyg_gmembed._sampling.pairs import Block, Pairs, joined
 from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
+from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import as_mask, as_pairs
-from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import Distances
 
 DEFAULT_NEAR = 0.05
@@ -62,9 +62,11 @@ class Ladder(PairSource):
         nodes: A mask or the indices of the nodes to use. By default, all.
         pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
             node, make a last batch, which takes up to half of the top rung's weight.
-        holdout: Leave out the one pair in 64 that a hash with this seed reserves.
+        holdout: Leave out the one pair in 64 that a hash with this seed reserves, unless it is an
+            edge.
         num_sources: A limit on the top rung's whole searches, which also thins the lower rungs.
             By default it searches from every node up to 8,192, and else from 256 to 2,048.
+        scale: ``[N]``, equal within each component: what a node's distances are divided by.
         seed: Fixes every draw, whatever the number of threads.
 
     >>> from pyg_gmembed.distances import MatrixDistances
@@ -74,7 +76,6 @@ class Ladder(PairSource):
     True
     """
 
-    @python_integers
     def __init__(
         self,
         distances: Distances,
@@ -84,33 +85,34 @@ class Ladder(PairSource):
         pairs: Sequence[Sequence[int]] | Tensor | None = None,
         holdout: int | None = None,
         num_sources: int | None = None,
+        scale: Tensor | None = None,
         seed: int = 0,
     ) -> None:
         check_near(near)
-        if num_sources is not None and num_sources < 1:
-            raise ValueError(f"'num_sources' must be at least 1, not {num_sources}.")
+        num_sources = None if num_sources is None else as_count(num_sources, "num_sources")
         self.near = near
         usable = None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes")
-        reserve = -1 if holdout is None else holdout % 2**63
-        self._scope = Scope(distances, usable, reserve, seed % 2**63)
-        self._top = TopRung(self._scope, num_sources)
+        holdout = None if holdout is None else as_seed(holdout)
+        self.scope = Scope(distances, usable, holdout, scale, as_seed(seed))
+        """@private"""
+        self._top = TopRung(self.scope, num_sources)
         self._favoured = None
         if pairs is not None:
             pair_index = as_pairs(pairs, distances.num_nodes, "pairs")
-            self._favoured = favoured_block(self._scope, pair_index)
+            self._favoured = favoured_block(self.scope, pair_index)
             self._favoured_share = favoured_share(self._favoured, distances.num_nodes)
 
     @property
     def has_edges(self) -> bool:
         """Whether its distances come from a graph."""
-        return self._scope.adjacency is not None
+        return self.scope.adjacency is not None
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
         """Independent pairs that reach every node: the top rung's, then the rest, far to near."""
         quotas = [(self._top_block(step, size, rank, world_size), size)]
         if self.near:
             quotas += self._lower_blocks(step, _LOWER_PAIRS * size, rank, world_size)
-        rng = self._scope.rng(_SCATTERED, step, rank)
+        rng = self.scope.rng(_SCATTERED, step, rank)
         drawn = _scattered(quotas, rng)
 
         # Sources that moved too would draw apart from the rest, as a class. That suits the pairs
@@ -139,7 +141,7 @@ class Ladder(PairSource):
 
     @cached_property
     def _lower(self) -> list[tuple[Rung, float]]:
-        return lower_rungs(self._scope, self._top)
+        return lower_rungs(self.scope, self._top)
 
     def _top_block(self, step: int, size: int, rank: int, world_size: int) -> Block:
         block = self._top.block(step * size * world_size, rank, world_size)
@@ -167,7 +169,7 @@ class _Gathered(PairSource):
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
         ladder = self._ladder
-        rng = ladder._scope.rng(_GATHERED, step, rank)
+        rng = ladder.scope.rng(_GATHERED, step, rank)
         top = ladder._top_block(step, size, rank, world_size)
         drawn = []
         if self._near:

@@ -10,11 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
-from pyg_gmembed._kernels import hashing, sampling
+from pyg_gmembed._kernels import sampling
+from pyg_gmembed._sampling.holdout import is_fresh
 from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed.distances import Distances
 
@@ -31,20 +32,25 @@ _CHUNK_ENTRIES = 1 << 22
 _EDGE_SHARE = 0.4  # of the lower rungs' pairs
 
 
-def is_fresh(nodes: np.ndarray, reserve: int) -> np.ndarray:
-    """Which nodes of a large graph are kept as sources for evaluation."""
-    return hashing.reserved(nodes, nodes, reserve)
-
-
 class Scope:
     """The pairs that training may see, and the seed of their order."""
 
-    def __init__(self, distances: Distances, usable: Tensor | None, reserve: int, seed: int):
+    def __init__(
+        self,
+        distances: Distances,
+        usable: Tensor | None,
+        holdout: int | None,
+        scale: Tensor | None,
+        seed: int,
+    ) -> None:
         self.distances = distances
-        self.usable = None if usable is None else usable.numpy()
-        self.reserve = reserve
+        self.holdout = holdout
         self.seed = seed
-        self.component = distances.components().numpy()
+        # Copies, as a view would dangle once its tensor has gone to another process.
+        self.usable = None if usable is None else usable.numpy().copy()
+        self.scale = None if scale is None else scale.float().numpy().copy()
+        self.component = distances.components().numpy().copy()
+        self._all_edges = distances.neighborhoods.matrix
         ids = np.arange(distances.num_nodes) if usable is None else np.flatnonzero(usable.numpy())
         members, starts = Groups.of(self.component[ids])
         self.groups = Groups(ids[members], starts)
@@ -55,15 +61,20 @@ class Scope:
     @cached_property
     def adjacency(self) -> csr_array | None:
         """The edges that training may see, if the distances have any."""
-        edges = self.distances.edges()
-        if edges is None:
+        if self._all_edges.nnz == 0:
             return None
-        tails, heads = edges.numpy()
-        kept = ~hashing.reserved(tails, heads, self.reserve)
-        if self.usable is not None:
-            kept &= self.usable[tails] & self.usable[heads]
-        shape = (self.distances.num_nodes,) * 2
-        return csr_array((np.ones(kept.sum(), bool), (tails[kept], heads[kept])), shape)
+        if self.usable is None:
+            return self._all_edges
+        usable = diags_array(self.usable.astype(np.float32), format="csr")
+        return (usable @ self._all_edges @ usable).sorted_indices()
+
+    def admit(self, block: Block) -> bool:
+        """Scale a new block, and hide what training may not see. Says whether a pair is left."""
+        if self.scale is not None:
+            block.dist[:] /= self.scale[block.sources, None]
+        holdout = -1 if self.holdout is None else self.holdout
+        edges = self._all_edges.indptr, self._all_edges.indices
+        return sampling.hide_forbidden(tuple(block), self.usable, holdout, *edges) > 0
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
@@ -92,7 +103,7 @@ class Rung(ABC):
             sources = order.take(places[rank % len(places) :: world_size], mode="wrap")
             sources.sort()  # nodes with close numbers tend to be close in memory
             block = self._search(sources, self.scope.rng(0, self.level, number + 1, rank))
-            if sampling.hide_forbidden(*block, self.scope.usable, self.scope.reserve):
+            if self.scope.admit(block):
                 self._block = block
             self._key = number, rank, world_size
         return self._block
@@ -111,8 +122,8 @@ class TopRung(Rung):
         self.candidates = scope.joined
         self.num_sources = len(scope.joined)
         if len(scope.joined) > MAX_SIDE:
-            self.candidates = scope.joined[~is_fresh(scope.joined, scope.reserve)]
-            affordable = _SEARCH_TIME // scope.distances._row_cost()
+            self.candidates = scope.joined[~is_fresh(scope.joined, scope.holdout)]
+            affordable = _SEARCH_TIME // scope.distances.row_cost()
             self.num_sources = min(int(np.clip(affordable, *_TOP_SOURCES)), len(self.candidates))
         self.num_sources = min(self.num_sources, max_sources or self.num_sources)
         self.has_few_sources = self.num_sources < len(scope.joined)
@@ -161,7 +172,7 @@ class BallRung(Rung):
         self.candidates = scope.joined
         self._inner = 0 if ball == SMALLEST_BALL else ball // BALL_GROWTH
         shell = ball - self._inner
-        affordable = max(1, _SEARCH_TIME // scope.distances._nearest_cost(ball))
+        affordable = max(1, _SEARCH_TIME // scope.distances.nearest_cost(ball))
         wanted = max(min_sources, _BALLS_PER_NODE * len(scope.joined) // ball)
         wanted = min(wanted, len(scope.joined), max(affordable, min_sources))
         self.num_sources = min(wanted, max(min_sources, entries // shell))
@@ -199,7 +210,7 @@ class EdgeRung(BallRung):
         balls = super()._search(sources, rng)
         tails = sources.astype(np.int32).repeat(self._width)
         heads, dist = balls.targets.ravel(), balls.dist.ravel()
-        kept = np.flatnonzero(self._adjacency[tails, heads] & (heads >= 0))
+        kept = np.flatnonzero((self._adjacency[tails, heads] > 0) & (heads >= 0))
         tails = tails[kept].astype(np.int64)
         return Block(tails, heads[kept, None], np.arange(len(kept)), dist[kept, None])
 

@@ -2,21 +2,24 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
 from torch import Tensor
 
+from pyg_gmembed._storage import migrate
 from pyg_gmembed._support.atomic import replacing
 
 
 def _checksum(version: int, header: str, tensors: dict[str, Tensor]) -> str:
     total = zlib.crc32(header.encode())
-    if version > 1:
+    if migrate.checksum_covers_layout(version):
         layout = [[name, str(t.dtype), list(t.shape)] for name, t in sorted(tensors.items())]
         total = zlib.crc32(json.dumps(layout).encode(), total)
     for name in sorted(tensors):
@@ -25,9 +28,8 @@ def _checksum(version: int, header: str, tensors: dict[str, Tensor]) -> str:
     return f"{total:08x}"
 
 
-def write(
-    path: str | PathLike[str], kind: str, version: int, header: Any, tensors: dict[str, Tensor]
-) -> None:
+def write(path: str | PathLike[str], kind: str, header: Any, tensors: dict[str, Tensor]) -> None:
+    version = migrate.current_version(kind)
     own = {}
     seen = set()
     for name, tensor in tensors.items():
@@ -44,26 +46,39 @@ def write(
             raise OSError(f"Cannot write {path}: {error}") from error
 
 
-def read(path: str | PathLike[str], kind: str, version: int) -> tuple[Any, dict[str, Tensor]]:
-    Path(path).open("rb").close()  # for Python's own errors about the path
+def read(path: str | PathLike[str], kind: str) -> tuple[Any, dict[str, Tensor]]:
+    """The header and tensors in today's format."""
+    version = migrate.current_version(kind)
+    content = Path(path).read_bytes()  # at once, as another process may replace the file
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != f"pyg_gmembed {kind}":
-                raise ValueError(
-                    f"{path} is not a pyg_gmembed {kind}, but another safetensors file."
-                )
-            if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:
-                raise ValueError(
-                    f"{path} has format version {found}, and this release reads up to {version}. "
-                    "Upgrade pyg_gmembed."
-                )
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        tensors = load(content)
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a pyg_gmembed {kind} ({error}).") from None
+    size = int.from_bytes(content[:8], "little")
+    metadata = json.loads(content[8 : 8 + size]).get("__metadata__") or {}
+    del content
+    for name, tensor in tensors.items():
+        tensors[name] = tensor.clone()  # into torch's own, aligned memory
+    if metadata.get("format") != f"pyg_gmembed {kind}":
+        raise ValueError(f"{path} is not a pyg_gmembed {kind}, but another safetensors file.")
+    if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:
+        raise ValueError(
+            f"{path} has format version {found}, and this release reads up to {version}. "
+            "Upgrade pyg_gmembed."
+        )
     if metadata.get("crc32") != _checksum(int(found), metadata.get("header", ""), tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match.")
-    return json.loads(metadata["header"]), tensors
+    with expecting(path, kind):
+        return migrate.upgraded(kind, int(found), json.loads(metadata["header"]), tensors)
+
+
+@contextmanager
+def expecting(path: str | PathLike[str], kind: str) -> Iterator[None]:
+    """Blame the file for a part that is missing, or has the wrong type or shape."""
+    try:
+        yield
+    except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
+        raise ValueError(f"{path} does not hold a whole {kind} ({error!r}).") from None
 
 
 def plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The saved embedding, whose format docs/formats.md describes."""
 
 import copy
+from dataclasses import replace
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -9,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._landmarks.rule import AnswerRule
+from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage import container
-from pyg_gmembed._storage.contents import Contents
-from pyg_gmembed._support.state import prefixed, under
+from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, History
+from pyg_gmembed._support.isolation import on_cpu
+from pyg_gmembed._support.state import State, prefixed, under
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import BUILT_IN, Space
 
-VERSION = 3
 _SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in BUILT_IN}
 _ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
-_ARRAYS = ("raw", "landmarks", "component", "refined", "losses")
-_SETTINGS = ("fingerprint", "length_attr", "reserve", "encoder_steps")
 
 
 def describe_space(space: Space) -> dict[str, Any]:
@@ -39,76 +40,65 @@ def describe_model(encoder: LandmarkEncoder | None, decoder: DistanceDecoder) ->
 def _describe_encoder(encoder: LandmarkEncoder) -> dict[str, Any]:
     return {
         "own_class": None if type(encoder) in _ENCODERS else type(encoder).__name__,
-        "shared": getattr(encoder, "shared", True),
         "hidden_channels": encoder.hidden_channels,
         "num_layers": encoder.num_layers,
     }
 
 
-def save_contents(contents: Contents, path: str | PathLike[str], bounds: bool) -> None:
-    if type(contents.decoder) is not DistanceDecoder:
-        name = type(contents.decoder).__name__
+@on_cpu()
+def write_embedding(
+    state: EmbeddingState, path: str | PathLike[str], bounds: bool, pretrained: State | None = None
+) -> None:
+    """``pretrained`` is what a result of `pretrain` keeps beside its embedding."""
+    if type(state.decoder) is not DistanceDecoder:
+        name = type(state.decoder).__name__
         raise TypeError(f"A file can hold a DistanceDecoder, but not its subclass {name}.")
-    header = describe_model(contents.encoder, contents.decoder)
-    header["point_shapes"] = contents.point_shapes
-    header["node_types"] = contents.node_types
-    header |= {name: getattr(contents, name) for name in _SETTINGS}
-    tensors = {name: getattr(contents, name) for name in _ARRAYS}
-    tensors["component"] = contents.component.int()
-    for part, module in (("encoder", contents.encoder), ("decoder", contents.decoder)):
-        if module is not None:
-            tensors |= prefixed(part, module.state_dict())
-    if bounds and contents.table is not None:
-        tensors["table"] = contents.table
-    if contents.edges is not None:
-        tensors["edges"] = contents.edges
-    if contents.slack:
-        tensors["slack"] = torch.tensor(contents.slack, dtype=torch.float64)
-    if contents.names is not None:  # in tensors, as the header holds at most 100 MB
-        encoded = [name.encode(errors="surrogatepass") for name in contents.names]
+    header = describe_model(state.encoder, state.decoder) | {"point_shapes": state.point_shapes}
+    tensors = {"raw": state.raw, "rule": torch.tensor(state.rule, dtype=torch.float64)}
+    for name, value in (state.graph._asdict() | state.history._asdict()).items():
+        (tensors if isinstance(value, Tensor) else header)[name] = value
+    if (names := header.pop("names")) is not None:  # in tensors, as the header holds at most 100 MB
+        encoded = [name.encode(errors="surrogatepass") for name in names]
         tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
         tensors["name_lengths"] = torch.tensor(list(map(len, encoded)), dtype=torch.int32)
-    container.write(path, "embedding", VERSION, header, tensors)
+    tensors |= (state.landmarks if bounds else replace(state.landmarks, dist=None)).state_dict()
+    tensors |= prefixed("decoder", state.decoder.state_dict())
+    tensors |= prefixed("encoder", {} if state.encoder is None else state.encoder.state_dict())
+    container.write(path, "embedding", header, tensors | prefixed("pretrained", pretrained or {}))
 
 
-def load_contents(
+def read_embedding(
     path: str | PathLike[str], space: Space | type[Space] | None, encoder: LandmarkEncoder | None
-) -> Contents:
-    header, tensors = container.read(path, "embedding", VERSION)
-    try:
+) -> tuple[EmbeddingState, State]:
+    """The reverse of `write_embedding`."""
+    header, tensors = container.read(path, "embedding")
+    with container.expecting(path, "embedding"):
         _check_arrays(tensors)
         # Sizes from the file are tried without memory first, against the weights that it holds.
         with torch.device("meta"):
             _load_model(header, tensors, space, encoder)
-        with torch.random.fork_rng(devices=[]):
-            model = _load_model(header, tensors, space, encoder)
-        fields = {name: header[name] for name in _SETTINGS}
-        fields |= {name: tensors[name] for name in _ARRAYS if name != "component"}
-        contents = Contents(
-            **fields,
-            component=tensors["component"].long(),
-            encoder=model[0],
-            decoder=model[1],
-            table=tensors.get("table"),
-            names=_names(tensors),
-            slack=float(tensors.get("slack", 0)),
-            point_shapes=header.get("point_shapes"),
-            node_types=header.get("node_types"),
-            edges=tensors.get("edges"),
+        encoder, decoder = _load_model(header, tensors, space, encoder)
+        found = header | tensors | {"names": _names(tensors)}
+        *factors, rounds = tensors["rule"].tolist()
+        state = EmbeddingState(
+            raw=tensors["raw"],
+            decoder=decoder,
+            landmarks=LandmarkTable.from_state_dict(tensors),
+            graph=GraphRecord(*(found[name] for name in GraphRecord._fields)),
+            history=History(*(found[name] for name in History._fields)),
+            encoder=encoder,
+            rule=AnswerRule(*factors)._replace(rounds=bool(rounds)),
+            point_shapes=header["point_shapes"],
         )
-        if contents.node_types is not None:
-            contents.raw.split(list(contents.node_types.values()))  # fails unless they add up
-        if contents.point_shapes is not None:
-            _ = contents.points  # fails unless the shapes fill a row
-        return contents
-    except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
-        raise ValueError(
-            f"{path} does not hold a whole embedding of this kind ({error!r})."
-        ) from None
+        if state.graph.node_types is not None:
+            state.raw.split(list(state.graph.node_types.values()))  # fails unless they add up
+        if state.point_shapes is not None:
+            _ = state.points  # fails unless the shapes fill a row
+    return state, under("pretrained", tensors)
 
 
-def _check_arrays(tensors: dict[str, Tensor]) -> None:
-    """The checksum of version 1 covers only the tensors' bytes."""
+def _check_arrays(tensors: State) -> None:
+    """The kernels trust these types, shapes and indices."""
     count = len(tensors["raw"])
     components, width = tensors["landmarks"].shape
     layouts: dict[str, tuple[Any, tuple[int, ...]]] = {
@@ -118,17 +108,16 @@ def _check_arrays(tensors: dict[str, Tensor]) -> None:
         "refined": ("bool", (count,)),
         "losses": ("float", (tensors["losses"].numel(),)),
         "table": (("int", "float32"), (count, width)),
+        "scale": ("float32", (components,)),
+        "least": ("float64", ()),
         "slack": ("float64", ()),
+        "rule": ("float64", (len(AnswerRule._fields),)),
     }
-    if (edges := tensors.get("edges")) is not None:
-        layouts["edges"] = ("int32", (2, edges.size(-1)))
-        if edges.min() < 0 or edges.max() >= count:
-            raise IndexError("an edge is out of range")
     if "name_bytes" in tensors:
         layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
         layouts["name_lengths"] = ("int32", (count,))
     for name, tensor in tensors.items():
-        if name.startswith(("encoder.", "decoder.")):
+        if name.startswith(("encoder.", "decoder.", "pretrained.")):
             continue
         dtype, shape = layouts[name]
         if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:
@@ -137,12 +126,8 @@ def _check_arrays(tensors: dict[str, Tensor]) -> None:
     component = tensors["component"]
     if component.min() < 0 or component.max() >= components or tensors["landmarks"].max() >= count:
         raise IndexError("a component or a landmark is out of range")
-    table = tensors.get("table")
-    if (
-        table is not None
-        and table.dtype == torch.int32
-        and not -1 <= table.min() <= table.max() < count
-    ):
+    table = tensors.get("table", torch.empty(0))
+    if table.dtype == torch.int32 and not -1 <= table.min() <= table.max() < count:
         raise TypeError("'table' does not hold hops")
 
 
@@ -164,7 +149,7 @@ def load_space(
 
 def _load_model(
     header: dict[str, Any],
-    tensors: dict[str, Tensor],
+    tensors: State,
     given_space: Space | type[Space] | None,
     given_encoder: LandmarkEncoder | None,
 ) -> tuple[LandmarkEncoder | None, DistanceDecoder]:
@@ -180,7 +165,7 @@ def _load_model(
 
 def _new_encoder(
     header: dict[str, Any],
-    tensors: dict[str, Tensor],
+    tensors: State,
     given_space: Space | type[Space] | None,
     given_encoder: LandmarkEncoder | None,
 ) -> LandmarkEncoder:
@@ -196,12 +181,10 @@ def _new_encoder(
     if space.num_floats != tensors["raw"].size(1) or layout["num_layers"] > len(tensors):
         raise TypeError("the header's sizes are not those of the tensors")
     sizes = layout["hidden_channels"], layout["num_layers"]
-    if layout["shared"]:
-        return LandmarkEncoder(width, space, *sizes)
-    return ProbabilisticTransformer(width, space.num_floats // 3, *sizes, shared=False)
+    return LandmarkEncoder(width, space, *sizes, generator=torch.Generator())
 
 
-def _load_weights(module: nn.Module, state: dict[str, Tensor]) -> None:
+def _load_weights(module: nn.Module, state: State) -> None:
     for name, own in module.state_dict().items():
         if name in state and state[name].is_floating_point() != own.is_floating_point():
             raise TypeError(f"the weight '{name}' has the wrong type")
@@ -209,7 +192,7 @@ def _load_weights(module: nn.Module, state: dict[str, Tensor]) -> None:
     module.eval()
 
 
-def _names(tensors: dict[str, Tensor]) -> list[str] | None:
+def _names(tensors: State) -> list[str] | None:
     if "name_bytes" not in tensors:
         return None
     data = tensors["name_bytes"].numpy().tobytes()

@@ -1,13 +1,14 @@
 """From the names of nodes to their indices."""
 
 import difflib
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 from unicodedata import normalize
 
 import torch
 from torch import Tensor
+
+from pyg_gmembed._support.feedback import warn
 
 _MAX_SUGGESTED_FROM = 50_000
 
@@ -18,7 +19,7 @@ class NodeNames:
         self._indices = {name: k for k, name in enumerate(names)}
         if len(self._indices) < len(names):
             name = next(name for k, name in enumerate(names) if self._indices[name] != k)
-            warnings.warn(f"Names such as {name!r} repeat, and give their last node.", stacklevel=5)
+            warn(f"Names such as {name!r} repeat, and give their last node.")
 
     def __len__(self) -> int:
         return len(self._names)

@@ -4,8 +4,8 @@ import os
 import platform
 import re
 import shutil
-import tempfile
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,16 +27,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     check_writable(target)
     _remove_abandoned_drafts(target.parent)
-    prefix = f".gmembed-draft-{_HOST}-{os.getpid()}-"
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent) as folder:
-        draft = Path(folder, target.name)
+    # On Windows, `tempfile` loops where it may not write, and hides the file from other users.
+    folder = target.with_name(f".gmembed-draft-{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:12]}")
+    folder.mkdir()
+    try:
+        draft = folder / target.name
         draft.touch()
         mode = (target if target.exists() else draft).stat().st_mode
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.chmod(mode)
-        draft.replace(target)
+        os.replace(draft, target)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:

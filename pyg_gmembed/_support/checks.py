@@ -1,4 +1,7 @@
-"""Checks of tensors' values, which neither the compiler nor `torch.func` can trace."""
+"""Checks of arguments. Neither the compiler nor `torch.func` can trace those of values."""
+
+from operator import index
+from typing import SupportsIndex
 
 import torch
 from torch import Tensor
@@ -28,10 +31,21 @@ def check_pairs(pair_index: Tensor, num_points: int) -> None:
             raise IndexError(f"A pair names point {culprit}, but there are {num_points} points.")
 
 
+def as_count(value: SupportsIndex, name: str, least: int = 1) -> int:
+    """A Python integer. NumPy's overflow, and JSON, torch and networkx refuse them."""
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or index(value) < least:
+        raise ValueError(f"'{name}' must be a whole number of at least {least}, not {value!r}.")
+    return index(value)
+
+
 def check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
-        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
-            raise ValueError(f"'{name}' must be a whole number of at least 1, not {size!r}.")
+        as_count(size, name)
+
+
+def as_seed(seed: SupportsIndex) -> int:
+    """A seed that torch, NumPy and the kernels all take."""
+    return index(seed) % 2**63
 
 
 def check_devices(*tensors: Tensor) -> None:

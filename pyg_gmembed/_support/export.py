@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -31,24 +30,17 @@ def write_csv(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
 
 def to_json(value: Any) -> str:
     """Strict JSON, in which infinity and NaN are null."""
-
-    def finite(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: finite(inner) for key, inner in item.items()}
-        if isinstance(item, list | tuple):
-            return [finite(inner) for inner in item]
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    return json.dumps(finite(value), indent=1, ensure_ascii=False)
+    finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+    return json.dumps(finite, indent=1, ensure_ascii=False)
 
 
 def aligned(rows: Iterable[Sequence[Any]]) -> str:
     """Columns for a terminal, on which control characters must not act."""
+    from tabulate import tabulate  # not at the top, as ``gmembed --help`` imports this module
 
     def text(value: Any) -> str:
         shown = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
         return shown if shown.isprintable() else repr(shown)[1:-1]
 
     cells = [[text(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True)

@@ -1,23 +1,7 @@
-"""Training in float32, whatever the caller's own settings are."""
-
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+"""Float64 on devices that lack it."""
 
 import torch
 from torch import Tensor
-
-
-@contextmanager
-def float32_arithmetic() -> Iterator[None]:
-    """Switch off autocast, which blurs near pairs, and a default dtype that no kernel takes."""
-    with ExitStack() as stack:
-        for device_type in ("cpu", "cuda", "mps"):
-            if torch.is_autocast_enabled(device_type):
-                stack.enter_context(torch.autocast(device_type, enabled=False))
-        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float32)
-        yield
-
 
 _WITHOUT_FLOAT64 = ("mps",)
 

@@ -7,19 +7,16 @@ from os import PathLike
 from typing import TypeAlias, TypeGuard
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import GraphLike, as_distances
-from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
 from pyg_gmembed.benchmark._trials import Settings, Store, Trials
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.spaces import COMPARED, Space, candidates, named_space
 
 GraphOrName: TypeAlias = GraphLike | str | PathLike[str]
 Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
 
 
-@python_integers
 def compare(
     graphs: Graphs,
     spaces: Sequence[str | Space] = COMPARED,
@@ -41,9 +38,9 @@ def compare(
 ) -> Results:
     """Fit every space to every graph with the same objective, ladder of pairs and freedom in α.
 
-    Two more rows need no training: the best constant, and the best landmark bound that takes as
-    many bytes. The worst case is that of the estimates, which is to say at α = 1. The arguments
-    that are not listed are those of `fit`.
+    Each is scored on its points alone. Two more rows need no training: the best constant, and the
+    best landmark bound that takes as many bytes. The worst case is that of the estimates, which is
+    to say at α = 1. The arguments that are not listed are those of `fit`.
 
     Args:
         graphs: Built-in names such as ``"power"`` or ``"sextet:17"``, files, or whatever `fit`
@@ -75,6 +72,29 @@ def compare(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
     seeds = [operator.index(seed) for seed in seeds]
+    rivals = _by_budget(spaces, floats)
+    loaded = _load(graphs, local, length_attr)
+
+    steps = None if steps is None else operator.index(steps)
+    settings = Settings(alpha, refine, near, steps, operator.index(num_landmarks), objective)
+    store = Store(output)
+    rows = []
+    for label, distances in loaded.items():
+        trials = Trials(distances, settings, pairs == "held out", store)
+        for row in trials.rows(rivals, seeds, search):
+            rows.append({"graph": label, "nodes": distances.num_nodes} | row)
+            if progress:
+                line = f"{label}, {row['space']}, seed {row['seed']}: {row['mean_distortion']:.4f}"
+                print(line, file=sys.stderr)
+    results = Results(rows)
+    if output is not None:
+        results.save(output)
+    return results
+
+
+def _by_budget(
+    spaces: Sequence[str | Space], floats: int | Sequence[int]
+) -> dict[int, dict[str, Space | str]]:
     budgets = [operator.index(n) for n in (floats if isinstance(floats, Iterable) else [floats])]
     if not budgets:
         raise ValueError("'floats' lists no budget.")
@@ -83,30 +103,7 @@ def compare(
             raise ValueError(
                 f"{space} takes {space.num_floats} floats, and the budget is {max(budgets)}."
             )
-    rivals = {budget: _within(spaces, budget) for budget in budgets}
-    loaded = _load(graphs, local, length_attr)
-
-    settings = Settings(alpha, refine, near, steps, num_landmarks, objective)
-    store = Store(output)
-    rows = []
-    for label, distances in loaded.items():
-        trials = Trials(distances, settings, pairs == "held out", store)
-        for budget, own in rivals.items():
-            found = {name: trials.best(s, budget, seeds, search) for name, s in own.items()}
-            found |= {
-                name: trials.untrained(name, seeds, budget) for name in ("constant", "bounds")
-            }
-            for name, pending in found.items():
-                labels = {"graph": label, "nodes": distances.num_nodes, "space": name}
-                for row in pending:
-                    rows.append(labels | row | {"floats": budget})
-                    if progress:
-                        line = f"{label}, {name}, seed {row['seed']}: {row['mean_distortion']:.4f}"
-                        print(line, file=sys.stderr)
-    results = Results(rows)
-    if output is not None:
-        results.save(output)
-    return results
+    return {budget: _within(spaces, budget) for budget in budgets}
 
 
 def _within(spaces: Sequence[str | Space], floats: int) -> dict[str, Space | str]:

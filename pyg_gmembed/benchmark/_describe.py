@@ -8,16 +8,40 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._input import GraphLike, as_distances
 from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
-from pyg_gmembed._support.integers import python_integers
-from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed._support.checks import as_count, as_seed
+from pyg_gmembed.distances import Distances, GraphDistances, GraphLike, as_distances
 
-_EXACT_TIME = 5 * 10**9  # in the unit of `Distances._row_cost`
+_EXACT_TIME = 5 * 10**9  # in the unit of `Distances.row_cost`
 _SAMPLED_NODES = 128
+_BLOCK = 1 << 24  # distances asked for at once
 
 
-def describe_distances(distances: Distances, num_landmarks: int, seed: int) -> dict[str, Any]:
+def describe(
+    graph: GraphLike,
+    *,
+    num_landmarks: int = 64,
+    length_attr: str | None = LENGTH_ATTR,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """The properties of a graph on which the paper's guarantees depend, as ``gmembed info`` prints.
+
+    ``indistinguishable`` is the share of nodes whose landmark distances equal another's, which no
+    encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds.
+
+    Args:
+        graph: Whatever `fit` takes.
+        num_landmarks: How many each component gets, for ``indistinguishable``.
+        length_attr: As in `fit`.
+        seed: Fixes the samples.
+
+    >>> import networkx as nx
+    >>> facts = describe(nx.cycle_graph(8))
+    >>> facts["diameter"], facts["hyperbolicity"], facts["is_tree"], facts["estimates"]
+    (4.0, 2.0, False, [])
+    """
+    distances = as_distances(graph, length_attr)
+    num_landmarks, seed = as_count(num_landmarks, "num_landmarks"), as_seed(seed)
     n = distances.num_nodes
     component = distances.components()
     if n == 0:
@@ -58,9 +82,9 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
     n = distances.num_nodes
     longest = 0.0
     shortest = np.inf
-    is_exact = n * distances._row_cost() <= _EXACT_TIME
+    is_exact = n * distances.row_cost() <= _EXACT_TIME
     if is_exact:
-        blocks = map(distances.between, distances._chunks(torch.arange(n)))
+        blocks = map(distances.between, torch.arange(n).split(max(1, _BLOCK // n)))
     else:
         ends = choose_landmarks(distances, 8, "farthest").table
         blocks = iter([ends])  # type: ignore[assignment]
@@ -68,7 +92,8 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
         known = block[block.isfinite() & (block > 0)]
         if len(known):
             longest, shortest = max(longest, float(known.max())), min(shortest, float(known.min()))
-    if isinstance(distances, GraphDistances) and (lengths := distances._rows.lengths) is not None:
+    if isinstance(distances, GraphDistances):
+        lengths = distances.edge_lengths().numpy()
         shortest = min(shortest, float(lengths[lengths > 0].min(initial=np.inf)))
     return longest, shortest, is_exact
 
@@ -87,8 +112,7 @@ def _hyperbolicity(distances: Distances, nodes: torch.Tensor, seed: int) -> floa
 
 def _shape(graph: GraphDistances, is_connected: bool) -> dict[str, Any]:
     n = graph.num_nodes
-    offsets, heads, _ = graph._rows
-    adjacency = csr_array((np.ones(len(heads)), heads.astype(int), offsets.astype(int)), (n, n))
+    adjacency = graph.neighborhoods.matrix.astype(np.float64)
     radius = float(graph.num_edges)
     if graph.num_edges > 1:
         radius = float(eigsh(adjacency, 1, which="LA", v0=np.ones(n), tol=1e-6)[0][0])
@@ -109,30 +133,3 @@ def _within_two_hops(adjacency: csr_array) -> bool:
     rows = max(1, (1 << 22) // n)
     blocks = (adjacency[k : k + rows] for k in range(0, n, rows))
     return all((block @ adjacency + block).nnz == block.shape[0] * n for block in blocks)
-
-
-@python_integers
-def describe(
-    graph: GraphLike,
-    *,
-    num_landmarks: int = 64,
-    length_attr: str | None = LENGTH_ATTR,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """The properties of a graph on which the paper's guarantees depend, as ``gmembed info`` prints.
-
-    ``indistinguishable`` is the share of nodes whose landmark distances equal another's, which no
-    encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds.
-
-    Args:
-        graph: Whatever `fit` takes.
-        num_landmarks: How many each component gets, for ``indistinguishable``.
-        length_attr: As in `fit`.
-        seed: Fixes the samples.
-
-    >>> import networkx as nx
-    >>> facts = describe(nx.cycle_graph(8))
-    >>> facts["diameter"], facts["hyperbolicity"], facts["is_tree"], facts["estimates"]
-    (4.0, 2.0, False, [])
-    """
-    return describe_distances(as_distances(graph, length_attr), num_landmarks, seed)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tabulate import tabulate
+
 from pyg_gmembed._support.export import escaped
 
 Row = dict[str, Any]
@@ -46,7 +48,7 @@ def markdown(summary: list[Row], measure: str) -> str:
         return f"**{shown}**" if is_best else shown
 
     heading, *body = _grid(summary, measure, text, score)
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *body])
+    return tabulate(body, heading, "github", disable_numparse=True)
 
 
 def latex(summary: list[Row], measure: str) -> str:
@@ -57,11 +59,13 @@ def latex(summary: list[Row], measure: str) -> str:
         shown = shown.replace("±", r"$\pm$").replace("inf", r"$\infty$")
         return rf"\textbf{{{shown}}}" if is_best else shown
 
-    grid = _grid(summary, measure, text, score)
-    heading, *body = (" & ".join(row) + r" \\" for row in grid)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}"
-    lines = [begin, r"\toprule", heading, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines)
+    heading, *body = _grid(summary, measure, text, score)
+    sides = ["left", *["right"] * (len(heading) - 1)]
+    # tabulate's own booktabs format would escape the bold, and its raw one has plain rules.
+    table = tabulate(body, heading, "latex_raw", disable_numparse=True, colalign=sides)
+    for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+        table = table.replace("\n\\hline\n", f"\n{rule}\n", 1)
+    return table
 
 
 def _grid(

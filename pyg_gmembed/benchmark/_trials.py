@@ -8,20 +8,22 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, partial
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from pyg_gmembed._evaluation.report import edge_scores, kind_of_pairs
+from pyg_gmembed._evaluation.point_index import PointIndex
+from pyg_gmembed._evaluation.report import edge_scores
 from pyg_gmembed._evaluation.scored_pairs import Selection
 from pyg_gmembed._landmarks.choice import choose_landmarks
-from pyg_gmembed._storage.graph_fields import fingerprint
 from pyg_gmembed._support.atomic import replacing
+from pyg_gmembed._support.isolation import seeded_globally, training_settings
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding import Embedding, fit
+from pyg_gmembed.fitting import fit
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
@@ -70,12 +72,25 @@ class Trials:
         self._settings = settings
         self._held_out = held_out
         self._store = store
-        graph = fingerprint(distances, choose_landmarks(distances, 4, "random").nodes)
+        graph = distances.fingerprint(choose_landmarks(distances, 4, "random").nodes)
         self._key = [graph, distances.num_nodes, asdict(settings), held_out]
         self._is_worst_case = settings.objective == "worst"
         self._measure = "worst_case_distortion" if self._is_worst_case else "mean_distortion"
 
-    def best(
+    def rows(
+        self, rivals: dict[int, dict[str, Space | str]], seeds: Sequence[int], search: bool
+    ) -> Iterator[dict[str, Any]]:
+        """For each budget: a row for each of its spaces and each seed, then the untrained ones."""
+        for floats, spaces in rivals.items():
+            for name, space in spaces.items():
+                for row in self._best(space, floats, seeds, search):
+                    yield {"space": name} | row | {"floats": floats}
+            for name, seed in product(("constant", "bounds"), seeds):
+                key = [*self._key, name, seed, floats]
+                row = self._store.get(key, partial(self._untrained, name, seed, floats))
+                yield {"space": name} | row | {"floats": floats}
+
+    def _best(
         self, space: Space | str, floats: int, seeds: Sequence[int], search: bool
     ) -> Iterator[dict[str, Any]]:
         """A row for each seed. ``space`` may be ``"auto"``, which needs the budget."""
@@ -90,15 +105,6 @@ class Trials:
         chosen = min(tried, key=lambda scales: row(seeds[0], scales)["validation"])
         yield from (row(seed, chosen) for seed in seeds)
 
-    def untrained(self, name: str, seeds: Sequence[int], floats: int) -> Iterator[dict[str, Any]]:
-        for seed in seeds:
-            key = [*self._key, name, seed, floats]
-            yield self._store.get(key, partial(self._untrained, name, seed, floats))
-
-    def _row(self, embedding: Embedding, seed: int) -> dict[str, Any]:
-        pairs = kind_of_pairs(embedding._contents, Selection(self._held_out))
-        return {"seed": seed, "pairs": pairs, "map": None, "alpha": None}
-
     def _trained(
         self, space: Space | str, floats: int, seed: int, scales: tuple[float, float]
     ) -> dict[str, Any]:
@@ -109,36 +115,34 @@ class Trials:
             self._distances, space, floats=floats, **settings, seed=seed, progress=False
         )
         seconds = time.perf_counter() - start
-        contents = embedding._contents
-        validation, test = _rivals.validation_and_test(contents, self._distances, self._held_out)
+        state = embedding.state
+        judge = _rivals.Judge(state, self._distances, self._held_out)
         choice = f"lr_scale {rate:g}, init_scale {scale:g}"
         return {
-            **self._row(embedding, seed),
-            **_rivals.score(contents, contents.estimate, test),
-            **edge_scores(contents, self._distances, embedding._index, Selection()),
-            "validation": _rivals.score(contents, contents.estimate, validation)[self._measure],
+            "seed": seed,
+            **judge.score(state.estimate),
+            **edge_scores(state, self._distances, PointIndex(state), Selection(), clamp=False),
+            "validation": judge.score(state.estimate, validates=True)[self._measure],
             "alpha": embedding.decoder.alpha.item(),
             "choice": f"{embedding.space}, {choice}" if space == "auto" else choice,
             "seconds": seconds,
-            "bytes_per_node": contents.raw[0].nbytes,
+            "bytes_per_node": state.raw[0].nbytes,
         }
 
     def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
-        # One step of fitting gives the landmarks and the reserved pairs that the others had.
-        distances = self._distances
-        count = self._settings.num_landmarks
-        options: dict[str, Any] = {"refine": False, "steps": 1, "progress": False}
-        options["objective"] = self._settings.objective
-        blank = fit(distances, Normed(1), num_landmarks=count, seed=seed, **options)
-        contents = blank._contents
-        validation, test = _rivals.validation_and_test(contents, distances, self._held_out)
+        # One step of fitting gives the landmarks and the held-out pairs that the others had.
+        options: dict[str, Any] = asdict(self._settings) | {
+            "refine": False,
+            "steps": 1,
+            "progress": False,
+        }
+        blank = fit(self._distances, Normed(1), seed=seed, **options)
+        judge = _rivals.Judge(blank.state, self._distances, self._held_out)
         if name == "constant":
-            scores = _rivals.best_constant(contents, distances, test, seed)
+            scores = _rivals.best_constant(judge, seed)
         else:
-            scores = _rivals.landmark_bounds(
-                contents, distances, validation, test, 4 * floats, self._measure
-            )
-        return self._row(blank, seed) | scores
+            scores = _rivals.landmark_bounds(judge, 4 * floats, self._measure)
+        return {"seed": seed, "map": None, "alpha": None} | scores
 
 
 @cache
@@ -165,8 +169,7 @@ def _identity(space: Space) -> list[Any]:
 
 def _behaviour(space: Space) -> list[str]:
     """Distances and gradients at fixed points of several sizes, to five digits."""
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
+    with seeded_globally(0), training_settings():
         raw = torch.randn(32, space.num_floats) * torch.logspace(-2, 1.5, 32)[:, None]
         space = copy.deepcopy(space)
         distance = space.distance(

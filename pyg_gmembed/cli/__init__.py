@@ -3,6 +3,7 @@
 Each subcommand has a module, which is imported after parsing, so it loads only what it needs.
 """
 
+import atexit
 import gc
 import logging
 import os
@@ -22,7 +23,8 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. Its status is 1 for bad input, 2 for bad usage and 130 if it is stopped."""
     arguments = build_parser().parse_args(argv)
-    if argv is None and getattr(arguments, "quiet", False):
+    arguments.progress = sys.stderr.isatty() and not getattr(arguments, "quiet", False)
+    if argv is None and not arguments.progress:  # nobody is watching a pause
         logging.getLogger("pyg_gmembed").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
@@ -51,6 +53,7 @@ def _load(command: str, owns_process: bool) -> ModuleType:
     module = import_module(name)
     gc.freeze()
     gc.enable()
+    atexit.register(gc.unfreeze)  # or else Triton's bindings report their objects as leaks
     return module
 
 

@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from pyg_gmembed import embedding
-from pyg_gmembed._storage.contents import arrays_of
+from pyg_gmembed import Embedding, load
+from pyg_gmembed._storage.state import arrays_of
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed._support.export import write_csv
-from pyg_gmembed.cli._shared import (
-    check_output,
-    shortest_decimals,
-)
+from pyg_gmembed.cli._shared import check_output, shortest_decimals
 
 
 def run(arguments: Namespace) -> None:
-    saved = embedding.load(arguments.embedding)
+    result = load(arguments.embedding)
+    saved = result if isinstance(result, Embedding) else result.embedding
     output = arguments.output
     arrays: dict[str, Any] = {name: t.numpy() for name, t in arrays_of(saved.points).items()}
     if arguments.features:
-        arrays = {"features": saved._node_features.numpy()}
+        x = result.features()
+        arrays = {"features": (torch.cat(list(x.values())) if isinstance(x, dict) else x).numpy()}
     flat = {name: array.reshape(saved.num_nodes, -1) for name, array in arrays.items()}
     header = ["name", "component"]
     header += [f"{name}_{k + 1}" for name, array in flat.items() for k in range(array.shape[1])]
@@ -46,5 +46,6 @@ def run(arguments: Namespace) -> None:
             return
         for key in ("alpha", "scale", "unit"):
             arrays[f"decoder_{key}"] = getattr(saved.decoder, key).detach().numpy()
+        arrays["component_scale"] = saved.component_scale.numpy()
         with draft.open("wb") as file:
             np.savez(file, name=np.array(saved.names), component=saved.component.numpy(), **arrays)

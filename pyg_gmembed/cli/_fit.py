@@ -5,19 +5,14 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
-from pyg_gmembed import embedding
-from pyg_gmembed._input import as_distances
+from pyg_gmembed import fit, load
+from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._storage.names import NodeNames
 from pyg_gmembed._support.export import to_json
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.cli import _reports
-from pyg_gmembed.cli._shared import (
-    TRAINING,
-    check_output,
-    pairs_in,
-    picked,
-    read_input,
-)
+from pyg_gmembed.cli._shared import TRAINING, check_output, pairs_in, picked, read_input
+from pyg_gmembed.distances import as_distances
 
 _FITTING = ("space", "floats", "landmarks", "checkpoint", "seed", "device")
 
@@ -27,19 +22,16 @@ def run(arguments: Namespace) -> None:
     if arguments.output is None and Path(output).exists():
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
     check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
-    init = None if arguments.init is None else embedding.load(arguments.init)
+    init = None if arguments.init is None else load(arguments.init)
     is_leader = Team(distributed=True).rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
-    graph = read_input(arguments)
+    graph = as_distances(read_input(arguments), LENGTH_ATTR, warns=True)
     settings = picked(arguments, (*TRAINING, *_FITTING))
     if arguments.pairs:
-        distances = as_distances(graph, None)
-        names = NodeNames([str(name) for name in distances.names or range(distances.num_nodes)])
+        names = NodeNames(graph.names or [])
         settings["pairs"] = pairs_in(arguments.pairs, names)
-    result = embedding.fit(
-        graph, init=init, **settings, distributed=True, progress=not arguments.quiet
-    )
+    result = fit(graph, init=init, **settings, distributed=True, progress=arguments.progress)
     if not is_leader:
         return
     result.save(output, bounds=not arguments.no_bounds)
@@ -47,11 +39,13 @@ def run(arguments: Namespace) -> None:
         if arguments.space == "auto":
             print(f"Chose {result.space}.", file=sys.stderr)
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
-    report = result.evaluate(graph)
+    report = result.evaluate(graph, ranking=arguments.json)
     if report["pairs"] != "held out" and arguments.objective != "worst":
-        is_connected = not result.component.any()
-        cause = "The graph is too small" if is_connected else "The components are too small"
-        if init is not None and result._contents.reserve != init._contents.reserve:
+        cause = "The graph is too small or too dense"
+        if init is not None and result.state.history.holdout != init.state.history.holdout:
             cause = "The nodes have new indices, which makes it impossible"
+        elif result.component.any():
+            cause = "The components are too small or too dense"
         warnings.warn(f"{cause} to keep pairs out of training.", stacklevel=1)
-    print(to_json(report) if arguments.json else _reports.evaluation(report))
+    describe = _reports.evaluation if arguments.objective == "worst" else _reports.summary
+    print(to_json(report) if arguments.json else describe(report))

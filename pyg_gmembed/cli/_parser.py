@@ -47,6 +47,7 @@ READING = (
 )
 
 _ALL_PAIRS = "include pairs that training saw"
+_CLAMP = "use the landmark table (the default), or the points alone"
 _PAIRS_FILE = "a file with a pair of names on each line"
 _NODES_FILE = "the nodes in a file with a name on each line"
 _FILES = {"graph": "a graph file or a distance matrix", "embedding": "a file from 'gmembed fit'"}
@@ -97,13 +98,13 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 def _add_training(parser: ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group("training").add_argument
-    add("--num-landmarks", type=_count, default=64, metavar="N", help="default: 64")
+    add("--num-landmarks", type=_count, default=64, metavar="N", help="default: mostly 64")
     add("--alpha", type=_alpha, default="learn", help="the distances' exponent (default: learn)")
     add(
         "--refine",
         action=BooleanOptionalAction,
-        default="auto",
-        help="adjust each node's own point (default: if memory allows)",
+        default=True,
+        help="adjust each node's own point (the default)",
     )
     add(
         "--near",
@@ -148,6 +149,7 @@ def build_parser() -> ArgumentParser:
     add = evaluate.add_mutually_exclusive_group().add_argument
     add("--all-pairs", action="store_true", help=_ALL_PAIRS)
     add("--pairs", metavar="FILE", help=f"score only the pairs in {_PAIRS_FILE}")
+    evaluate.add_argument("--clamp", action=BooleanOptionalAction, default=True, help=_CLAMP)
     evaluate.add_argument("--among", metavar="FILE", help=f"score only pairs of {_NODES_FILE}")
 
     add = command("export", "write the points as a table", "embedding", as_json=False).add_argument
@@ -180,7 +182,7 @@ def _add_fit(parser: ArgumentParser) -> None:
     add = _add_training(parser)
     add("--space", choices=SPACES, help="'auto' chooses the best mixture (default: mixture)")
     add("--floats", type=_count, metavar="N", help="the most for a node (default: 15)")
-    add("--pairs", metavar="FILE", help=f"lean on the pairs in {_PAIRS_FILE}")
+    add("--pairs", metavar="FILE", help=f"give more weight to the pairs in {_PAIRS_FILE}")
     add("--landmarks", choices=STRATEGIES, default="auto", help="default: auto")
     add("--init", metavar="FILE", help="an embedding of an earlier form of the graph to go on from")
     add("--checkpoint", metavar="FILE", help="keep the state of training here, and resume from it")
@@ -195,7 +197,8 @@ def _add_query(parser: ArgumentParser) -> None:
     add("--pairs", metavar="FILE", help=_PAIRS_FILE)
     add("--nearest", type=_count, metavar="K", help="list each named node's K nearest instead")
     add("--among", metavar="FILE", help=f"keep --nearest to {_NODES_FILE}")
-    add("--clamp", action="store_true", help="confine estimates to the bounds")
+    add("--include-self", action="store_true", help="let --nearest find a node itself")
+    add("--clamp", action=BooleanOptionalAction, default=True, help=_CLAMP)
     add("--csv", action="store_true", help="print the result as CSV")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -44,14 +43,12 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
 
 def _path_along_edges(graph: GraphDistances, source: int, target: int) -> list[int]:
     """Distances alone cannot tell the path from the nodes at distance 0 beside it."""
-    offsets, heads, lengths = graph._rows
-    lengths = np.ones(len(heads)) if lengths is None else lengths
-    adjacency = csr_array((lengths, heads.astype(int), offsets.astype(int)), (graph.num_nodes,) * 2)
-    start = int(graph._place[source])
-    path = [int(graph._place[target])]
-    before = dijkstra(adjacency, indices=start, return_predecessors=True)[1]
-    while path[-1] != start:
+    arcs = graph.edge_lengths().numpy(), tuple(graph.edges().int().numpy())
+    adjacency = csr_array(arcs, (graph.num_nodes,) * 2)
+    before = dijkstra(adjacency, indices=source, return_predecessors=True)[1]
+    path = [target]
+    while path[-1] != source:
         if before[path[-1]] < 0:
             raise ValueError("No path joins those two nodes.")
-        path.append(before[path[-1]])
-    return graph._place.argsort()[path[::-1]].tolist()
+        path.append(int(before[path[-1]]))
+    return path[::-1]

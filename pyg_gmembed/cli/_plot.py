@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from pyg_gmembed import embedding, plot as pictures
+from pyg_gmembed import plot as pictures
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.cli._parser import PLOTS
 from pyg_gmembed.cli._path import shortest_path
-from pyg_gmembed.cli._shared import check_output, read_input
+from pyg_gmembed.cli._shared import check_output, load_embedding, read_input
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.plot import drawing_height
 
@@ -22,8 +22,8 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.embedding, arguments.graph)
     if Path(arguments.output).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"The output must end in .png, .svg or .pdf, unlike {arguments.output}.")
-    saved = embedding.load(arguments.embedding)
-    graph = saved._distances(read_input(arguments))
+    saved = load_embedding(arguments.embedding)
+    graph = saved.distances_of(read_input(arguments))
     has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]
     across = min(3, len(kinds))

@@ -5,7 +5,7 @@ from typing import Any
 from pyg_gmembed._support.export import aligned
 
 _PAIRS = {
-    "held out": "{:,} pairs that training did not see",
+    "held out": "{:,} held-out pairs, of which training saw only the edges",
     "all": "all {:,} pairs, which include those that training saw",
     "sampled": "{:,} sampled pairs, which include some that training saw",
     "given": "the {:,} given pairs",
@@ -15,16 +15,18 @@ _RIVALS = {
     "upper_bound": "the landmarks' upper bound",
     "constant": "a constant",
 }
+_ROUNDING = 5e-5  # of an error as it is shown
 _OTHER_SCORES = {
-    "map": "Neighbour mAP",
+    "map": "Neighbour mAP of the points",
     "max_relative_error": "Largest relative error",
     "alpha": "Exponent alpha",
-    "worst_case_distortion": "Worst-case distortion of these pairs, at that alpha",
+    "worst_case_distortion": "Worst-case distortion of the points, at that alpha",
     "paper_distortion": "The same with the true W2 on its lower side, as in the paper",
 }
 
 
-def evaluation(report: dict[str, Any]) -> str:
+def summary(report: dict[str, Any]) -> str:
+    """The mean error beside its rivals, and whatever else a user should not miss."""
     pairs = _PAIRS[report["pairs"]].format(report["num_pairs"])
     if report["components"] > 1:
         pairs += f", in {report['components']:,} components"
@@ -34,47 +36,50 @@ def evaluation(report: dict[str, Any]) -> str:
     if count := report["other_components"]:
         error = report["other_components_distortion"]
         lines.append(
-            f"In the {count:,} components with no such pair, the estimate's error is {error:.4f}, "
+            f"In the {count:,} components with no such pair, the error is {error:.4f}, "
             "on pairs that training mostly saw."
         )
-    if report["edge_distortion"] is not None:
-        lines += ["The estimate's error on edges", _edge_errors(report)]
+    if (error := report["edge_distortion"]) is not None:
+        lines.append(f"On edges, the error is {error:.4f}.")
+    if (error := report["unseen_edge_distortion"]) is not None:
+        lines.append(
+            f"On the {report['unseen_edges']:,} that training did not see, it is {error:.4f}."
+        )
+    least = (report["confidence_interval"] or [report["mean_distortion"]])[0]
     for kind, rival in _RIVALS.items():
         error = report[f"{kind}_distortion"]
-        if error is not None and error < report["mean_distortion"]:
-            lines.append(f"On this graph {rival} beats the estimate.")
-    if count := report["coincident_nodes"]:
-        lines.append(f"{count:,} nodes share their point with a node at a positive distance.")
-    lines += ["", "The estimate's error by true distance"]
+        if error is not None and error < least - _ROUNDING:
+            lines.append(f"On this graph {rival} does better.")
+    return "\n".join(lines)
+
+
+def evaluation(report: dict[str, Any]) -> str:
+    lines = [summary(report), "", "The error by true distance"]
     lines += [aligned(map(_distance_row, report["by_distance"])), ""]
     known = {label: report[key] for key, label in _OTHER_SCORES.items() if report[key] is not None}
     lines.append(aligned((label, f"{score:.4g}") for label, score in known.items()))
     lines.append(f"The points lie in {report['space']}.")
+    if count := report["coincident_nodes"]:
+        lines.append(f"{count:,} nodes share their point with a node at a positive distance.")
     return "\n".join(lines)
 
 
 def _mean_errors(report: dict[str, Any]) -> str:
-    interval = report["confidence_interval"]
-    spread = "" if interval is None else "95% interval {:.4f} to {:.4f}; ".format(*interval)
     rows = [
-        ("estimate", "mean", f"{spread}{report['point_bytes_per_node']} bytes a node"),
-        ("clamped to the bounds", "clamped", f"{report['bytes_per_node']} bytes a node in all"),
-        ("lower bound alone", "lower_bound", ""),
-        ("upper bound alone", "upper_bound", ""),
-        ("the best constant", "constant", ""),
+        ["the answer", "mean", f"{report['bytes_per_node']} bytes a node"],
+        ["the points alone", "points", f"{report['point_bytes_per_node']} bytes a node"],
+        ["the lower bound alone", "lower_bound", ""],
+        ["the upper bound alone", "upper_bound", ""],
+        ["the best constant", "constant", ""],
     ]
+    rows = rows if report["uses_table"] else rows[1:]
+    if (interval := report["confidence_interval"]) is not None:
+        rows[0][2] += "; 95% interval {:.4f} to {:.4f}".format(*interval)
     return aligned(
         (f"  {label}", f"{error:.4f}", remark)
         for label, kind, remark in rows
         if (error := report[f"{kind}_distortion"]) is not None
     )
-
-
-def _edge_errors(report: dict[str, Any]) -> str:
-    rows = [("  all, which training mostly saw", f"{report['edge_distortion']:.4f}")]
-    if (error := report["unseen_edge_distortion"]) is not None:
-        rows.append((f"  the {report['unseen_edges']:,} that it did not see", f"{error:.4f}"))
-    return aligned(rows)
 
 
 def _distance_row(row: dict[str, Any]) -> tuple[str, str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyg_gmembed import io
+from pyg_gmembed import Embedding, io, load
 from pyg_gmembed._storage.names import NodeNames
 from pyg_gmembed._support.atomic import check_writable
 from pyg_gmembed._support.export import escaped
@@ -33,6 +33,12 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
 
 def read_input(arguments: Namespace) -> Any:
     return io.read_either(arguments.graph, **reading_options(arguments))
+
+
+def load_embedding(path: str) -> Embedding:
+    """That of `fit`, or the one behind pretrained features."""
+    saved = load(path)
+    return saved if isinstance(saved, Embedding) else saved.embedding
 
 
 def check_output(output: str, *others: str | None) -> None:

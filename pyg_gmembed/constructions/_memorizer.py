@@ -51,8 +51,8 @@ class Memorizer(nn.Module):
         # How far the projection lies beyond either side of each plateau, then 1 less that.
         eye = torch.eye(n)
         sides = torch.tensor([[1.0], [-1.0]]).repeat_interleave(n, 0).double()
-        logit = targets._shares.log().clamp(min=_LOG_OF_ZERO)
-        atom = targets._atoms(targets._is_full)
+        logit = targets.shares.log().clamp(min=_LOG_OF_ZERO)
+        atom = targets.atoms(full=targets.scale is not None)
         self.network = nn.Sequential(
             linear(direction[None]),
             linear(sides, torch.cat([-place, place]) - 0.5),
@@ -70,7 +70,7 @@ class Memorizer(nn.Module):
         out = self.network(x.double())
         count = self._kind.num_components
         atom = out[..., count:].unflatten(-1, (count, -1))
-        return self._kind._with_atoms(out[..., :count].softmax(-1), atom)
+        return self._kind.with_atoms(out[..., :count].softmax(-1), atom)
 
     def complexity(self) -> dict[str, float]:
         """The network's width, depth and non-zero parameters, beside the paper's bounds.

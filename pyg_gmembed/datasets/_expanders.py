@@ -1,19 +1,19 @@
 """Expanders: sparse graphs that no small Euclidean space holds well."""
 
 import math
+import operator
 import random
 from itertools import product
 from typing import Any
 
 import networkx as nx
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
-    at_least,
+    as_odd_prime,
     check_fits,
-    check_odd_prime,
     explore,
     from_networkx,
 )
@@ -37,7 +37,6 @@ class LPSGraph(GeneratedGraph):
     1092
     """
 
-    @python_integers
     def __init__(
         self,
         p: int,
@@ -45,7 +44,7 @@ class LPSGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        check_odd_prime(p=p, q=q)
+        p, q = as_odd_prime(p, "p"), as_odd_prime(q, "q")
         if p == q or p % 4 != 1 or q % 4 != 1 or q * q <= 4 * p:
             raise ValueError(
                 f"p and q must differ, be 1 mod 4 and have q > 2√p, unlike {p} and {q}."
@@ -69,14 +68,13 @@ class MargulisGraph(GeneratedGraph):
     25
     """
 
-    @python_integers
     def __init__(
         self,
         side: int,
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(2, side=side)
+        side = as_count(side, "side", least=2)
         check_fits(side * side, 4 * side * side)
         data = from_networkx(nx.margulis_gabber_galil_graph(side))
         super().__init__(data, transform, pre_transform, side=side)
@@ -96,7 +94,6 @@ class RandomRegularGraph(GeneratedGraph):
     tensor([3, 3, 3, 3, 3, 3])
     """
 
-    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -105,7 +102,9 @@ class RandomRegularGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, num_nodes=num_nodes, degree=degree)
+        num_nodes = as_count(num_nodes, "num_nodes")
+        degree = as_count(degree, "degree")
+        seed = operator.index(seed)
         if degree >= num_nodes or num_nodes * degree % 2:
             raise ValueError(f"No graph has {num_nodes} nodes that all have degree {degree}.")
         check_fits(num_nodes, num_nodes * degree // 2)

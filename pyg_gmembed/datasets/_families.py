@@ -1,13 +1,14 @@
 """Trees, 2-hop graphs and random graphs, from networkx's generators."""
 
+import operator
+
 import networkx as nx
 import torch
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
-    at_least,
     check_fits,
     from_networkx,
 )
@@ -26,7 +27,6 @@ class BalancedTree(GeneratedGraph):
     127
     """
 
-    @python_integers
     def __init__(
         self,
         branching: int,
@@ -34,7 +34,8 @@ class BalancedTree(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, branching=branching, depth=depth)
+        branching = as_count(branching, "branching")
+        depth = as_count(depth, "depth")
         nodes = depth + 1 if branching == 1 else branching ** min(depth + 1, 64) // (branching - 1)
         check_fits(nodes, nodes)
         data = from_networkx(nx.balanced_tree(branching, depth))
@@ -55,7 +56,6 @@ class RandomTree(GeneratedGraph):
     Data(edge_index=[2, 18], num_nodes=10, edge_length=[18])
     """
 
-    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -64,7 +64,8 @@ class RandomTree(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, num_nodes=num_nodes)
+        num_nodes = as_count(num_nodes, "num_nodes")
+        seed = operator.index(seed)
         check_fits(num_nodes, num_nodes)
         data = from_networkx(nx.random_labeled_tree(num_nodes, seed=seed))
         if lengths is not None:
@@ -91,14 +92,13 @@ class FriendshipGraph(GeneratedGraph):
     7
     """
 
-    @python_integers
     def __init__(
         self,
         num_triangles: int,
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(2, num_triangles=num_triangles)
+        num_triangles = as_count(num_triangles, "num_triangles", least=2)
         check_fits(2 * num_triangles + 1, 3 * num_triangles)
         data = from_networkx(nx.windmill_graph(num_triangles, 3))
         super().__init__(data, transform, pre_transform, num_triangles=num_triangles)
@@ -117,7 +117,6 @@ class CompleteBipartiteGraph(GeneratedGraph):
     Data(edge_index=[2, 12], num_nodes=5)
     """
 
-    @python_integers
     def __init__(
         self,
         left: int,
@@ -125,7 +124,8 @@ class CompleteBipartiteGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, left=left, right=right)
+        left = as_count(left, "left")
+        right = as_count(right, "right")
         check_fits(left + right, left * right)
         data = from_networkx(nx.complete_bipartite_graph(left, right))
         super().__init__(data, transform, pre_transform, left=left, right=right)
@@ -143,14 +143,13 @@ class CocktailPartyGraph(GeneratedGraph):
     Data(edge_index=[2, 24], num_nodes=6)
     """
 
-    @python_integers
     def __init__(
         self,
         num_couples: int,
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(2, num_couples=num_couples)
+        num_couples = as_count(num_couples, "num_couples", least=2)
         check_fits(2 * num_couples, 2 * num_couples * (num_couples - 1))
         data = from_networkx(nx.complete_multipartite_graph(*[2] * num_couples))
         super().__init__(data, transform, pre_transform, num_couples=num_couples)
@@ -168,14 +167,13 @@ class WheelGraph(GeneratedGraph):
     tensor([4, 3, 3, 3, 3])
     """
 
-    @python_integers
     def __init__(
         self,
         num_nodes: int,
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(4, num_nodes=num_nodes)
+        num_nodes = as_count(num_nodes, "num_nodes", least=4)
         check_fits(num_nodes, 2 * num_nodes)
         data = from_networkx(nx.wheel_graph(num_nodes))
         super().__init__(data, transform, pre_transform, num_nodes=num_nodes)
@@ -195,7 +193,6 @@ class RandomGraph(GeneratedGraph):
     Data(edge_index=[2, 30], num_nodes=10)
     """
 
-    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -204,8 +201,9 @@ class RandomGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, num_nodes=num_nodes)
-        at_least(0, num_edges=num_edges)
+        num_nodes = as_count(num_nodes, "num_nodes")
+        num_edges = as_count(num_edges, "num_edges", least=0)
+        seed = operator.index(seed)
         if num_edges > (most := num_nodes * (num_nodes - 1) // 2):
             raise ValueError(f"{num_nodes} nodes allow {most} edges, not {num_edges}.")
         check_fits(num_nodes, num_edges)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.utils import remove_self_loops, to_undirected
 
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.memory import require_memory
 
 Transform = Callable[[Data], Data] | None
@@ -33,14 +34,6 @@ class GeneratedGraph(InMemoryDataset):
         return f"{type(self).__name__}({settings})"
 
 
-def at_least(minimum: int, **sizes: int) -> None:
-    for name, size in sizes.items():
-        if not hasattr(size, "__index__") or size < minimum:
-            raise ValueError(
-                f"'{name}' must be a whole number of at least {minimum}, not {size!r}."
-            )
-
-
 def check_fits(num_nodes: int, num_edges: int) -> None:
     job = f"A graph of {num_nodes:,} nodes and {num_edges:,} edges"
     require_memory(_BYTES_PER_ITEM * (num_nodes + num_edges), job)
@@ -51,11 +44,10 @@ def is_prime(n: int) -> bool:
     return all(n % k for k in range(2, min(math.isqrt(n), 10**6) + 1))
 
 
-def check_odd_prime(**numbers: int) -> None:
-    at_least(3, **numbers)
-    for name, n in numbers.items():
-        if not is_prime(n):
-            raise ValueError(f"'{name}' must be an odd prime, not {n}.")
+def as_odd_prime(value: int, name: str) -> int:
+    if not is_prime(number := as_count(value, name, least=3)):
+        raise ValueError(f"'{name}' must be an odd prime, not {number}.")
+    return number
 
 
 def simple_graph(edge_index: Tensor, num_nodes: int) -> Data:

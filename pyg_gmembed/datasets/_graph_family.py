@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, InMemoryDataset
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.datasets._expanders import MargulisGraph
 from pyg_gmembed.datasets._families import (
@@ -22,7 +22,6 @@ from pyg_gmembed.datasets._families import (
 )
 from pyg_gmembed.datasets._generated import (
     Transform,
-    at_least,
     from_networkx,
     is_prime,
     simple_graph,
@@ -60,7 +59,6 @@ class GraphFamily(InMemoryDataset):
     kinds: tuple[str, ...]
     """The names of the family's kinds. A graph's ``y`` is the index of its own."""
 
-    @python_integers
     def __init__(
         self,
         family: Literal["trees", "expanders", "two-hop"],
@@ -73,8 +71,8 @@ class GraphFamily(InMemoryDataset):
         if family not in _FAMILIES:
             raise ValueError(f"'family' must be one of {tuple(_FAMILIES)}, not {family!r}.")
         low, high = _size_range(num_nodes)
-        at_least(1, num_graphs=num_graphs)
-        at_least(0, seed=seed)
+        num_graphs = as_count(num_graphs, "num_graphs")
+        seed = as_count(seed, "seed", least=0)
         num_edges = high * high // 4 if family == "two-hop" else 3 * high
         require_memory(_BYTES_PER_EDGE * num_graphs * num_edges, f"Making {num_graphs:,} graphs")
 
@@ -108,11 +106,10 @@ class _Kind(NamedTuple):
 
 def _size_range(num_nodes: int | tuple[int, int]) -> tuple[int, int]:
     ends = tuple(num_nodes) if isinstance(num_nodes, Sequence) else (num_nodes, num_nodes)
-    for end in ends:
-        at_least(2, num_nodes=end)
-    if len(ends) != 2 or ends[0] > ends[1]:
+    sizes = [as_count(end, "num_nodes") for end in ends]
+    if len(sizes) != 2 or sizes[0] > sizes[1]:
         raise ValueError(f"'num_nodes' must be a number or a range (low, high), not {num_nodes}.")
-    return int(ends[0]), int(ends[1])
+    return sizes[0], sizes[1]
 
 
 def _draw(kind: _Kind, rng: np.random.Generator) -> Data:

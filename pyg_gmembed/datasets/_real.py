@@ -3,19 +3,16 @@
 import hashlib
 import tomllib
 from functools import cache
-from http.client import HTTPException
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import remove_self_loops, to_undirected
 
-from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.datasets._generated import GeneratedGraph, Transform
 
 
@@ -57,9 +54,9 @@ class RealGraph(GeneratedGraph):
         entry = catalogue()[name]
         file_name = entry["url"].rsplit("/", 1)[1]
         if local is not None:
-            path = _find(Path(local), file_name, entry)
-        elif not _is_sound(path := Path(root) / name / "raw" / file_name, entry):
-            _download(path, entry)
+            path = _find(Path(local).expanduser(), file_name, entry)
+        else:
+            path = _fetch(Path(root).expanduser() / name / "raw", file_name, entry)
         data, self.names = _parse(path, entry)
         super().__init__(data, transform, pre_transform, name=name)
         self.name = name
@@ -78,33 +75,26 @@ def _parse(path: Path, entry: dict[str, Any]) -> tuple[Data, list[str]]:
     return data, list(map(str, ids.tolist()))
 
 
-def _is_sound(path: Path, entry: dict[str, Any]) -> bool:
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == entry["sha256"]
-
-
 def _find(folder: Path, file_name: str, entry: dict[str, Any]) -> Path:
     found = sorted(folder.rglob(file_name))
     if not found:
         raise FileNotFoundError(f"There is no {file_name} under {folder}. It is at {entry['url']}.")
     for path in found:
-        if _is_sound(path, entry):
+        if hashlib.sha256(path.read_bytes()).hexdigest() == entry["sha256"]:
             return path
     raise ValueError(f"{found[0]} is not the published file: its SHA-256 differs.")
 
 
-def _download(path: Path, entry: dict[str, Any]) -> None:
-    url, size = entry["url"], entry["bytes"]
+def _fetch(folder: Path, file_name: str, entry: dict[str, Any]) -> Path:
+    import pooch
+
+    url = entry["url"]
+    store = pooch.Pooch(
+        folder, "", {file_name: entry["sha256"]}, {file_name: url}, retry_if_failed=1
+    )
     try:
-        with urlopen(url, timeout=60) as response:
-            content = response.read(size + 1)
-    except (OSError, HTTPException) as error:
+        return Path(store.fetch(file_name))
+    except (OSError, ValueError) as error:
         raise OSError(
             f"Could not download {url} ({error}). Try again, or name a local folder that has it."
         ) from error
-    if len(content) < size:
-        raise OSError(f"The download of {url} was cut off at {len(content)} of {size} bytes.")
-    if hashlib.sha256(content).hexdigest() != entry["sha256"]:
-        raise OSError(f"The download of {url} is corrupt: its SHA-256 is not the published one.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.write_bytes(content)

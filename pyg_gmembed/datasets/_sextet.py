@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 from torch_geometric.data import Data
 
-from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
+    as_odd_prime,
     check_fits,
-    check_odd_prime,
     explore,
 )
 
@@ -33,14 +32,13 @@ class SextetGraph(GeneratedGraph):
     102
     """
 
-    @python_integers
     def __init__(
         self,
         p: int,
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        check_odd_prime(p=p)
+        p = as_odd_prime(p, "p")
         nodes = sextet_size(p)
         check_fits(nodes, 3 * nodes // 2)
         data = _sextet_graph(p)

@@ -1,15 +1,16 @@
 """Points on a sphere."""
 
+import operator
+
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
-    at_least,
     check_fits,
     simple_graph,
 )
@@ -35,7 +36,6 @@ class SphereGraph(GeneratedGraph):
     SphereDistances(num_nodes=100)
     """
 
-    @python_integers
     def __init__(
         self,
         num_nodes: int,
@@ -46,9 +46,11 @@ class SphereGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        at_least(1, dim=dim)
-        at_least(0, num_neighbors=num_neighbors, num_landmarks=num_landmarks)
-        at_least(max(num_neighbors + 1, num_landmarks), num_nodes=num_nodes)
+        dim = as_count(dim, "dim")
+        num_neighbors = as_count(num_neighbors, "num_neighbors", least=0)
+        num_landmarks = as_count(num_landmarks, "num_landmarks", least=0)
+        num_nodes = as_count(num_nodes, "num_nodes", least=max(num_neighbors + 1, num_landmarks))
+        seed = operator.index(seed)
         check_fits(num_nodes, num_nodes * num_neighbors)
         copies = 4 * (num_nodes * (num_neighbors + 1) + num_landmarks**2)
         require_memory(8 * copies * (dim + 1), f"A graph of points in {dim + 1:,} dimensions")

@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed.distances._compressed import CompressedGraph
 
 _BLOCK = 1 << 24  # distances asked for at once
 
@@ -42,6 +45,18 @@ class Distances(ABC):
 
     names: Sequence[str] | None = None
     """The nodes' names, if they have any."""
+
+    has_lengths: bool = True
+    """False where distances count hops."""
+
+    length_attr: str | None = LENGTH_ATTR
+    """The edge attribute in which a graph's lengths were looked for."""
+
+    node_types: dict[str, int] | None = None
+    """For a ``HeteroData``, each type's number of nodes, in order."""
+
+    compressed: CompressedGraph | None = None
+    """@private"""
 
     @abstractmethod
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
@@ -107,6 +122,37 @@ class Distances(ABC):
         """``[2, E]``: each node's neighbours, with every edge both ways. None if it has none."""
         return None
 
+    def edge_lengths(self) -> Tensor:
+        """``[E]``: the length of each of the `edges`, or at least the distance between its ends."""
+        edges = self.edges()
+        return torch.empty(0, dtype=torch.float64) if edges is None else self.paired(edges)
+
+    def degrees(self) -> np.ndarray:
+        """``[N]``: how many `edges` leave each node."""
+        edges = self.edges()
+        return np.bincount([] if edges is None else edges[0].numpy(), minlength=self.num_nodes)
+
+    @cached_property
+    def neighborhoods(self) -> Neighborhoods:
+        """@private"""
+        edges = self.edges()
+        return Neighborhoods(torch.empty(2, 0) if edges is None else edges, self.num_nodes)
+
+    def row_cost(self) -> int:
+        """About how many nanoseconds one source's whole row takes. It limits the rows asked for."""
+        return 10 * self.num_nodes
+
+    def nearest_cost(self, k: int) -> int:
+        """About how many nanoseconds `nearest` takes for one source."""
+        is_overridden = type(self).nearest is not Distances.nearest
+        return 20 * k if is_overridden else self.row_cost()
+
+    def fingerprint(self, landmarks: Tensor) -> str:
+        """What tells these distances from others. By default, a few from the ``landmarks``."""
+        rows = self.between(landmarks[landmarks >= 0][:4]).double().nan_to_num(posinf=-1)
+        sums = (rows * torch.arange(rows.size(1)).cos().abs()).sum(1)
+        return " ".join(f"{value:.3e}" for value in sums)  # further digits vary by machine
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_nodes={self.num_nodes})"
 
@@ -123,24 +169,3 @@ class Distances(ABC):
         """Groups of sources whose whole rows fit in a bounded block."""
         size = max(1, _BLOCK // max(self.num_nodes, 1))
         return (sources[k : k + size] for k in range(0, len(sources), size))
-
-    def _row_cost(self) -> int:
-        """About how many nanoseconds one source's whole row takes."""
-        return 10 * self.num_nodes
-
-    def _nearest_cost(self, k: int) -> int:
-        """About how many nanoseconds `nearest` takes for one source."""
-        is_overridden = type(self).nearest is not Distances.nearest
-        return 20 * k if is_overridden else self._row_cost()
-
-    def _reach(self) -> np.ndarray:
-        """A distance from each node that none of its neighbours exceeds."""
-        reach = np.zeros(self.num_nodes)
-        edges = self.edges()
-        if edges is not None:
-            np.maximum.at(reach, edges[0].numpy(), self.paired(edges).numpy())
-        return reach
-
-    def _fingerprint(self) -> str:
-        """What tells these distances from others, or '' if only the landmark table can."""
-        return ""

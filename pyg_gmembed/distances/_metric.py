@@ -35,7 +35,7 @@ class MatrixDistances(Distances):
         if names is not None and len(names) != len(matrix):
             raise ValueError(f"There are {len(names)} names for {len(matrix)} nodes.")
         self.num_nodes = len(matrix)
-        self.names = None if names is None else list(names)
+        self.names = None if names is None else [str(name) for name in names]
 
         largest = float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
         self._refuse(matrix, ~(matrix >= -1e-6 * largest), "which is not a distance")
@@ -69,7 +69,7 @@ class MatrixDistances(Distances):
             return self.matrix[rows]
         return self.matrix[rows[:, None], as_nodes(targets, self.num_nodes, "targets").view(-1)]
 
-    def _fingerprint(self) -> str:
+    def fingerprint(self, landmarks: Tensor | None = None) -> str:
         return hashlib.sha256(self.matrix.contiguous().numpy().data).hexdigest()[:16]
 
 

@@ -1,16 +1,11 @@
-"""One call from a graph to an embedding, and what to do with the result."""
+"""What `fit` gives: a point for each node, with its queries and its report."""
 
-import lazy_loader
+from pyg_gmembed.embedding._embedding import Embedding
+from pyg_gmembed.embedding._features import (
+    by_node_type as by_node_type,
+    node_features as node_features,
+    pair_features as pair_features,
+    pairs_of_type as pairs_of_type,
+)
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-
-__all__ = [
-    "AddMixtureEmbedding",
-    "Embedding",
-    "PretrainedEncoder",
-    "fit",
-    "load",
-    "load_encoder",
-    "pretrain",
-    "pretrain_encoder",
-]
+__all__ = ["Embedding"]

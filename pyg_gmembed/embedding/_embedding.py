@@ -6,8 +6,8 @@ wait for PyG.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,29 +16,28 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._storage.contents import Contents
-from pyg_gmembed._storage.embedding_file import load_contents, save_contents
+from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.names import NodeNames
-from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import Nodes, Numbers, as_mask, as_nodes, as_pairs
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.isolation import on_cpu, standard_settings
 from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed.embedding import _features
-from pyg_gmembed.embedding._queries import SinglePair, blocks
+from pyg_gmembed.embedding import _features, _queries
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Points, Space
 
 if TYPE_CHECKING:
-    from pyg_gmembed._evaluation.point_index import PointIndex
-    from pyg_gmembed._input import GraphLike
-    from pyg_gmembed.distances import Distances
+    from pyg_gmembed.distances import Distances, GraphLike
+    from pyg_gmembed.embedding._nearest import NearestNodes
 
 
 class Embedding:
-    """A point for each node, on the CPU. `fit`, `pretrain`, `load` and `from_points` give one.
+    """A point for each node and a table of landmark distances, which together answer distances.
 
-    Methods take node indices, as numbers, lists or tensors. `index` finds them from names. The
-    nodes of a ``HeteroData`` are numbered type by type, and have names such as ``"author:3"``.
+    `fit`, `load` and `from_points` give one, on the CPU. Methods take node indices, as numbers,
+    lists or tensors. `index` finds them from names. The nodes of a ``HeteroData`` are numbered type
+    by type, and have names such as ``"author:3"``.
 
     >>> import networkx as nx
     >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -46,13 +45,15 @@ class Embedding:
     Embedding(num_nodes=5, space=Normed(dim=1, p=2.0))
     """
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
-        self.num_moved = 0
+    def __init__(self, state: EmbeddingState, num_moved: int = 0) -> None:
+        self.state = state
+        """@private"""
+
+        self.num_moved = num_moved
         """In a result of `extend`, how many old nodes' landmark distances changed."""
 
     @classmethod
-    @python_integers
+    @standard_settings()
     def from_points(
         cls,
         z: Points,
@@ -64,7 +65,8 @@ class Embedding:
     ) -> Embedding:
         """Give any model's points the report, `nearest`, the bounds, the plots and `save`.
 
-        The result has no encoder, so it cannot `encode`, `extend` or serve as ``init``.
+        Pass ``clamp=False`` to judge the model without the landmarks' help. The result has no
+        encoder, so it cannot `encode`, `extend` or serve as ``init``.
 
         Args:
             z: One point for each node: ``[N]`` mixtures or ``[N, F]`` vectors. They are copied.
@@ -80,28 +82,27 @@ class Embedding:
         >>> line.distance(0, 4).round()
         tensor(4.)
         """
-        from pyg_gmembed._input import as_distances, length_attr_of
-        from pyg_gmembed.embedding._given import given_contents
+        from pyg_gmembed.distances import as_distances
+        from pyg_gmembed.embedding._from_points import state_of_points
 
-        distances = as_distances(graph, length_attr, warn=True)
-        length_attr = length_attr_of(graph, length_attr)
+        distances = as_distances(graph, length_attr, warns=True)
         unit = getattr(graph, "distance_unit", None)
-        return cls(given_contents(z, distances, decoder, holdout, length_attr, unit))
+        return cls(state_of_points(z, distances, decoder, holdout, unit))
 
     @property
     def num_nodes(self) -> int:
         """The number of nodes, N."""
-        return len(self._contents.raw)
+        return len(self.state.raw)
 
     @property
     def points(self) -> Points:
         """The N points: a `GaussianMixture` in a mixture space, and a tensor in the others."""
-        return self._contents.points
+        return self.state.points
 
     @cached_property
     def names(self) -> Sequence[str]:
         """The nodes' names. A graph without any has its indices as text."""
-        return self._contents.names or [str(k) for k in range(self.num_nodes)]
+        return self.state.graph.names or [str(k) for k in range(self.num_nodes)]
 
     @property
     def space(self) -> Space:
@@ -114,37 +115,43 @@ class Embedding:
 
         After refinement it only imitates `points`, so use `encode` for new nodes.
         """
-        return self._contents.require_encoder()
+        return self.state.require_encoder()
 
     @property
     def decoder(self) -> DistanceDecoder:
         """What turns pairs of points into estimates."""
-        return self._contents.decoder
+        return self.state.decoder
 
     @property
     def component(self) -> Tensor:
         """``[N]``: each node's connected component."""
-        return self._contents.component
+        return self.state.component
+
+    @property
+    def component_scale(self) -> Tensor:
+        """``[components]``: a factor on `decoder`'s estimates: 1, unless lengths differ widely."""
+        return self.state.landmarks.scale
 
     @property
     def landmarks(self) -> Tensor:
         """``[components, L]``: each component's landmarks, padded with −1."""
-        return self._contents.landmarks
+        return self.state.landmarks.nodes
 
     @property
     def landmark_dist(self) -> Tensor | None:
         """``[N, L]`` float32 distances to those landmarks, or None if saved without bounds."""
-        return None if self._contents.table is None else self._contents.table.float()
+        dist = self.state.landmarks.dist
+        return None if dist is None else dist.float()
 
     @property
     def fingerprint(self) -> str:
         """What tells the embedded graph from others."""
-        return self._contents.fingerprint
+        return self.state.graph.fingerprint
 
     @property
     def losses(self) -> Tensor:
         """The loss at each step of training, without the ranking term."""
-        return self._contents.losses
+        return self.state.history.losses
 
     def index(self, names: Any) -> Tensor:
         """The indices of named nodes. An unknown name is a `KeyError` with suggestions.
@@ -158,21 +165,22 @@ class Embedding:
         >>> Embedding.from_points(torch.eye(3), nx.path_graph("abc")).index(["c", "a"])
         tensor([2, 0])
         """
-        return self._names.index(names)
+        return self.node_names.index(names)
 
-    def distance(self, u: Nodes, v: Nodes, clamp: bool = False) -> Tensor:
-        """Estimated distances in the graph's units, and infinity across components.
+    def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
+        """The best answer in the graph's units, and infinity across components.
 
-        After `pretrain`, they are in hub-averse lengths, and a warning says so.
+        It lies within the `bounds`. It is one of them, or the points' estimate, by a rule that was
+        chosen for this graph. Without the landmark table, it is that estimate.
 
         Args:
             u: Node indices. Two plain integers take a short path to the same result.
             v: Node indices that broadcast with ``u``. ``distance(u[:, None], v)`` is a whole
                 table, and takes no memory beyond itself and a fixed block.
-            clamp: Whether to confine the estimates to the `bounds`.
+            clamp: True applies that rule, and False gives the estimate from the points alone.
 
         Returns:
-            The estimates, in the shape to which ``u`` and ``v`` broadcast.
+            The distances, in the shape to which ``u`` and ``v`` broadcast.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -180,15 +188,16 @@ class Embedding:
         tensor([[3., 4.],
                 [2., 3.]])
         """
-        if not clamp and self._single_pair.serves(u, v):
-            return self._single_pair.estimate(u, v)
-        first, second = self._pairs(u, v)
-        out = torch.empty(first.shape, dtype=self.decoder.unit.dtype, device="cpu")
-        for ends, span in blocks(first, second):
-            estimate = self._contents.estimate(ends)
-            out.view(-1)[span] = estimate.clamp(*self._contents.bounds(ends)) if clamp else estimate
+        if self._single_pair.serves(u, v):
+            return self._single_pair.answer(u, v, clamp)
+        with on_cpu():
+            first, second = self._pairs(u, v)
+            out = torch.empty(first.shape, dtype=self.decoder.unit.dtype)
+            for ends, span in _queries.blocks(first, second):
+                out.view(-1)[span] = self.state.answer(ends, clamp)
         return out
 
+    @on_cpu()
     def bounds(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         """Certain bounds on the true distances, from the landmarks.
 
@@ -206,98 +215,84 @@ class Embedding:
         (tensor(3.), tensor(3.))
         """
         first, second = self._pairs(u, v)
-        lower = torch.empty(first.shape, dtype=torch.float32, device="cpu")
+        lower = torch.empty(first.shape, dtype=torch.float32)
         upper = torch.empty_like(lower)
-        for ends, span in blocks(first, second):
-            lower.view(-1)[span], upper.view(-1)[span] = self._contents.bounds(ends)
+        for ends, span in _queries.blocks(first, second):
+            lower.view(-1)[span], upper.view(-1)[span] = self.state.bounds(ends)
         return lower, upper
 
+    @on_cpu()
     def nearest(
-        self, u: Nodes, k: int = 10, *, among: Nodes | None = None
+        self,
+        u: Nodes,
+        k: int = 10,
+        *,
+        among: Nodes | None = None,
+        include_self: bool = False,
+        clamp: bool = True,
     ) -> tuple[Tensor, Tensor]:
-        """The other nodes whose points lie closest.
+        """The nodes that lie closest. The first call builds an index.
 
-        The result is that of a full scan. The first call builds an index.
+        Candidates are the closest points, and the nodes with the shortest paths through a landmark.
+        They are ranked by the mean of their answer and their clamped estimate.
 
         Args:
             u: Node indices.
             k: How many to find for each.
             among: A mask or indices, to which the answers are kept. It costs an index of its own.
+            include_self: Whether a node may find itself, as a customer who stands at a depot does.
+            clamp: False goes by the points alone, and gives just what a full scan of them would.
 
         Returns:
-            The estimates and the indices, each ``[*u.shape, k]`` and closest first. A component
-            with too few nodes pads them with infinity and −1.
+            What `distance` gives for them, and their indices, each ``[*u.shape, k]`` and closest
+            first. A component with too few nodes pads them with infinity and −1.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
         >>> line.nearest(0, k=2, among=[2, 3, 4])[1]
         tensor([2, 3])
         """
-        check_sizes(k=k)
+        k = as_count(k, "k")
         nodes = as_nodes(u, self.num_nodes, "u")
         if k > self.num_nodes:
-            require_memory(64 * nodes.numel() * int(k), f"Padding to k={k:,}", "Lower 'k'.")
+            require_memory(128 * nodes.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
         index = self._index_among(self._mask(among, "among"))
-        found = index.nearest(nodes.reshape(-1), k).view(*nodes.shape, k)
-        estimate = self.distance(nodes.unsqueeze(-1), found.clamp(min=0))
-        return estimate.masked_fill(found < 0, torch.inf), found
+        answer, found = index.find(nodes.flatten(), k, clamp, include_self)
+        return answer.view(*nodes.shape, k), found.view(*nodes.shape, k)
 
     def features(self) -> Tensor | dict[str, Tensor]:
-        """A vector for each node, as input to another model. Those after `pretrain` are the best.
+        """A vector for each node, as input to another model. Those of `pretrain` are better.
 
-        They are the points' coordinates, to which a result of `pretrain` adds their neighbourhood
-        means. They are then partly whitened. Each component lies around a centre of its own.
+        They are the points' coordinates, partly whitened. Each component lies around a centre of
+        its own.
 
         Returns:
             ``[N, F]`` with F ≤ 128, in centred columns and rows of about unit length. For a
             ``HeteroData``, a dict with each node type's rows.
 
         >>> import networkx as nx
-        >>> from pyg_gmembed import pretrain
-        >>> x = pretrain(nx.barbell_graph(10, 2)).features()
-        >>> bool(x[0] @ x[1] > 0 > x[0] @ x[21])
-        True
+        >>> Embedding.from_points(torch.rand(5, 3), nx.path_graph(5)).features().shape
+        torch.Size([5, 3])
         """
-        x = self._node_features.clone()
-        counts = self._contents.node_types
-        if counts is None:
-            return x
-        return dict(zip(counts, x.split(list(counts.values())), strict=True))
+        return _features.by_node_type(self.state, self._node_features)
 
     def pair_features(
         self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
     ) -> Tensor:
-        """A vector for each pair of nodes, as input to a link predictor. Every entry is finite.
-
-        Embed only edges that carry no label, or the features give the labels away. After
-        `pretrain`, a pair that is an edge of the embedded graph gets a warning.
-
-        | Column | Content |
-        |---|---|
-        | 0 | log(0.01 + e / (e + u)), for the estimate e and the decoder's unit u |
-        | 1, 2 | log(0.01 + the distance) between the two nodes' `features`, and their cosine |
-        | 3, 4 | Across components, 1 and the logarithm of the smaller one's size. Otherwise 0. |
-        | 5, 6, 7 | log(1 + x) of the lower degree, the higher, and the Adamic–Adar index |
+        """The first five columns of `pyg_gmembed.pretraining.Pretrained.pair_features`.
 
         Args:
             edge_label_index: ``[2, P]`` node indices.
             edge_type: For a ``HeteroData``, the edge type whose ends they number.
 
-        Returns:
-            ``[P, 8]`` after `pretrain`. Other embeddings keep no edges, and give the first 5.
-
         >>> import networkx as nx
-        >>> from pyg_gmembed import pretrain
-        >>> pretrain(nx.path_graph(20)).pair_features([[0, 0], [2, 19]]).shape
-        torch.Size([2, 8])
+        >>> Embedding.from_points(torch.eye(3), nx.path_graph(3)).pair_features([[0], [2]]).shape
+        torch.Size([1, 5])
         """
-        from pyg_gmembed._graphs.hetero import typed_pairs
+        ends = _features.pairs_of_type(self.state, edge_label_index, edge_type)
+        return _features.pair_features(self.state, self._node_features, ends)
 
-        ends = as_pairs(edge_label_index, self.num_nodes, "edge_label_index")
-        if edge_type is not None or self._contents.node_types is not None:
-            ends = typed_pairs(ends, edge_type, self._contents.node_types or {})
-        return _features.pair_features(self._contents, self._node_features, ends)
-
+    @standard_settings()
     def encode(self, landmark_dist: Numbers, component: int | Tensor | None = None) -> Points:
         """Points for new nodes.
 
@@ -306,7 +301,7 @@ class Embedding:
             component: That component, or one for each row. By default the largest.
 
         Returns:
-            M points in the frame of `points`, so `decoder` can compare the two.
+            M points that `decoder` can compare with `points`.
 
         >>> import networkx as nx
         >>> from pyg_gmembed import fit
@@ -314,7 +309,7 @@ class Embedding:
         >>> line.encode([[1.5, 2.5]])
         GaussianMixture(shape=[1], num_components=5, dim=1)
         """
-        from pyg_gmembed.embedding._placing import place
+        from pyg_gmembed._warm_start.placing import place
 
         rows = torch.as_tensor(landmark_dist).detach().to("cpu", torch.float32)
         if rows.shape[1:] != self.landmarks.shape[1:] or not rows.isfinite().all():
@@ -327,15 +322,19 @@ class Embedding:
         owner = torch.as_tensor(component)
         if ((owner < 0) | (owner >= len(self.landmarks))).any():
             raise IndexError(f"'component' must be from 0 to {len(self.landmarks) - 1}.")
+        owner = owner.expand(len(rows))
+        rows = (rows / self.component_scale[owner, None]).masked_fill(rows < 0, -1)
         with torch.no_grad():
-            return self.space.project(place(self._contents, rows, owner.expand(len(rows))))
+            return self.space.project(place(self.state, rows, owner))
 
+    @standard_settings()
     def extend(self, graph: GraphLike) -> Embedding:
         """A new embedding of a graph that has grown, in that graph's order, without training.
 
-        Nodes are matched by name, or by index if there are no names. New ones are placed as
-        `encode` does. If new edges change old nodes' landmark distances, those nodes move too,
-        which is counted in ``num_moved`` and warned about. The bounds hold for the new graph.
+        Nodes are matched by name, or by index if there are no names. Old ones keep their points,
+        unless their component has joined a larger one. The others are placed as `encode` does. The
+        bounds hold for the new graph, so answers follow a shortcut that the landmarks can see. If
+        one changes old nodes' landmark distances, ``num_moved`` and a warning say how many.
 
         Args:
             graph: The larger graph, as `fit` takes it.
@@ -346,21 +345,15 @@ class Embedding:
         >>> line.extend(nx.path_graph(6)).num_nodes
         6
         """
-        from pyg_gmembed._input import as_distances
-        from pyg_gmembed.embedding._extension import extend
+        from pyg_gmembed._evaluation.calibration import calibrated_rule
+        from pyg_gmembed._warm_start.carry import extended
+        from pyg_gmembed.distances import as_distances
 
-        distances = as_distances(graph, self._contents.length_attr)
-        contents, moved = extend(self._contents, distances)
-        if moved:
-            warnings.warn(
-                f"The landmark distances of {moved} of {self.num_nodes} old nodes changed. If that "
-                "is many, use fit(graph, init=embedding).",
-                stacklevel=2,
-            )
-        grown = Embedding(contents)
-        grown.num_moved = moved
-        return grown
+        distances = as_distances(graph, self.state.graph.length_attr)
+        state, num_moved = extended(self.state, distances)
+        return Embedding(replace(state, rule=calibrated_rule(state, distances)), num_moved)
 
+    @standard_settings()
     def evaluate(
         self,
         graph: GraphLike,
@@ -369,6 +362,7 @@ class Embedding:
         nodes: Nodes | None = None,
         among: Nodes | None = None,
         ranking: bool = True,
+        clamp: bool = True,
     ) -> dict[str, Any]:
         """Score the embedding against its graph. docs/concepts.md lists the report's entries.
 
@@ -381,6 +375,7 @@ class Embedding:
             nodes: A mask or indices. Only pairs with an end among them count.
             among: A mask or indices. Only pairs with both ends among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
+            clamp: False scores the points alone, as is right for comparing models.
 
         Returns:
             The report, as a dict of plain values.
@@ -396,54 +391,67 @@ class Embedding:
 
         if isinstance(pairs, str) and pairs not in ("held out", "all"):
             raise ValueError(f"'pairs' must be 'held out', 'all' or node indices, not {pairs!r}.")
-        distances = self._distances(graph)
+        distances = self.distances_of(graph)
         selection = Selection(
             held_out=isinstance(pairs, str) and pairs == "held out",
             given=None if isinstance(pairs, str) else as_pairs(pairs, self.num_nodes, "pairs"),
             nodes=self._mask(nodes, "nodes"),
             among=self._mask(among, "among"),
         )
-        index = self._index_among(selection.among) if ranking else None
-        report = evaluate(self._contents, distances, index, selection)
-        return report if self._contents.edges is None else report | {"lengths": "hub-averse"}
+        index = self._index_among(selection.among).points if ranking else None
+        return evaluate(self.state, distances, index, selection, clamp)
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
         """Write one file, which replaces an old one only once it is whole.
 
         Args:
             path: The file, which `load` opens.
-            bounds: False leaves out the landmark table, which `bounds`, clamping and `extend` need.
-                So does `encode` after refinement, but above 100,000 nodes it makes do without.
+            bounds: False leaves out the landmark table, so that answers come from the points
+                alone. `bounds` and `extend` need it. So does `encode` after refinement, but above
+                100,000 nodes it makes do without.
         """
-        save_contents(self._contents, path, bounds)
+        write_embedding(self.state, path, bounds)
+
+    def distances_of(self, graph: GraphLike) -> Distances:
+        """@private The true distances of the embedded graph, in the embedding's order."""
+        from pyg_gmembed.distances import as_distances
+
+        distances = as_distances(graph, self.state.graph.length_attr, self.state.graph.names)
+        self.state.require_graph(distances)
+        return distances
+
+    @cached_property
+    def node_names(self) -> NodeNames:
+        """@private"""
+        return NodeNames(self.names)
 
     def __repr__(self) -> str:
-        lengths = "" if self._contents.edges is None else ", lengths='hub-averse'"
-        return f"Embedding(num_nodes={self.num_nodes}, space={self.space}{lengths})"
+        return f"{type(self).__name__}(num_nodes={self.num_nodes}, space={self.space})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy builds its own caches."""
+        kept = (name for name in vars(self) if not hasattr(type(self), name))
+        return {name: vars(self)[name] for name in kept}
 
     @cached_property
     def _node_features(self) -> Tensor:
-        return _features.node_features(self._contents)
+        return _features.node_features(self.state)
 
     @cached_property
-    def _names(self) -> NodeNames:
-        return NodeNames(self.names)
+    def _single_pair(self) -> _queries.SinglePair:
+        return _queries.SinglePair(self.state)
 
     @cached_property
-    def _single_pair(self) -> SinglePair:
-        return SinglePair(self._contents)
-
-    @cached_property
-    def _index(self) -> PointIndex:
+    def _index(self) -> NearestNodes:
         return self._new_index(None)
 
-    def _index_among(self, among: Tensor | None) -> PointIndex:
+    def _index_among(self, among: Tensor | None) -> NearestNodes:
         return self._index if among is None else self._new_index(among)
 
-    def _new_index(self, among: Tensor | None) -> PointIndex:
-        from pyg_gmembed._evaluation.point_index import PointIndex
+    def _new_index(self, among: Tensor | None) -> NearestNodes:
+        from pyg_gmembed.embedding._nearest import NearestNodes
 
-        return PointIndex(self._contents, among)
+        return NearestNodes(self.state, among)
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
         mask = None if nodes is None else as_mask(nodes, self.num_nodes, name)
@@ -451,53 +459,10 @@ class Embedding:
             raise ValueError(f"'{name}' has no node, so there are no pairs.")
         return mask
 
-    def _distances(self, graph: GraphLike) -> Distances:
-        from pyg_gmembed._input import as_distances
-        from pyg_gmembed._storage.graph_fields import check_graph
-        from pyg_gmembed.distances import GraphDistances
-        from pyg_gmembed.embedding._hub_averse import HubAverse
-
-        if isinstance(graph, HubAverse):  # an earlier call's result
-            graph = graph.given
-        distances = as_distances(graph, self._contents.length_attr, order=self._contents.names)
-        check_graph(self._contents, distances)
-        if self._contents.edges is not None and isinstance(distances, GraphDistances):
-            return HubAverse(distances)
-        return distances
-
     def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
-        if self._contents.edges is not None:
-            warnings.warn(
-                "A pretrained embedding's distances and bounds are in hub-averse lengths, not in "
-                "hops or the graph's own lengths. For those, use fit.",
-                stacklevel=3,
-            )
         first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")
         try:
             return tuple(torch.broadcast_tensors(first, second))
         except RuntimeError:
             shapes = f"{list(first.shape)} and {list(second.shape)}"
             raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
-
-
-def load(
-    path: str | PathLike[str],
-    space: Space | type[Space] | None = None,
-    encoder: LandmarkEncoder | None = None,
-) -> Embedding:
-    """Open what `Embedding.save` wrote. No code in the file is run.
-
-    Args:
-        path: The file.
-        space: A space of your own, which a file cannot build, as its class or an instance.
-        encoder: An instance of your own subclass of `LandmarkEncoder`, likewise.
-
-    >>> import tempfile
-    >>> import networkx as nx
-    >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     line.save(f"{folder}/line.gmembed")
-    ...     load(f"{folder}/line.gmembed").num_nodes
-    5
-    """
-    return Embedding(load_contents(path, space, encoder))

@@ -1,7 +1,7 @@
 """The two extremes of a query: a single pair at once, and very many in bounded memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._storage.contents import Contents
-from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import PairDistance
+from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed._support.isolation import on_cpu
 
 _BLOCK = 1 << 18  # pairs
 _INTEGERS = frozenset([int, np.int64, np.int32])
@@ -32,32 +31,35 @@ def blocks(first: Tensor, second: Tensor, start: int = 0) -> Iterator[tuple[Tens
 
 
 class SinglePair:
-    """`Contents.estimate` for two integers, to the last bit, without autograd or batching."""
+    """`EmbeddingState.answer` for two integers, without autograd or batching."""
 
-    def __init__(self, contents: Contents) -> None:
-        decoder = contents.decoder
-        self._contents = contents
-        self._is_usable = type(decoder) is DistanceDecoder and contents.edges is None
-        self._component = contents.component.numpy()
-        self._unit = decoder.unit
-        self._log_scale = decoder.log_scale.detach()
-        self._alpha = decoder.alpha.detach()
+    def __init__(self, state: EmbeddingState) -> None:
+        self._state = state
+        # A copy, as a NumPy view would dangle once its tensor has gone to another process.
+        self._component = state.component.int().numpy().copy()
+        self._scale = state.landmarks.scale.tolist()
+        is_usable = state.decoder.has_standard_formula and state.decoder.unit.element_size() >= 4
+        self._count = len(state.raw) if is_usable else 0
 
     def serves(self, u: Any, v: Any) -> bool:
         """Anything else, errors included, takes the general path."""
         are_integers = type(u) in _INTEGERS and type(v) in _INTEGERS
-        count = len(self._component)
-        return self._is_usable and are_integers and 0 <= u < count and 0 <= v < count
+        return are_integers and 0 <= u < self._count and 0 <= v < self._count and u != v
 
-    def estimate(self, u: Any, v: Any) -> Tensor:
+    def answer(self, u: Any, v: Any, clamp: bool) -> Tensor:
         """Of two integers that it `serves`."""
+        state = self._state
+        estimate = self._estimate(min(u, v), max(u, v))
         if self._component[u] != self._component[v]:
-            return self._unit.new_full((), math.inf)
-        distance = 0.0 if u == v else self._distance(u, v)
-        # The decoder's own operations, so that they round as they do in a batch.
-        log = self._unit.new_full((), distance).log_()
-        return log.sub_(self._log_scale).div_(self._alpha).exp_().mul_(self._unit)
+            return estimate.fill_(math.inf)
+        if (scale := self._scale[self._component[u]]) != 1:
+            estimate *= scale
+        if not clamp or state.landmarks.dist is None:
+            return estimate
+        bounds = state.landmarks.bounds(np.array([u], np.int64), np.array([v], np.int64))
+        return torch.from_numpy(state.rule.apply(estimate.numpy()[None], *bounds).reshape(()))
 
     @cached_property
-    def _distance(self) -> PairDistance:
-        return self._contents.decoder.space._pair_distance(self._contents.points)
+    @on_cpu()
+    def _estimate(self) -> Callable[[int, int], Tensor]:
+        return self._state.decoder.pair_estimator(self._state.points)

@@ -1,28 +1,17 @@
 """From the records of a file to a simple PyG graph."""
 
 import shlex
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from pyg_gmembed._graphs.graph import Graph as Graph
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import to_csr
 from pyg_gmembed.io._records import Column, Records, folded
 from pyg_gmembed.io._source import Source
-
-
-class Graph(NamedTuple):
-    """A graph and its nodes' names. On ``data`` they would break PyG's loaders.
-
-    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)
-    >>> Graph(edge, ["Bern", "Thun"]).names[1]
-    'Thun'
-    """
-
-    data: Data
-    names: list[str]
 
 
 def build(source: Source, records: Records) -> Graph:

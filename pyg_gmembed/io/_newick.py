@@ -14,6 +14,21 @@ _TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;
 
 def read_newick(source: Source) -> Records:
     text = source.data.decode().rstrip()
+    parent, label, length, offset = _parse(source, text)
+    lengths = np.array(length[1:])
+    if not source.options.hops and (negative := np.count_nonzero(lengths < 0)):
+        source.note(f"{negative} negative branch lengths, as neighbour joining gives, become 0")
+    column = Column("", lengths.clip(0), True, lambda edge: _line_at(text, offset[edge + 1]))
+    ends = np.array([parent[1:], range(1, len(parent))])
+    return Records(_names(source, label, set(parent)), ends, sole_column(source, column))
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def _parse(source: Source, text: str) -> tuple[list[int], list[str], list[float], list[int]]:
+    """Each node's parent, its label, its branch's length, and where that stands in the text."""
     parent = [-1]
     label = [""]
     length = [np.nan]
@@ -21,9 +36,6 @@ def read_newick(source: Source) -> Records:
     node = 0
     in_length = False
     has_children = set()
-
-    def line_at(at: int) -> int:
-        return text.count("\n", 0, at) + 1
 
     for token in _TOKEN.finditer(text):
         quoted, word, mark = token.groups()
@@ -52,21 +64,17 @@ def read_newick(source: Source) -> Records:
                 offset[node] = token.end()
                 in_length = False
             except ValueError:
-                source.fail(f"the branch length {word!r} is not a number", line_at(token.end()))
+                source.fail(
+                    f"the branch length {word!r} is not a number", _line_at(text, token.end())
+                )
         elif (word or quoted is not None) and is_bare:
             label[node] = word.strip() if word else quoted.replace("''", "'")
         elif word or mark or quoted:
             fault = f"{token[0].strip()[:30]!r} is out of place in a Newick tree"
-            source.fail(fault, line_at(token.end()))
+            source.fail(fault, _line_at(text, token.end()))
     if node:
-        source.fail("a bracket does not close; the file may be cut off", line_at(len(text)))
-
-    lengths = np.array(length[1:])
-    if not source.options.hops and (negative := np.count_nonzero(lengths < 0)):
-        source.note(f"{negative} negative branch lengths, as neighbour joining gives, become 0")
-    column = Column("", lengths.clip(0), True, lambda edge: line_at(offset[edge + 1]))
-    ends = np.array([parent[1:], range(1, len(parent))])
-    return Records(_names(source, label, has_children), ends, sole_column(source, column))
+        source.fail("a bracket does not close; the file may be cut off", _line_at(text, len(text)))
+    return parent, label, length, offset
 
 
 def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:

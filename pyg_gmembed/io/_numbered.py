@@ -107,65 +107,81 @@ def read_tntp(source: Source) -> Records:
 
 def read_pajek(source: Source) -> Records:
     """networkx's reader loses the second of *Arcs and *Edges, and needs every vertex listed."""
-    names: list[str] = []
-    edges: list[tuple[int, int, float, int, bool]] = []  # the last says whether it is an arc
-    section = ""
-    has_values = False
-    first_mode = row = 0  # a two-mode matrix has rows for the first mode, and columns for the rest
-
-    def node(token: str) -> int:
-        if not (token.isdecimal() and len(token) < 30 and 1 <= int(token) <= len(names)):
-            source.fail(f"{token!r} is not a vertex from 1 to {len(names)}", line)
-        return int(token) - 1
-
+    network = _PajekNetwork(source)
     for line, text in enumerate(source.data.decode().split("\n"), 1):
         tokens = [quoted or bare for quoted, bare in _PAJEK_TOKEN.findall(text)]
         if not tokens or text.lstrip().startswith("%"):
             continue
         keyword = tokens[0].lower() if text.lstrip().startswith("*") else ""
-        if keyword == "*network" and names:
+        if keyword == "*network" and network.names:
             source.note("there are several networks, and only the first is read", line)
             break
-        if section in _PAJEK_EXTRAS and keyword in ("", "*vertices"):
+        if network.section in _PAJEK_EXTRAS and keyword in ("", "*vertices"):
             continue
-        if keyword == "*vertices":
-            sizes = re.match(r"\s*\S+\s+(\d{1,30})\b(?:\s+(\d{1,30}))?", text, re.ASCII)
-            if names or not sizes:
-                source.fail("expected one '*Vertices N' in a network", line)
-            names = _declared_names(source, int(sizes[1]), line)
-            first_mode = int(sizes[2] or 0)
         if keyword:
-            section = keyword
-            row = 0
-        elif section == "*vertices":
-            names[node(tokens[0])] = "".join(tokens[1:2]) or names[node(tokens[0])]
-        elif section in ("*edges", "*arcs") and len(tokens) > 1:
-            is_given = len(tokens) == 3 or (len(tokens) > 3 and not tokens[2].isalpha())
-            value = to_number(tokens[2].replace(",", ".")) if is_given else 1  # Pajek's default
-            has_values |= is_given
-            edges.append((node(tokens[0]), node(tokens[1]), value, line, section == "*arcs"))
-        elif section in ("*edgeslist", "*arcslist"):
-            is_arc = section == "*arcslist"
-            edges += [(node(tokens[0]), node(token), 1, line, is_arc) for token in tokens[1:]]
-        elif section == "*matrix" and all(map(is_number, tokens)):
-            shift = len(names) - len(tokens)
-            if shift not in (0, first_mode) or row >= (shift or len(names)):
-                source.fail("this row does not fit the size of the *Matrix", line)
-            cells = enumerate((to_number(token.replace(",", ".")) for token in tokens), shift)
-            edges += [(row, column, value, line, not shift) for column, value in cells if value]
-            has_values = True
-            row += 1
+            network.start_section(keyword, text, line)
         else:
-            source.fail(f"this line does not fit the Pajek section {section or 'at the top'}", line)
+            network.add_row(tokens, line)
 
+    names = network.names
     if not names:
         source.fail("there is no Pajek network with '*Vertices N'")
     if len(set(names)) < len(names):
         source.note("labels repeat, so nodes are named by their numbers")
         names = _declared_names(source, len(names), 1)
-    fields = np.array(edges, np.float64).reshape(-1, 5).T
+    fields = np.array(network.edges, np.float64).reshape(-1, 5).T
     values, lines, one_way = fields[2:]
-    if not has_values:
+    if not network.has_values:
         values[:] = np.nan
     column = Column("", values, False, lambda edge: int(lines[edge]))
     return Records(names, fields[:2], sole_column(source, column), one_way > 0)
+
+
+class _PajekNetwork:
+    def __init__(self, source: Source) -> None:
+        self.names: list[str] = []
+        self.edges: list[tuple[int, int, float, int, bool]] = []  # the last: whether it is an arc
+        self.section = ""
+        self.has_values = False
+        self._source = source
+        self._first_mode = 0  # a two-mode matrix has rows for this, and columns for the rest
+        self._row = 0
+
+    def start_section(self, keyword: str, text: str, line: int) -> None:
+        self.section = keyword
+        self._row = 0
+        if keyword == "*vertices":
+            sizes = re.match(r"\s*\S+\s+(\d{1,30})\b(?:\s+(\d{1,30}))?", text, re.ASCII)
+            if self.names or not sizes:
+                self._source.fail("expected one '*Vertices N' in a network", line)
+            self.names = _declared_names(self._source, int(sizes[1]), line)
+            self._first_mode = int(sizes[2] or 0)
+
+    def add_row(self, tokens: list[str], line: int) -> None:
+        section, names, fail = self.section, self.names, self._source.fail
+
+        def node(token: str) -> int:
+            if not (token.isdecimal() and len(token) < 30 and 1 <= int(token) <= len(names)):
+                fail(f"{token!r} is not a vertex from 1 to {len(names)}", line)
+            return int(token) - 1
+
+        if section == "*vertices":
+            names[node(tokens[0])] = "".join(tokens[1:2]) or names[node(tokens[0])]
+        elif section in ("*edges", "*arcs") and len(tokens) > 1:
+            is_given = len(tokens) == 3 or (len(tokens) > 3 and not tokens[2].isalpha())
+            value = to_number(tokens[2].replace(",", ".")) if is_given else 1  # Pajek's default
+            self.has_values |= is_given
+            self.edges.append((node(tokens[0]), node(tokens[1]), value, line, section == "*arcs"))
+        elif section in ("*edgeslist", "*arcslist"):
+            is_arc = section == "*arcslist"
+            self.edges += [(node(tokens[0]), node(token), 1, line, is_arc) for token in tokens[1:]]
+        elif section == "*matrix" and all(map(is_number, tokens)):
+            shift = len(names) - len(tokens)
+            if shift not in (0, self._first_mode) or self._row >= (shift or len(names)):
+                fail("this row does not fit the size of the *Matrix", line)
+            cells = enumerate((to_number(token.replace(",", ".")) for token in tokens), shift)
+            self.edges += [(self._row, k, value, line, not shift) for k, value in cells if value]
+            self.has_values = True
+            self._row += 1
+        else:
+            fail(f"this line does not fit the Pajek section {section or 'at the top'}", line)

@@ -15,7 +15,7 @@ from torch_geometric.sampler import (
 )
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 
-from pyg_gmembed._graphs.edges import read_edges
+from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._kernels.neighbors import sample_arcs
 from pyg_gmembed._support.indices import as_nodes
 
@@ -36,7 +36,8 @@ class UniformNeighborSampler(BaseSampler):
     """
 
     def __init__(self, data: Data, num_neighbors: Sequence[int]) -> None:
-        tails, heads, _, self.num_nodes = read_edges(data, None)
+        graph = from_data(data, None)
+        tails, heads, self.num_nodes = graph.tails, graph.heads, graph.num_nodes
         if data.edge_index is None:
             raise ValueError("Sampling needs 'edge_index'.")
         self.num_neighbors = [int(count) for count in num_neighbors]

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from torch_geometric.data import Data
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._sampling import Ladder, PairSource, compact
-from pyg_gmembed._support.checks import check_sizes
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.distances import Distances, GraphDistances
 
 
@@ -35,8 +35,8 @@ class DistancePairLoader(DataLoader[Data]):
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
         length_attr: The edges' lengths, where ``distances`` are not given.
-        holdout: Leave out the one pair in 64 that a hash with this seed reserves. `fit` does so
-            with its own seed.
+        holdout: Leave out the one pair in 64 that a hash with this seed reserves, unless it is an
+            edge. `fit` does so with its own seed.
         seed: By default it is drawn from torch's generator.
         kwargs: More arguments of torch's `DataLoader`, such as ``num_workers``.
 
@@ -45,7 +45,6 @@ class DistancePairLoader(DataLoader[Data]):
     tensor([1., 1., 1.])
     """
 
-    @python_integers
     def __init__(
         self,
         data: Data,
@@ -60,15 +59,16 @@ class DistancePairLoader(DataLoader[Data]):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        check_sizes(batch_size=batch_size, num_batches=num_batches)
-        distances = GraphDistances(data, length_attr) if distances is None else distances
+        batch_size = as_count(batch_size, "batch_size")
+        num_batches = as_count(num_batches, "num_batches")
+        if distances is None:
+            distances = GraphDistances(from_data(data, length_attr))
         if distances.num_nodes != data.num_nodes:
             raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
         seed = int(torch.randint(2**62, ())) if seed is None else seed
         ladder = Ladder(distances, nodes=nodes, holdout=holdout, seed=seed)
         batches = _Batches(data, ladder.gathered(near), batch_size)
         batches[0]  # searches now, once, and not in every worker
-        kwargs.pop("shuffle", None)  # batches are random anyway
         super().__init__(batches, batch_size=None, sampler=_Steps(num_batches), **kwargs)
 
 

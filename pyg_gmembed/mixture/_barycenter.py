@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._transport import mw2_matrix, solve
 
@@ -16,7 +16,7 @@ def _costs(
     """Each centre's Σ share·MW2² to its points, and the gradients in its weights and atoms."""
     with torch.enable_grad():
         weight, atom = weight.detach().requires_grad_(), atom.detach().requires_grad_()
-        value = solve(points._with_atoms(weight, atom), points, index, take_root=False)[0]
+        value = solve(points.with_atoms(weight, atom), points, index, take_root=False)[0]
         cost = value.new_zeros(len(weight)).index_add(0, index[0], share * value)
         weight_grad, atom_grad = torch.autograd.grad(cost.sum(), (weight, atom))
     return cost.detach(), weight_grad, atom_grad
@@ -35,8 +35,8 @@ def _improve(
     A round moves each component to the mean of what its plans send it to, which cannot raise the
     cost, and then tries a multiplicative step on the weights, which is kept if it helps.
     """
-    weight = centres._shares
-    atom = centres._atoms(points._is_full)
+    weight = centres.shares
+    atom = centres.atoms(points._is_full)
     rate = weight.new_full((len(weight), 1), 0.3 if move_weights else 0.0)
     cost, _, atom_grad = _costs(weight, atom, points, index, share)
     for _ in range(rounds):
@@ -54,19 +54,18 @@ def _improve(
             rate = (rate * torch.where(better, 1.5, 0.4)).clamp(max=2)
         if ((before - cost <= _TOLERANCE * cost) & (rate[:, 0] < 1e-4)).all():
             break
-    return points._with_atoms(weight, atom), cost
+    return points.with_atoms(weight, atom), cost
 
 
 def _checked(mixtures: GaussianMixture) -> GaussianMixture:
     if len(mixtures.shape) != 1 or len(mixtures) == 0:
         raise ValueError(f"Expected a batch of shape [N], N ≥ 1, not {list(mixtures.shape)}.")
-    points = mixtures.detach()._in_float64()
-    if not (points._atoms(points._is_full).isfinite().all() and (points._shares >= 0).all()):
+    points = mixtures.detach().double()
+    if not (points.atoms(points._is_full).isfinite().all() and (points.shares >= 0).all()):
         raise ValueError("The mixtures hold a NaN, an infinity or a negative weight.")
     return points
 
 
-@python_integers
 def barycenter(
     mixtures: GaussianMixture,
     weights: Tensor | None = None,
@@ -103,11 +102,11 @@ def barycenter(
     share = share.to(points.device).double()
     share = share / share.sum()
 
-    generator = torch.Generator().manual_seed(seed)
-    atoms = points._atoms(points._is_full).flatten(0, 1)
-    odds = (share.unsqueeze(-1) * points._shares).flatten().cpu().expand(restarts, -1)
+    generator = torch.Generator().manual_seed(as_seed(seed))
+    atoms = points.atoms(points._is_full).flatten(0, 1)
+    odds = (share.unsqueeze(-1) * points.shares).flatten().cpu().expand(restarts, -1)
     start = atoms[torch.multinomial(odds + 1e-30, count, count > len(atoms), generator=generator)]
-    centres = points._with_atoms(start.new_ones(restarts, count), start)
+    centres = points.with_atoms(start.new_ones(restarts, count), start)
     index = torch.cartesian_prod(torch.arange(restarts), torch.arange(len(points))).T
     problem = (points, index.to(points.device), share.repeat(restarts))
     centres, _ = _improve(centres, *problem, rounds=200, move_weights=False)
@@ -117,7 +116,7 @@ def barycenter(
 
 def _spread_seeds(points: GaussianMixture, count: int, seed: int) -> GaussianMixture:
     """Greedy k-means++: of a few candidates drawn by squared distance, keep the most useful."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(as_seed(seed))
     chosen = [int(torch.randint(len(points), (), generator=generator))]
     nearest = mw2_matrix(points[chosen[0]], points, squared=True)
     while len(chosen) < count:
@@ -129,7 +128,6 @@ def _spread_seeds(points: GaussianMixture, count: int, seed: int) -> GaussianMix
     return points[chosen]
 
 
-@python_integers
 def kmeans(
     mixtures: GaussianMixture, num_clusters: int, *, max_rounds: int = 100, seed: int = 0
 ) -> tuple[GaussianMixture, Tensor]:

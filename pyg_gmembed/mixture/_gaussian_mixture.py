@@ -67,6 +67,16 @@ class GaussianMixture:
         return self._spread if self._is_full else None
 
     @property
+    def shares(self) -> Tensor:
+        """The weights, divided by their sum."""
+        weight = self.weight.to(self.dtype)
+        if not can_read_values():
+            weight = weight.masked_fill(weight < 0, torch.nan)
+        elif (weight < 0).any():
+            raise ValueError("A mixture has a negative weight.")
+        return weight / weight.sum(-1, keepdim=True)
+
+    @property
     def shape(self) -> torch.Size:
         """The shape of the batch."""
         return self.weight.shape[:-1]
@@ -94,6 +104,10 @@ class GaussianMixture:
     def to(self, *args: Any, **kwargs: Any) -> GaussianMixture:
         """Move or cast, as `torch.Tensor.to` does."""
         return self._map(lambda t: t.to(*args, **kwargs))
+
+    def double(self) -> GaussianMixture:
+        """The same in float64, and on the CPU if their device lacks that type."""
+        return self._map(to_float64)
 
     def detach(self) -> GaussianMixture:
         """The same mixtures, cut from the autograd graph."""
@@ -125,9 +139,27 @@ class GaussianMixture:
         sizes = f"shape={list(self.shape)}, num_components={self.num_components}, dim={self.dim}"
         return f"GaussianMixture({sizes})"
 
+    def atoms(self, full: bool = False) -> Tensor:
+        """``[..., K, F]``: each mean, followed by its deviations or, if ``full``, its factor."""
+        spread = self._factors.flatten(-2) if full else self._deviations
+        is_plain = self.dtype in (torch.float32, torch.float64) and self.device.type == "cpu"
+        if self.dim == 1 and is_plain and not torch.compiler.is_compiling():
+            # `cat` would interleave them one number at a time, on one thread.
+            return torch.view_as_real(torch.complex(self._vectors, spread)).squeeze(-2)
+        return torch.cat([self._vectors, spread], -1)
+
+    def with_atoms(self, weight: Tensor, atom: Tensor) -> GaussianMixture:
+        """Mixtures of this kind, from weights and the `atoms` of their components."""
+        mean, spread = atom[..., : self.dim], atom[..., self.dim :]
+        if self._is_full:
+            return GaussianMixture(weight, mean, scale=spread.unflatten(-1, (self.dim, self.dim)))
+        if self._is_scalar:
+            return GaussianMixture(weight, mean[..., 0], spread[..., 0])
+        return GaussianMixture(weight, mean, spread)
+
     def moments(self) -> tuple[Tensor, Tensor]:
         """The whole mixture's mean and variance, or its mean vector and covariance matrix."""
-        weight = self._shares[..., None]
+        weight = self.shares[..., None]
         mean = self._vectors
         scale = self._factors
         centre = (weight * mean).sum(-2)
@@ -172,7 +204,7 @@ class GaussianMixture:
             return self.icdf(level.clamp(min=2.0**-54))
         noise = torch.randn(*size, 1, self.dim, 1, generator=generator, device=self.device)
         draws = self.mean + (self._factors @ noise.to(self.dtype)).squeeze(-1)
-        chosen = (self._shares.cumsum(-1)[..., :-1] <= level.unsqueeze(-1)).sum(-1)
+        chosen = (self.shares.cumsum(-1)[..., :-1] <= level.unsqueeze(-1)).sum(-1)
         return draws.take_along_dim(chosen[..., None, None], dim=-2).squeeze(-2)
 
     def to_distribution(self) -> dist.MixtureSameFamily:
@@ -187,7 +219,7 @@ class GaussianMixture:
         else:
             component = dist.Normal(self.mean, self._spread.abs())
             component = component if self._is_scalar else dist.Independent(component, 1)
-        return dist.MixtureSameFamily(dist.Categorical(self._shares), component)
+        return dist.MixtureSameFamily(dist.Categorical(self.shares), component)
 
     @classmethod
     def from_distribution(cls, distribution: dist.MixtureSameFamily) -> GaussianMixture:
@@ -206,7 +238,7 @@ class GaussianMixture:
         """Means ``[..., K, D]``, covariances ``[..., K, D, D]`` and weights, for ``ot.gmm``."""
         own = self.detach().to("cpu").to(torch.float64)
         covariance = own._factors @ own._factors.mT
-        return own._vectors.numpy().copy(), covariance.numpy(), own._shares.numpy()
+        return own._vectors.numpy().copy(), covariance.numpy(), own.shares.numpy()
 
     @classmethod
     def from_pot(cls, means: Numbers, covariances: Numbers, weights: Numbers) -> GaussianMixture:
@@ -235,15 +267,6 @@ class GaussianMixture:
         return self._spread.dim() > self.mean.dim()
 
     @property
-    def _shares(self) -> Tensor:
-        weight = self.weight.to(self.dtype)
-        if not can_read_values():
-            weight = weight.masked_fill(weight < 0, torch.nan)
-        elif (weight < 0).any():
-            raise ValueError("A mixture has a negative weight.")
-        return weight / weight.sum(-1, keepdim=True)
-
-    @property
     def _vectors(self) -> Tensor:
         return self.mean.unsqueeze(-1) if self._is_scalar else self.mean
 
@@ -259,31 +282,10 @@ class GaussianMixture:
     def _factors(self) -> Tensor:
         return self._spread if self._is_full else torch.diag_embed(self._deviations)
 
-    def _in_float64(self) -> GaussianMixture:
-        return self._map(to_float64)
-
     def _scalars(self, caller: str) -> tuple[Tensor, Tensor, Tensor]:
         if self.dim != 1:
             raise ValueError(f"'{caller}' needs univariate mixtures, not {self.dim} dimensions.")
-        return self._shares, self._vectors[..., 0], self._deviations[..., 0]
-
-    def _atoms(self, full: bool) -> Tensor:
-        """Each component as a flat vector: its mean, then its deviations or its factor."""
-        spread = self._factors.flatten(-2) if full else self._deviations
-        is_plain = self.dtype in (torch.float32, torch.float64) and self.device.type == "cpu"
-        if self.dim == 1 and is_plain and not torch.compiler.is_compiling():
-            # `cat` would interleave them one number at a time, on one thread.
-            return torch.view_as_real(torch.complex(self._vectors, spread)).squeeze(-2)
-        return torch.cat([self._vectors, spread], -1)
-
-    def _with_atoms(self, weight: Tensor, atom: Tensor) -> GaussianMixture:
-        """Mixtures of this kind, from flat components."""
-        mean, spread = atom[..., : self.dim], atom[..., self.dim :]
-        if self._is_full:
-            return GaussianMixture(weight, mean, scale=spread.unflatten(-1, (self.dim, self.dim)))
-        if self._is_scalar:
-            return GaussianMixture(weight, mean[..., 0], spread[..., 0])
-        return GaussianMixture(weight, mean, spread)
+        return self.shares, self._vectors[..., 0], self._deviations[..., 0]
 
     def _tensor(self, value: Numbers) -> Tensor:
         return torch.as_tensor(value, dtype=self.dtype, device=self.device)

@@ -60,7 +60,7 @@ def w2(p: GaussianMixture, q: GaussianMixture, squared: bool = False) -> Tensor:
     dtype = torch.promote_types(p.dtype, q.dtype)
     shape = torch.broadcast_shapes(p.shape, q.shape)
     device = p.device
-    p, q = p._in_float64()[..., None], q._in_float64()[..., None]
+    p, q = p.double()[..., None], q.double()[..., None]
     steps = torch.arange(-7.0, 8.0, device=p.device)
     ends = [p.mean.new_tensor([0.0, 1.0]).expand(*shape, 2)]
     for mixture in (p, q):

@@ -29,7 +29,7 @@ def check_diagonal(is_full: bool) -> None:
 
 def _table(p: GaussianMixture, full: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     weight = p.weight.to(dtype).contiguous()
-    atom = p._atoms(full).to(dtype).contiguous()
+    atom = p.atoms(full).to(dtype).contiguous()
     return weight.view(-1, p.num_components), atom.view(-1, *atom.shape[-2:])
 
 
@@ -85,7 +85,8 @@ def pair_solver(z: GaussianMixture, order: float) -> Callable[[int, int], float]
     is_bottleneck = order == math.inf
     if z._is_full or 2 * z.num_components > MAX_NODES or (is_bottleneck and z.dim > 1):
         return None
-    weight, atom = (table.detach().numpy() for table in _tables(z, z, z.weight)[:2])
+    # Copies, as a view would dangle once its tensor has gone to another process.
+    weight, atom = (table.detach().numpy().copy() for table in _tables(z, z, z.weight)[:2])
     if is_bottleneck:
         return BottleneckPairSolver(weight, atom, _weight_noise(z, z))
     return PairSolver(weight, atom, kernel_settings(order, True, _weight_noise(z, z), z.dtype))
@@ -215,7 +216,7 @@ def interpolate(p: GaussianMixture, q: GaussianMixture, t: float | Tensor) -> Ga
     full = p._is_full or q._is_full
 
     def ends(mixture: GaussianMixture, component: Tensor) -> Tensor:
-        atom = mixture._atoms(full).to(flow.dtype)
+        atom = mixture.atoms(full).to(flow.dtype)
         return atom.expand(*flow.shape[:-1], -1, -1).take_along_dim(component[..., None], dim=-2)
 
     start, end = ends(p, row), ends(q, column)
@@ -224,4 +225,4 @@ def interpolate(p: GaussianMixture, q: GaussianMixture, t: float | Tensor) -> Ga
         left, _, right = torch.linalg.svd((b.mT @ a).detach())
         end = torch.cat([end[..., : p.dim], (b @ left @ right).flatten(-2)], -1)
     atom = start + time * (end - start)
-    return (q if q._is_full else p)._with_atoms(flow.expand(atom.shape[:-1]), atom)
+    return (q if q._is_full else p).with_atoms(flow.expand(atom.shape[:-1]), atom)

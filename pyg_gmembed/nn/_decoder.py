@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from pyg_gmembed._landmarks.sample import typical_distance
 from pyg_gmembed._support.checks import check_pairs
-from pyg_gmembed._support.local_pairs import num_batch_nodes
 from pyg_gmembed.nn._calibration import Calibrated
 from pyg_gmembed.spaces import Points, Space
 
@@ -97,16 +96,24 @@ class DistanceDecoder(Calibrated):
         """
         if not isinstance(pair_index, Tensor):
             return self._estimate_batch(z, pair_index)
-        num_nodes = None if torch.compiler.is_compiling() else num_batch_nodes(pair_index)
-        if mismatch := _mismatch(z, num_nodes):
-            warnings.warn(mismatch, stacklevel=4)
         if self._lacks_unit:
             raise ValueError(_LACKS_UNIT + "or pass the batch in place of its 'pair_index'.")
         self._warn_if_uncalibrated()
         return self._estimate_pairs(z, pair_index)
 
-    def _adopt_unit(self, distance_unit: Tensor | None) -> None:
-        """Serve one graph from now on, if training was in each graph's own unit."""
+    @property
+    def has_standard_formula(self) -> bool:
+        """@private Whether compiled steps and `pair_estimator` can stand in for `forward`."""
+        return type(self).forward is DistanceDecoder.forward
+
+    def pair_estimator(self, z: Points) -> Callable[[int, int], Tensor]:
+        """@private A quick `forward` for two indices into CPU points, without a gradient."""
+        distance = self.space.pair_distance(z)
+        settings = self.log_scale.detach(), self.alpha.detach(), self.unit
+        return lambda u, v: _decode(settings[2].new_full((), distance(u, v)), *settings)
+
+    def adopt_unit(self, distance_unit: Tensor | None) -> None:
+        """@private Serve one graph from now on, if training was in each graph's own unit."""
         if not self._lacks_unit:
             return
         if distance_unit is None or distance_unit.min() != distance_unit.max():
@@ -116,8 +123,11 @@ class DistanceDecoder(Calibrated):
     def _estimate_batch(self, z: Points, batch: Data) -> Tensor:
         if "pair_index" not in batch:
             raise ValueError("The batch has no 'pair_index': apply AddDistancePairs to it.")
-        if mismatch := _mismatch(z, batch.num_nodes):
-            raise ValueError(mismatch)
+        if len(z) > batch.num_nodes:  # fewer are in order, as a batch's seed nodes come first
+            raise ValueError(
+                f"The pairs number a batch's {batch.num_nodes} nodes, but there are {len(z)} "
+                "points. If those are the whole graph's, pass z[batch.n_id]."
+            )
         if "distance_unit" in batch:
             self._lacks_unit |= self.training
             estimate = self._estimate_pairs(z, batch.pair_index)
@@ -128,15 +138,12 @@ class DistanceDecoder(Calibrated):
 
     def _estimate_pairs(self, z: Points, pair_index: Tensor) -> Tensor:
         check_pairs(pair_index, len(z))
-        return self._estimate(self.space.distance(z, pair_index))
-
-    def _estimate(self, distance: Tensor) -> Tensor:
-        distance = distance.to(self.unit.dtype).to(self.unit.device)
+        distance = self.space.distance(z, pair_index).to(self.unit.dtype).to(self.unit.device)
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
-        log = distance.clamp(min=1e-30).log()
-        return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())
+        unit = self.unit * distance.detach().sign()
+        return _decode(distance.clamp(min=1e-30), self.log_scale, self.alpha, unit)
 
-    # A state has this key only while it holds, so those of older formats still load.
+    # A state has this key only while it holds.
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -148,11 +155,5 @@ class DistanceDecoder(Calibrated):
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
-def _mismatch(z: Points, num_nodes: int | None) -> str | None:
-    """Fewer points than nodes are in order, as those of a batch's seed nodes come first."""
-    if num_nodes is None or len(z) <= num_nodes:
-        return None
-    return (
-        f"The pairs number a batch's {num_nodes} nodes, but there are {len(z)} points. If those "
-        "are the whole graph's, pass z[batch.n_id]."
-    )
+def _decode(distance: Tensor, log_scale: Tensor, alpha: Tensor, unit: Tensor) -> Tensor:
+    return ((distance.log() - log_scale) / alpha).exp() * unit

@@ -6,17 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._landmarks.sample import sample_rows, typical_distance
-from pyg_gmembed._support.checks import check_sizes
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.nn._calibration import Calibrated
+from pyg_gmembed.nn._linear import relu_network
 from pyg_gmembed.spaces import Mixture, Points, Space
-
-
-def relu_network(inputs: int, hidden: int, outputs: int, num_layers: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for width in [inputs] + [hidden] * (num_layers - 1):
-        layers += [nn.Linear(width, hidden), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(hidden, outputs))
 
 
 class LandmarkEncoder(Calibrated):
@@ -27,6 +20,7 @@ class LandmarkEncoder(Calibrated):
         space: Where the points live.
         hidden_channels: The width of the hidden layers.
         num_layers: The number of hidden layers.
+        generator: What the first weights are drawn from. By default, torch's own.
 
     >>> from pyg_gmembed.spaces import Normed
     >>> landmark_dist = torch.rand(7, 32)
@@ -37,21 +31,22 @@ class LandmarkEncoder(Calibrated):
     centre: Tensor
     spread: Tensor
 
-    @python_integers
     def __init__(
-        self, num_landmarks: int, space: Space, hidden_channels: int = 128, num_layers: int = 2
+        self,
+        num_landmarks: int,
+        space: Space,
+        hidden_channels: int = 128,
+        num_layers: int = 2,
+        *,
+        generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        check_sizes(
-            num_landmarks=num_landmarks, hidden_channels=hidden_channels, num_layers=num_layers
-        )
-        self.num_landmarks = num_landmarks
+        self.num_landmarks = as_count(num_landmarks, "num_landmarks")
         self.space = space
-        self.hidden_channels = hidden_channels
-        self.num_layers = num_layers
-        self.network: nn.Module = relu_network(
-            num_landmarks, hidden_channels, space.num_floats, num_layers
-        )
+        self.hidden_channels = as_count(hidden_channels, "hidden_channels")
+        self.num_layers = as_count(num_layers, "num_layers")
+        hidden = [self.hidden_channels] * self.num_layers
+        self.network = relu_network([self.num_landmarks, *hidden, space.num_floats], generator)
         self.register_buffer("centre", torch.zeros(num_landmarks))
         self.register_buffer("spread", torch.ones(()))
 
@@ -102,39 +97,17 @@ class ProbabilisticTransformer(LandmarkEncoder):
         num_components: How many Gaussians a mixture has.
         hidden_channels: The width of the hidden layers.
         num_layers: The number of hidden layers.
-        shared: One trunk, as the paper trains it. Otherwise each component has its own network and
-            the weights have one more, as the paper defines it.
 
     >>> landmark_dist = torch.rand(7, 32)
     >>> ProbabilisticTransformer(32, num_components=5).calibrate(landmark_dist)(landmark_dist)
     GaussianMixture(shape=[7], num_components=5, dim=1)
     """
 
-    @python_integers
     def __init__(
         self,
         num_landmarks: int,
         num_components: int = 5,
         hidden_channels: int = 128,
         num_layers: int = 2,
-        shared: bool = True,
     ) -> None:
         super().__init__(num_landmarks, Mixture(num_components), hidden_channels, num_layers)
-        self.shared = shared
-        if not shared:
-            self.network = _SeparateNetworks(
-                num_landmarks, hidden_channels, num_components, num_layers
-            )
-
-
-class _SeparateNetworks(nn.Module):
-    def __init__(self, inputs: int, hidden: int, num_components: int, num_layers: int) -> None:
-        super().__init__()
-        self.components = nn.ModuleList(
-            relu_network(inputs, hidden, 2, num_layers) for _ in range(num_components)
-        )
-        self.weights = relu_network(inputs, hidden, num_components, num_layers)
-
-    def forward(self, x: Tensor) -> Tensor:
-        means_then_spreads = torch.stack([part(x) for part in self.components], -1).flatten(-2)
-        return torch.cat([means_then_spreads, self.weights(x)], -1)

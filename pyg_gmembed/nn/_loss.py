@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 KINDS = ("relative", "squared", "absolute", "worst")
 
+_SMOOTHING = 0.005
+
 
 class DistortionLoss(nn.Module):
     """How far estimates e are from true distances d: as a mean over pairs, or at the worst one.
@@ -39,13 +41,22 @@ class DistortionLoss(nn.Module):
         if kind not in KINDS:
             raise ValueError(f"The loss must be one of {KINDS}, not {kind!r}.")
         if smoothing is None:
-            smoothing = 0.05 if kind == "worst" else 0.005
+            smoothing = 0.05 if kind == "worst" else _SMOOTHING
         if isinstance(alpha, str) or not (alpha > 0 and diameter > 0 and smoothing >= 0):
             raise ValueError("'alpha' and 'diameter' must be positive, and 'smoothing' at least 0.")
         self.kind = kind
         self.smoothing = smoothing
         self.alpha = alpha
         self.diameter = diameter
+
+    @property
+    def step_kind(self) -> str | None:
+        """@private The compiled step that minimises it: "relative", "worst" or None."""
+        is_sharp = self.kind == "relative" and self.smoothing <= _SMOOTHING
+        has_step = type(self).forward is DistortionLoss.forward and (
+            is_sharp or self.kind == "worst"
+        )
+        return self.kind if has_step else None
 
     def forward(self, estimate: Tensor, target: Tensor) -> Tensor:
         """The loss of ``estimate`` against the true distances ``target``, of the same shape."""

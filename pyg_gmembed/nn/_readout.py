@@ -34,5 +34,5 @@ class MixtureReadout(nn.Module):
         """The vectors of the mixtures ``p``."""
         if p.dim != self.dim:
             raise ValueError(f"The readout takes mixtures of {self.dim} dimensions, not {p.dim}.")
-        hidden = self.hidden(p._atoms(full=False)).relu()
-        return self.output((p._shares.unsqueeze(-1) * hidden).sum(-2))
+        hidden = self.hidden(p.atoms(full=False)).relu()
+        return self.output((p.shares.unsqueeze(-1) * hidden).sum(-2))

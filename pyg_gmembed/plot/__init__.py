@@ -1,4 +1,7 @@
-"""Pictures of an embedding. Each function draws on given or new axes, and returns them."""
+"""Pictures of an embedding's points, without the help of its landmark table.
+
+Each function draws on given or new axes, and returns them.
+"""
 
 from pyg_gmembed.plot._densities import densities
 from pyg_gmembed.plot._errors import distortion_curve, error_by_distance, estimates, training_curve

@@ -44,7 +44,11 @@ def densities(
     """
     if not isinstance(points, GaussianMixture):
         raise ValueError("Only mixtures have densities, and these points are vectors.")
-    weight, mean, std = points.detach().to("cpu", torch.float64).reshape(-1)._scalars("densities")
+    if points.dim != 1:
+        raise ValueError(f"'densities' needs univariate mixtures, not {points.dim} dimensions.")
+    points = points.detach().to("cpu").double().reshape(-1)
+    weight = points.shares
+    mean, std = points.atoms().unbind(-1)
     count = len(weight)
     if count == 0:
         raise ValueError("There are no mixtures to draw.")

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._evaluation.scored_pairs import has_held_out_pairs, scored_pairs
-from pyg_gmembed._input import GraphLike
+from pyg_gmembed._evaluation.scored_pairs import Selection, has_held_out_pairs, scored_pairs
 from pyg_gmembed._support.export import escaped
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.metrics import DistortionCurve
 from pyg_gmembed.plot._axes import add_colorbar, add_legend, axes
@@ -38,7 +37,7 @@ def estimates(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None)
     """
     from matplotlib.colors import LogNorm
 
-    _, true, estimate = sample_pairs(embedding, embedding._distances(graph), held_out=True)
+    _, true, estimate = sample_pairs(embedding, embedding.distances_of(graph), held_out=True)
     ax = axes(ax)
     top = 1.02 * float(max(true.max(), estimate.max()))
     is_hops = bool((true == true.round()).all()) and top < 200
@@ -53,7 +52,7 @@ def estimates(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None)
 
 
 def error_by_distance(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None) -> Axes:
-    """The report's mean relative error, for each doubling of the true distance.
+    """The points' mean relative error, for each doubling of the true distance.
 
     Args:
         embedding: What to score, on its held-out pairs. If it has none, all pairs count.
@@ -65,7 +64,7 @@ def error_by_distance(embedding: Embedding, graph: GraphLike, *, ax: Axes | None
     >>> len(error_by_distance(line, nx.path_graph(3)).patches)  # a bar each for 1 and 2
     2
     """
-    report = embedding.evaluate(graph, ranking=False)
+    report = embedding.evaluate(graph, ranking=False, clamp=False)
     rows = report["by_distance"]
     starts, ends, errors = (
         np.array([row[key] for row in rows]) for key in ("from", "below", "mean_distortion")
@@ -103,7 +102,7 @@ def distortion_curve(
     >>> distortion_curve(line, nx.path_graph(3), label="line").lines[0].get_xydata()[-1].round(3)
     array([4., 1.])
     """
-    distances = embedding._distances(graph)
+    distances = embedding.distances_of(graph)
     _, true, estimate = sample_pairs(embedding, distances, held_out=True, limit=torch.inf)
     ratio = (estimate.double() / true)[estimate > 0]
     worst = float(ratio.max() / ratio.min()) if len(ratio) else 1.0
@@ -146,7 +145,7 @@ def training_curve(
         ax.axis("on" if ax.lines else "off")
         return ax
     steps = torch.arange(1, len(losses) + 1)
-    switch = embedding._contents.encoder_steps
+    switch = embedding.state.history.encoder_steps
     for name, part in (("encoder", slice(switch)), ("refinement", slice(switch, None))):
         if len(losses[part]):
             ax.plot(steps[part], losses[part], linewidth=0.6, label=prefix + name)
@@ -160,15 +159,15 @@ def sample_pairs(
     embedding: Embedding, distances: Distances, held_out: bool, limit: float = _MAX_PAIRS
 ) -> tuple[Tensor, Tensor, Tensor]:
     """About ``limit`` of the report's pairs at most, their true distances and their estimates."""
-    contents = embedding._contents
+    state = embedding.state
     generator = torch.Generator().manual_seed(0)
-    held_out = held_out and has_held_out_pairs(contents)
-    batches = list(scored_pairs(contents, distances, held_out, None))
+    held_out = held_out and has_held_out_pairs(state)
+    batches = list(scored_pairs(state, distances, Selection(held_out)))
     if not any(len(true) for _, true in batches):
         raise ValueError("There are no pairs to score: none has a positive, finite distance.")
     ends, true = (torch.cat(part, -1) for part in zip(*batches, strict=True))
     kept = torch.rand(len(true), generator=generator) * len(true) < limit
-    return ends[:, kept], true[kept], contents.estimate(ends[:, kept])
+    return ends[:, kept], true[kept], state.estimate(ends[:, kept])
 
 
 def _set_plain_log_ticks(axis: Axis, top: float, integer: bool = False) -> None:

@@ -1,13 +1,14 @@
 """Where to draw the nodes of a graph that is not a tree."""
 
+from typing import Any
+
 import numpy as np
-import torch
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding import fit
+from pyg_gmembed.fitting import fit
 from pyg_gmembed.spaces import Normed
 
 _MAX_FITTED = 15_000  # nodes; beyond this, the finer detail of a fit would not show
@@ -37,16 +38,9 @@ def layout(distances: Distances) -> np.ndarray:
 def _in_the_plane(distances: Distances, members: list[np.ndarray]) -> list[np.ndarray]:
     """Classical scaling is quick, but folds the branches of a graph onto each other."""
     if distances.num_nodes > _MAX_FITTED:
-        table = choose_landmarks(distances, _NUM_LANDMARKS, "farthest").table.numpy()
-        return [classical_scaling(table[nodes, : len(nodes)], 2) for nodes in members]
-    with torch.inference_mode(False), torch.enable_grad():
-        plane = fit(
-            distances,
-            Normed(2),
-            num_landmarks=_NUM_LANDMARKS,
-            alpha=1.0,
-            steps=100,
-            distributed=False,
-        )
+        table = choose_landmarks(distances, _NUM_LANDMARKS, "farthest").table.double()
+        return [classical_scaling(table[None, nodes], 2)[0][0].numpy() for nodes in members]
+    options: dict[str, Any] = {"alpha": 1.0, "steps": 100, "distributed": False}
+    plane = fit(distances, Normed(2), num_landmarks=_NUM_LANDMARKS, **options)
     xy = np.asarray(plane.points, float)
     return [xy[nodes] for nodes in members]

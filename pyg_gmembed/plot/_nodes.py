@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pyg_gmembed._input import GraphLike
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed._support.indices import Numbers
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.plot._axes import add_colorbar, axes, figure_height, font_size, size_in_points
 from pyg_gmembed.plot._errors import sample_pairs
@@ -51,7 +50,7 @@ def node_errors(
     """
     from matplotlib.collections import LineCollection
 
-    distances = embedding._distances(graph)
+    distances = embedding.distances_of(graph)
     error = _mean_errors(embedding, distances)
     xy = None if pos is None else _checked(pos, embedding.num_nodes)
     tree = Tree.of(distances) if pos is None else None

@@ -12,6 +12,6 @@ from pyg_gmembed.spaces._names import (
 from pyg_gmembed.spaces._normed import Normed
 from pyg_gmembed.spaces._product import Product
 from pyg_gmembed.spaces._space import PairDistance as PairDistance, Points as Points, Space
-from pyg_gmembed.spaces._sphere import POLE as POLE, Sphere
+from pyg_gmembed.spaces._sphere import Sphere
 
 __all__ = ["Hyperbolic", "Mixture", "Normed", "Product", "Space", "Sphere", "check_space"]

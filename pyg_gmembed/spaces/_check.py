@@ -4,11 +4,10 @@ import json
 
 import torch
 
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed.spaces._space import Space
 
 
-@python_integers
 def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
     """Test a space on random points, and raise a `ValueError` that names the first fault.
 
@@ -28,7 +27,7 @@ def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
         if not holds:
             raise ValueError(f"{type(space).__name__} is not a valid space: {fault}.")
 
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(as_seed(seed))
     raw = torch.randn(num_points, space.num_floats, generator=generator).requires_grad_()
     pairs = torch.cartesian_prod(torch.arange(num_points), torch.arange(num_points)).T
     z = space.project(raw)

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed._kernels.steps.geometries import Geometry, HyperbolicGeometry
+from pyg_gmembed._support.checks import as_count, check_pairs
 from pyg_gmembed._support.precision import to_float64
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.spaces._space import Space
@@ -31,9 +32,9 @@ class Hyperbolic(Space):
     """
 
     def __init__(self, dim: int) -> None:
-        check_sizes(dim=dim)
-        super().__init__(int(dim))
-        self.dim = int(dim)
+        dim = as_count(dim, "dim")
+        super().__init__(dim)
+        self.dim = dim
         self.log_scale = nn.Parameter(torch.zeros(()))
 
     def project(self, raw: Tensor) -> Tensor:
@@ -62,6 +63,16 @@ class Hyperbolic(Space):
         return GaussianMixture(
             torch.ones_like(std), math.sqrt(2) * radius.sinh() * across * std, std
         )
+
+    def step_direction(self, raw: Tensor, gradient: Tensor, mobility: float) -> Tensor:
+        """A step around the origin goes sinh(r) / r times as far as one away from it."""
+        radius = self.project(raw).norm(dim=1, keepdim=True).clamp(1e-6, 40).float()
+        outward = nn.functional.normalize(raw, dim=1)
+        along = outward * (outward * gradient).sum(1, keepdim=True)
+        return along + (gradient - along) * (radius / radius.sinh()).square()
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry:
+        return HyperbolicGeometry(self.dim, float(self.log_scale.detach().exp()))
 
     def config(self) -> dict[str, Any]:
         return {"dim": self.dim}

@@ -1,13 +1,15 @@
 """Gaussian mixtures under their transport distance."""
 
+import copy
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.checks import check_devices, check_pairs, check_sizes
+from pyg_gmembed._kernels.steps.geometries import Geometry, MixtureGeometry, NormedGeometry
+from pyg_gmembed._support.checks import as_count, check_devices, check_pairs
 from pyg_gmembed.mixture import (
     GaussianMixture,
     check_diagonal,
@@ -63,7 +65,7 @@ class Mixture(Space):
         weights: str | None = None,
         covariance: str = "diagonal",
     ) -> None:
-        check_sizes(num_components=num_components, dim=dim)
+        count, dim = as_count(num_components, "num_components"), as_count(dim, "dim")
         order = float(order) if isinstance(order, str) else order  # JSON has no infinity
         check_order(order)
         if weights is None:
@@ -76,7 +78,6 @@ class Mixture(Space):
             check_diagonal(covariance == "full" and dim > 1)
             if weights == "learned":
                 raise ValueError("At order ∞, weights have no gradient, so they must be 'uniform'.")
-        count, dim = int(num_components), int(dim)
         spreads = dim * (dim + 1) // 2 if covariance == "full" else dim
         self._sizes = [count * dim, count * spreads, count * (weights == "learned")]
         super().__init__(sum(self._sizes))
@@ -123,10 +124,10 @@ class Mixture(Space):
         bins = min(self.num_components, 4) if self.order >= 2 else 1
         if self.order == math.inf:
             bins = self.num_components
-        z = z._in_float64()
-        mean, std = z._vectors, z._deviations
+        z = z.double()
+        mean, std = z.atoms().chunk(2, -1)
         shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
-        weight = z._shares.unsqueeze(-1).take_along_dim(order, -2)
+        weight = z.shares.unsqueeze(-1).take_along_dim(order, -2)
         top = weight.cumsum(-2)
         levels = [k / bins for k in range(bins + 1)]
         overlaps = (
@@ -140,9 +141,37 @@ class Mixture(Space):
         config = {name: getattr(self, name) for name in names}
         return config | {"order": "inf"} if self.order == math.inf else config
 
-    def _pair_distance(self, z: GaussianMixture) -> PairDistance:
-        compiled = pair_solver(z, self.order) if type(self) is Mixture else None
-        return compiled or super()._pair_distance(z)
+    def step_direction(self, raw: Tensor, gradient: Tensor, mobility: float) -> Tensor:
+        """Weights settle first, and then the means can sort out close nodes."""
+        mean, spread, share = gradient.split(self._sizes, -1)
+        return torch.cat([mean, spread, share * mobility], -1)
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry | None:
+        if not self.gap:
+            return None
+        if self.order == math.inf:
+            return NormedGeometry(self.num_floats, math.inf) if self.dim == 1 else None
+        sizes = self.num_components, self.dim, float(self.order)
+        return MixtureGeometry(*sizes, self.gap, self._weight_scale, mobility)
+
+    @property
+    def is_separable(self) -> bool:
+        is_diagonal = self.covariance == "diagonal" or self.dim == 1
+        return is_diagonal and (self.weights == "uniform" or self.order <= 2)
+
+    @property
+    def is_like_a_norm(self) -> bool:
+        return self.is_separable and self.weights == "uniform"
+
+    def with_gap(self, gap: float, clearance: float = 1.0) -> Self:
+        """@private A copy whose components lie ``clearance`` · ``gap`` apart, and are no wider."""
+        separated = copy.deepcopy(self)
+        separated.gap = gap * clearance
+        separated._std_share = _SEPARATED_STD / clearance
+        return separated
+
+    def pair_distance(self, z: GaussianMixture) -> PairDistance:
+        return pair_solver(z, self.order) or super().pair_distance(z)
 
     def _resting_layout(self) -> tuple[float, float]:
         """The distance between components and their deviation, where the raw numbers are 0."""
@@ -168,7 +197,7 @@ class Mixture(Space):
         weight = (1 / count + shift.diff()).clamp(min=0)
         return weight / weight.sum(-1, keepdim=True)
 
-    # A state has these only where they are not the defaults, so those of older formats still load.
+    # A state has these only where they are not the defaults.
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed._kernels.steps.geometries import Geometry, NormedGeometry
+from pyg_gmembed._support.checks import as_count, check_pairs
 from pyg_gmembed.spaces._space import Space
 
 
@@ -22,9 +23,9 @@ class Normed(Space):
     """
 
     def __init__(self, dim: int, p: float | str = 2) -> None:
-        check_sizes(dim=dim)
-        super().__init__(int(dim))
-        self.dim = int(dim)
+        dim = as_count(dim, "dim")
+        super().__init__(dim)
+        self.dim = dim
         self.p = float(p)
         if not self.p >= 1:
             raise ValueError(f"'p' must be at least 1, not {p}.")
@@ -46,6 +47,13 @@ class Normed(Space):
 
     def lower_bound(self, z: Tensor) -> Tensor:
         return z * self.dim ** min(0.0, 1 / self.p - 0.5)
+
+    @property
+    def is_like_a_norm(self) -> bool:
+        return True
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry:
+        return NormedGeometry(self.dim, self.p)
 
     def config(self) -> dict[str, Any]:
         return {"dim": self.dim, "p": "inf" if self.p == math.inf else self.p}

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._kernels.steps.geometries import Geometry, ProductGeometry
 from pyg_gmembed._support.precision import to_float64
 from pyg_gmembed.spaces._hyperbolic import Hyperbolic
 from pyg_gmembed.spaces._normed import Normed
@@ -44,6 +45,21 @@ class Product(Space):
         pair_index = pair_index.to(z.device)
         parts = [space.distance(part, pair_index) for space, part in self._split(z)]
         return (torch.stack(parts, -1) * to_float64(self.log_weight).exp()).norm(dim=-1)
+
+    def step_direction(self, raw: Tensor, gradient: Tensor, mobility: float) -> Tensor:
+        parts = zip(self._split(raw), gradient.split(self._sizes, -1), strict=True)
+        return torch.cat([space.step_direction(x, g, mobility) for (space, x), g in parts], 1)
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry:
+        """The kernel knows products of two, so the later factors are nested."""
+        weights = self.log_weight.detach().exp().tolist()
+        rest, size, weight = self.factors[-1].compiled_geometry(), self._sizes[-1], weights[-1]
+        for k in reversed(range(len(weights) - 1)):
+            size += self._sizes[k]
+            first = self.factors[k].compiled_geometry()
+            rest = ProductGeometry(first, rest, self._sizes[k], size, weights[k], weight)
+            weight = 1.0
+        return rest
 
     def config(self) -> dict[str, Any]:
         return {"factors": [{"space": type(f).__name__, **f.config()} for f in self.factors]}

@@ -8,8 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._kernels.steps.geometries import Geometry
+
 Points = Any  # a tensor, or anything else with a first axis of points that can be indexed
 PairDistance = Callable[[int, int], float]
+
+_DEFINITION = ("distance", "project")
+_OFFERS = (
+    "lower_bound",
+    "compiled_geometry",
+    "step_direction",
+    "pair_distance",
+    "is_separable",
+    "is_like_a_norm",
+)
 
 
 class Space(nn.Module, ABC):
@@ -17,7 +29,8 @@ class Space(nn.Module, ABC):
 
     A subclass gives `distance`, and `project` unless the numbers are the point itself. Its own
     parameters, such as a curvature, are trained and saved with the embedding. `check_space`
-    tests it.
+    tests it. A subclass of a built-in space keeps that space's compiled steps and lower bound,
+    unless it overrides one of those two methods.
 
     Args:
         num_floats: How many numbers make one point.
@@ -35,6 +48,14 @@ class Space(nn.Module, ABC):
         if num_floats < 1:
             raise ValueError(f"A point needs at least one float, not {num_floats}.")
         self.num_floats = num_floats
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """What a space offers holds for its own distance, and not for another."""
+        super().__init_subclass__(**kwargs)
+        for offer in _OFFERS:
+            owner: Any = next(base for base in cls.__mro__ if offer in vars(base))
+            if any(getattr(owner, name, None) is not getattr(cls, name) for name in _DEFINITION):
+                setattr(cls, offer, vars(Space)[offer])
 
     def project(self, raw: Tensor) -> Points:
         """Turn ``[N, num_floats]`` numbers of about unit size into N points."""
@@ -55,8 +76,29 @@ class Space(nn.Module, ABC):
         """The constructor's arguments, as values that JSON can hold."""
         return {}
 
-    def _pair_distance(self, z: Points) -> PairDistance:
-        """A function from the indices of two of these CPU points to their `distance`."""
+    def step_direction(self, raw: Tensor, gradient: Tensor, mobility: float) -> Tensor:
+        """The gradients ``[N, num_floats]`` of raw numbers, in the space's own metric.
+
+        Refinement steps that way. ``mobility`` falls from 1, and slows what should settle first.
+        """
+        return gradient
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry | None:
+        """@private How the compiled step sees this space, if it knows it."""
+        return None
+
+    @property
+    def is_separable(self) -> bool:
+        """@private Whether `pyg_gmembed.training.separate` gives it a compiled step."""
+        return False
+
+    @property
+    def is_like_a_norm(self) -> bool:
+        """@private Whether landmark distances make good raw numbers to start from."""
+        return False
+
+    def pair_distance(self, z: Points) -> PairDistance:
+        """@private A function from the indices of two of these CPU points to their `distance`."""
         return partial(self._distance_of_two, z, torch.tensor([[0], [1]], device="cpu"))
 
     @torch.no_grad()

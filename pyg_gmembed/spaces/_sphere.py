@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.checks import check_pairs, check_sizes
+from pyg_gmembed._kernels.steps.geometries import Geometry, SphereGeometry
+from pyg_gmembed._support.checks import as_count, check_pairs
 from pyg_gmembed.spaces._space import Space
 
-POLE = 2.0
-"""Added to the first raw number, so that small raw numbers lie on one patch."""
+_POLE = 2.0  # added to the first raw number, so that small raw numbers lie on one patch
 
 
 class Sphere(Space):
@@ -23,13 +23,13 @@ class Sphere(Space):
     """
 
     def __init__(self, dim: int) -> None:
-        check_sizes(dim=dim)
-        super().__init__(int(dim) + 1)
-        self.dim = int(dim)
+        dim = as_count(dim, "dim")
+        super().__init__(dim + 1)
+        self.dim = dim
 
     def project(self, raw: Tensor) -> Tensor:
         raw = raw if raw.dtype == torch.float64 else raw.float()
-        shifted = torch.cat([raw[..., :1] + POLE, raw[..., 1:]], -1)
+        shifted = torch.cat([raw[..., :1] + _POLE, raw[..., 1:]], -1)
         return torch.nn.functional.normalize(shifted, dim=-1)
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
@@ -41,6 +41,9 @@ class Sphere(Space):
     def lower_bound(self, z: Tensor) -> Tensor:
         """A chord is shorter than its arc."""
         return z
+
+    def compiled_geometry(self, mobility: float = 1.0) -> Geometry:
+        return SphereGeometry(self.num_floats, _POLE)
 
     def config(self) -> dict[str, Any]:
         return {"dim": self.dim}

@@ -8,15 +8,10 @@ minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSou
 from pyg_gmembed._sampling import Ladder, Pairs, PairSource
 from pyg_gmembed.training._encoded import EncodedPoints
 from pyg_gmembed.training._free import FreePoints
-from pyg_gmembed.training._objective import Loss as Loss, Objective
+from pyg_gmembed.training._objective import Loss as Loss, Objective, step_kind as step_kind
 from pyg_gmembed.training._ranking import Ranking
-from pyg_gmembed.training._separation import (
-    clear_overlap as clear_overlap,
-    is_separable as is_separable,
-    separate,
-)
+from pyg_gmembed.training._separation import separate
 from pyg_gmembed.training._stages import Stage, Training
-from pyg_gmembed.training._steps import geometry_of as geometry_of
 
 __all__ = [
     "EncodedPoints",

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._sampling import Pairs, compact
-from pyg_gmembed._support.precision import float32_arithmetic
+from pyg_gmembed._support.checks import as_seed
+from pyg_gmembed._support.isolation import standard_settings
 from pyg_gmembed._support.state import State
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import LandmarkEncoder
@@ -31,7 +32,7 @@ class EncodedPoints(TrainedPoints):
     """Each node's point is an encoder's output. A stage trains that encoder in place, with SOAP.
 
     Args:
-        encoder: A calibrated encoder, on the decoder's device.
+        encoder: A calibrated encoder, on the decoder's device. It takes on the decoder's space.
         landmark_dist: ``[N, L]``: its input for each node.
 
     >>> from pyg_gmembed.spaces import Normed
@@ -44,7 +45,7 @@ class EncodedPoints(TrainedPoints):
         self.landmark_dist = landmark_dist
 
     @torch.no_grad()
-    @float32_arithmetic()
+    @standard_settings()
     def raw(self) -> Tensor:
         """``[N, num_floats]`` on the CPU. Equal rows give equal numbers, in any batch."""
         # A float32 product rounds a row by its place in the batch. A subclass may insist on it.
@@ -65,7 +66,7 @@ class EncodedPoints(TrainedPoints):
             steps: How many batches of those to take.
             seed: Fixes the batches.
         """
-        generator = torch.Generator().manual_seed(seed % 2**63)
+        generator = torch.Generator().manual_seed(as_seed(seed))
         device = self.encoder.centre.device
         optimizer = Soap([{"params": list(self.encoder.parameters())}])
         for step in range(steps):
@@ -80,6 +81,7 @@ class EncodedPoints(TrainedPoints):
         optimizer.zero_grad()
 
     def _learner(self, objective: Objective, team: Team) -> Learner:
+        self.encoder.space = objective.decoder.space
         return _EncoderLearner(self, objective, team)
 
     def _state(self) -> State:

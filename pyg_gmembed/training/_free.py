@@ -8,12 +8,13 @@ from torch import Tensor
 
 from pyg_gmembed._kernels.steps.capped import new_table
 from pyg_gmembed._sampling import Pairs
+from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.state import State
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.training import _steps
 from pyg_gmembed.training._band import BandLearner
-from pyg_gmembed.training._objective import Objective, derivatives, fault, is_worst_case
+from pyg_gmembed.training._objective import Objective, derivatives, fault, step_kind
 from pyg_gmembed.training._points import (
     Learner,
     Moment,
@@ -23,7 +24,7 @@ from pyg_gmembed.training._points import (
 )
 from pyg_gmembed.training._soap import Soap
 
-_LAST_MOBILITY = 0.05  # weights settle first, and then the means can sort out close nodes
+_LAST_MOBILITY = 0.05  # see `Space.step_direction`
 _DECODER_PERIOD = 4  # rounds
 _DECODER_RATE = 0.02
 _SAMPLE = 1024  # pairs of the first batch
@@ -64,7 +65,7 @@ class FreePoints(TrainedPoints):
         columns = torch.arange(decoder.space.num_floats) % landmark_dist.size(1)
         raw = landmark_dist[:, columns].float().clamp(min=0) / float(decoder.unit)
         raw -= raw.mean(0)
-        generator = torch.Generator().manual_seed(seed % 2**63)
+        generator = torch.Generator().manual_seed(as_seed(seed))
         raw += noise * torch.randn(raw.shape, generator=generator)
         sample = torch.randint(len(raw), (2, _SAMPLE), generator=generator)
         sample = sample[:, sample[0] != sample[1]]
@@ -95,7 +96,7 @@ class FreePoints(TrainedPoints):
                 f"There are {len(self._table)} points, but the ranking has "
                 f"{len(objective.ranking._reach)} nodes."
             )
-        learner = BandLearner if is_worst_case(objective) else _FreeLearner
+        learner = BandLearner if step_kind(objective.loss) == "worst" else _FreeLearner
         return learner(self._table, objective, team)
 
     def _state(self) -> State:

@@ -10,8 +10,6 @@ from pyg_gmembed.training._ranking import Ranking
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
-_RELATIVE = DistortionLoss()
-
 
 class Objective:
     """A loss on the decoder's estimates.
@@ -38,7 +36,7 @@ class Objective:
         trains_decoder: bool = True,
     ) -> None:
         self.decoder = decoder
-        self.loss = _RELATIVE if loss is None else loss
+        self.loss = DistortionLoss() if loss is None else loss
         self.ranking = ranking
         self.trains_decoder = trains_decoder
 
@@ -50,18 +48,15 @@ def decoder_parameters(objective: Objective) -> list[nn.Parameter]:
     ]
 
 
-def is_relative(objective: Objective) -> bool:
-    return objective.loss is _RELATIVE
-
-
-def is_worst_case(objective: Objective) -> bool:
-    return isinstance(objective.loss, DistortionLoss) and objective.loss.kind == "worst"
+def step_kind(loss: object) -> str | None:
+    """The compiled step that a loss offers: "relative", "worst" or None."""
+    return getattr(loss, "step_kind", None)
 
 
 def derivatives(objective: Objective, estimate: Tensor, true: Tensor) -> Tensor:
     """The loss's derivative in each estimate, as large on average as the relative loss's."""
     relative = (estimate - true).sign() * (objective.decoder.unit / true)
-    if is_relative(objective) or is_worst_case(objective):  # there, the band picks the pairs
+    if step_kind(objective.loss) is not None:  # in the worst case, the band picks the pairs
         return relative
     estimate = estimate.detach().requires_grad_()
     with torch.enable_grad():

@@ -27,7 +27,7 @@ class Ranking:
 
     Args:
         ladder: Its distances must have edges. The term weighs in proportion to its ``near``, and
-            respects its nodes and its holdout.
+            respects its nodes.
 
     >>> from pyg_gmembed.datasets import WheelGraph
     >>> from pyg_gmembed.distances import GraphDistances
@@ -39,13 +39,16 @@ class Ranking:
     """
 
     def __init__(self, ladder: Ladder) -> None:
-        self._scope = ladder._scope
+        self._scope = scope = ladder.scope
         self._near = ladder.near
-        if self._scope.adjacency is None:
-            raise ValueError(f"{self._scope.distances} has no edges, so no neighbours to rank.")
-        self._neighbours = self._scope.adjacency.indptr, self._scope.adjacency.indices
+        edges = scope.distances.edges()
+        if edges is None or scope.adjacency is None:
+            raise ValueError(f"{scope.distances} has no edges, so no neighbours to rank.")
+        self._neighbours = scope.adjacency.indptr, scope.adjacency.indices
         # A node that is truly about as close as a neighbour is no intruder.
-        self._reach = _MARGIN * self._scope.distances._reach().astype(np.float32)
+        longest = np.zeros(scope.distances.num_nodes, np.float32)
+        np.maximum.at(longest, edges[0].numpy(), scope.distances.edge_lengths().float().numpy())
+        self._reach = _MARGIN * (longest if scope.scale is None else longest / scope.scale)
         self._intruder = np.zeros((len(self._reach), _SLOTS), np.int32)
         self._closeness = np.full(self._intruder.shape, np.inf, np.float32)
 

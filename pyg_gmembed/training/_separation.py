@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.spaces import Mixture
 
 _GAP_PER_DIAMETER = 6.0
 _LEAST_GAP = 12.0
@@ -16,8 +16,8 @@ _CLEARANCE = 3.0  # from 4 deviations between components to 12
 _TEAR = 2.0  # how much larger the weights' share may be for the closest nodes than for far ones
 
 
-def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
-    """Set a `Mixture`'s ``gap`` so wide that mass moves only between neighbouring components.
+def separate(decoder: DistanceDecoder, landmark_dist: Tensor, *, clear: bool = False) -> None:
+    """Give a decoder a new `Mixture`, in which mass moves only between neighbouring components.
 
     The plan is then known without solving for it, so free points get compiled steps. Raw numbers
     change their meaning, so call it before training.
@@ -29,8 +29,10 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
     It leaves alone other spaces, full covariances, and learned weights above order 2.
 
     Args:
-        decoder: A calibrated decoder, which is changed in place.
+        decoder: A calibrated decoder. Its ``space`` is replaced, and the old one is left as it is.
         landmark_dist: ``[N, L]``, from which the shortest and longest distances are judged.
+        clear: Whether to keep components clear of each other, so that the true W2 is nearly MW2.
+            That needs order 2 and equal weights: otherwise a little mass slips from tail to tail.
 
     >>> decoder, table = DistanceDecoder(Mixture(3)), torch.arange(100.0).view(-1, 1)
     >>> separate(decoder.calibrate(table), table)
@@ -39,12 +41,15 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
     """
     space = decoder.space
     unit = float(decoder.unit)
-    if not isinstance(space, Mixture) or not is_separable(space):
+    if not isinstance(space, Mixture) or not space.is_separable:
         return
     rows = sample_rows(landmark_dist)
     gap = max(_GAP_PER_DIAMETER * float(rows.max()) / unit, _LEAST_GAP)
-    space.gap = gap if space.weights == "uniform" else min(gap, _WIDEST_GAP)
-    if space.weights == "uniform" or not decoder.log_alpha.requires_grad:
+    if space.weights == "uniform":
+        decoder.space = space.with_gap(gap, _CLEARANCE if clear and space.order == 2 else 1.0)
+        return
+    decoder.space = space.with_gap(min(gap, _WIDEST_GAP))
+    if not decoder.log_alpha.requires_grad:
         return
 
     shortest = rows.where(rows > 0, math.inf).amin(0)
@@ -52,19 +57,3 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor) -> None:
     alpha = (1 + math.log(_TEAR) / math.log(max(span, _TEAR))) / space.order
     with torch.no_grad():
         decoder.log_alpha.fill_(math.log(min(alpha, 1.0)))
-
-
-def clear_overlap(space: Space) -> None:
-    """Widen the gap around components of the same width, so that the true W2 is nearly MW2.
-
-    That cannot be had with learned weights: under W2, a little mass just slips from tail to tail.
-    """
-    if isinstance(space, Mixture) and space.order == 2 and space.weights == "uniform":
-        space.gap *= _CLEARANCE
-        space._std_share /= _CLEARANCE
-
-
-def is_separable(space: Space) -> bool:
-    if type(space) is not Mixture or (space.covariance == "full" and space.dim > 1):
-        return False
-    return space.weights == "uniform" or space.order <= 2

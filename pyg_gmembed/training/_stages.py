@@ -8,7 +8,7 @@ import torch
 
 from pyg_gmembed._sampling import Pairs, PairSource
 from pyg_gmembed._support.checks import check_sizes
-from pyg_gmembed._support.precision import float32_arithmetic
+from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed._support.state import State, prefixed, under
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.training._objective import Objective
@@ -106,9 +106,7 @@ class Training:
             self.advance()
         return self.losses
 
-    @torch.inference_mode(False)
-    @torch.enable_grad()
-    @float32_arithmetic()
+    @training_settings()
     def advance(self) -> None:
         """Take one step."""
         number, step = self._locate(self.step)

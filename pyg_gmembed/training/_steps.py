@@ -12,25 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._kernels.steps import capped
-from pyg_gmembed._kernels.steps.geometries import (
-    Geometry,
-    HyperbolicGeometry,
-    MixtureGeometry,
-    NormedGeometry,
-    ProductGeometry,
-    SphereGeometry,
-)
+from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
 from pyg_gmembed._sampling import Pairs
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.spaces import POLE, Hyperbolic, Mixture, Normed, Product, Space, Sphere
-from pyg_gmembed.training._objective import (
-    Objective,
-    decoder_parameters,
-    derivatives,
-    is_relative,
-    is_worst_case,
-)
+from pyg_gmembed.training._objective import Objective, decoder_parameters, derivatives, step_kind
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 
@@ -45,40 +31,13 @@ class Pace(NamedTuple):
     relaxation: float = 1.0  # a factor on the cap
 
 
-def geometry_of(space: Space, mobility: float = 1.0) -> Geometry | None:
-    """How the kernel sees a space, if it knows it. A subclass may measure in another way."""
-    if type(space) is Normed:
-        return NormedGeometry(space.dim, space.p)
-    if type(space) is Hyperbolic:
-        return HyperbolicGeometry(space.dim, float(space.log_scale.detach().exp()))
-    if type(space) is Sphere:
-        return SphereGeometry(space.num_floats, POLE)
-    if type(space) is Product:
-        return _product_geometry(list(space.factors), space.log_weight.detach().exp().tolist())
-    if type(space) is not Mixture or not space.gap:
-        return None
-    if space.order == math.inf:
-        return NormedGeometry(space.num_floats, math.inf) if space.dim == 1 else None
-    sizes = space.num_components, space.dim, float(space.order)
-    return MixtureGeometry(*sizes, space.gap, space._weight_scale, mobility)
-
-
-def _product_geometry(factors: list[Space], weights: list[float]) -> ProductGeometry:
-    first, *rest = factors
-    sizes = first.num_floats, sum(factor.num_floats for factor in factors)
-    if len(rest) == 1:
-        return ProductGeometry(geometry_of(first), geometry_of(rest[0]), *sizes, *weights)
-    others = _product_geometry(rest, weights[1:])
-    return ProductGeometry(geometry_of(first), others, *sizes, weights[0], 1.0)
-
-
 def shaping_parameters(objective: Objective) -> list[nn.Parameter]:
     """The decoder's parameters that learn beside free points.
 
     Where the points can grow instead, a scale that drifts would only upset the steps.
     """
     decoder = objective.decoder
-    scales_freely = isinstance(geometry_of(decoder.space), NormedGeometry | MixtureGeometry)
+    scales_freely = isinstance(decoder.space.compiled_geometry(), NormedGeometry | MixtureGeometry)
     held = decoder.log_scale if scales_freely else None
     return [p for p in decoder_parameters(objective) if p is not held]
 
@@ -99,9 +58,8 @@ def checked(pairs: Pairs, num_nodes: int) -> Pairs:
 
 def is_compiled(objective: Objective) -> bool:
     decoder = objective.decoder
-    is_plain = type(decoder) is DistanceDecoder and decoder.unit.device.type == "cpu"
-    has_step = is_relative(objective) or is_worst_case(objective)
-    return is_plain and has_step and geometry_of(decoder.space) is not None
+    has_step = step_kind(objective.loss) is not None and decoder.has_standard_formula
+    return has_step and decoder.unit.is_cpu and decoder.space.compiled_geometry() is not None
 
 
 def compiled_step(
@@ -109,7 +67,7 @@ def compiled_step(
 ) -> tuple[Pairs, Tensor]:
     """Move the rows of a padded table. Returns the pairs in some order, and their old estimates."""
     decoder = objective.decoder
-    geometry = geometry_of(decoder.space, pace.mobility)
+    geometry = decoder.space.compiled_geometry(pace.mobility)
     assert geometry is not None
     with torch.no_grad():
         form = float(decoder.unit), float(decoder.scale), float(decoder.alpha)
@@ -191,21 +149,5 @@ def directions(
     The direction is the gradient in the space's own metric.
     """
     (gradient,) = torch.autograd.grad(estimate.sum() / decoder.unit, rows, retain_graph=True)
-    return gradient, _way(decoder.space, rows.detach(), gradient, mobility)
-
-
-@torch.no_grad()
-def _way(space: Space, rows: Tensor, gradient: Tensor, mobility: float) -> Tensor:
-    if isinstance(space, Hyperbolic):  # a step around the origin goes sinh(r) / r times as far
-        radius = space.project(rows).norm(dim=1, keepdim=True).clamp(1e-6, 40).float()
-        outward = torch.nn.functional.normalize(rows, dim=1)
-        along = outward * (outward * gradient).sum(1, keepdim=True)
-        return along + (gradient - along) * (radius / radius.sinh()).square()
-    if isinstance(space, Product):
-        parts = zip(space._split(rows), space._split(gradient), strict=True)
-        return torch.cat([_way(*factor, part, mobility) for factor, (_, part) in parts], 1)
-    if isinstance(space, Mixture) and space.weights == "learned":
-        direction = gradient.clone()
-        direction[:, -space.num_components :] *= mobility
-        return direction
-    return gradient
+    with torch.no_grad():
+        return gradient, decoder.space.step_direction(rows.detach(), gradient, mobility)

@@ -9,12 +9,11 @@ from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.attach import device_of
+from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import as_nodes
-from pyg_gmembed._support.integers import python_integers
-from pyg_gmembed._support.local_pairs import mark_as_local
 from pyg_gmembed.distances import Distances, GraphDistances
 
 _MARKS_OF_SAMPLING = ("input_id", "e_id", "num_sampled_nodes", "node_norm", "root_n_id")
@@ -42,6 +41,7 @@ class AddDistancePairs(BaseTransform):
             graph has the same ones alone and anywhere in a `Batch`.
         per_graph: Give every graph of a `Batch` ``num_pairs`` pairs, one graph after another, so
             that all count alike in a loss. Otherwise a graph's share grows with its size.
+        generator: In place of torch's own. Loader workers would each repeat its numbers.
 
     >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=3)
     >>> AddDistancePairs(4)(edge).pair_dist
@@ -51,7 +51,6 @@ class AddDistancePairs(BaseTransform):
     tensor([0, 0, 1, 1])
     """
 
-    @python_integers
     def __init__(
         self,
         num_pairs: int,
@@ -61,20 +60,21 @@ class AddDistancePairs(BaseTransform):
         length_attr: str | None = LENGTH_ATTR,
         holdout: int | None = None,
         per_graph: bool = False,
+        generator: torch.Generator | None = None,
     ) -> None:
-        check_sizes(num_pairs=num_pairs, num_sources=num_sources)
         if not isinstance(distances, Distances | None):
             raise TypeError("'distances' must be a Distances, such as GraphDistances(data).")
-        self.num_pairs = num_pairs
+        self.num_pairs = as_count(num_pairs, "num_pairs")
         self.distances = distances
-        self.num_sources = num_sources
+        self.num_sources = as_count(num_sources, "num_sources")
         self.length_attr = length_attr
-        self.holdout = holdout
+        self.holdout = None if holdout is None else as_seed(holdout)
         self.per_graph = per_graph
+        self.generator = generator
 
     def forward(self, data: Data) -> Data:
         distances, ids = self._lookup(data)
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        rng = np.random.default_rng(int(torch.randint(2**62, (), generator=self.generator)))
         local = _seed_nodes(data, len(ids))
         nodes, copy = np.unique(ids[local], return_index=True)
         many_graphs = self.distances is None and isinstance(data, Batch)
@@ -96,21 +96,21 @@ class AddDistancePairs(BaseTransform):
                 own = nodes[picks]
                 if many_graphs:  # each graph's pairs are reserved by its own numbering
                     own = own - data.ptr[data.batch].cpu().numpy()[own]
-                kept &= ~hashing.reserved(*own, self.holdout % 2**63)
+                is_edge = distances.neighborhoods.has_edge(torch.from_numpy(nodes[picks]))
+                kept &= ~hashing.reserved(*own, self.holdout) | is_edge.numpy()
             order = np.flatnonzero(kept)
             order = order[_take_from_each(quota[picks[0, order]], self.num_pairs)]
             index = local[copy[picks[:, order]]]
             dist = dist[order]
         device = device_of(data)
-        pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
-        data.pair_index = mark_as_local(pair_index, len(ids))
+        data.pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
         data.pair_dist = torch.from_numpy(dist).to(device)
         return data
 
     def _lookup(self, data: Data) -> tuple[Distances, np.ndarray]:
         """The distances to use, and the number that each of the input's nodes has in them."""
         if self.distances is None:
-            distances = GraphDistances(data, self.length_attr)
+            distances = GraphDistances(from_data(data, self.length_attr))
             if _is_sampled(data):
                 raise ValueError(
                     "This is a sampled batch, whose own paths are not the graph's. Use "

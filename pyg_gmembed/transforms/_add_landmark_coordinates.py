@@ -1,5 +1,6 @@
 """Node features that mean the same in graphs of any size."""
 
+import operator
 from itertools import pairwise
 
 import numpy as np
@@ -10,12 +11,14 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs.attach import attach, device_of
+from pyg_gmembed._graphs.edges import from_data
+from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.scaling import classical_scaling
-from pyg_gmembed._support.integers import python_integers
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
 
-_POWER = 1.5  # of distances: 2 suits flat graphs, and 1 suits trees but needs many more axes
+_POWER = 1.5  # of distances: between what suits flat graphs and what suits trees
 
 
 @functional_transform("add_landmark_coordinates")
@@ -39,7 +42,6 @@ class AddLandmarkCoordinates(BaseTransform):
     [[1.0], [0.0], [1.0]]
     """
 
-    @python_integers
     def __init__(
         self,
         num_axes: int = 16,
@@ -49,20 +51,20 @@ class AddLandmarkCoordinates(BaseTransform):
         length_attr: str | None = "edge_length",
     ) -> None:
         AddLandmarkDistances(num_landmarks, attr_name=attr_name)  # checks these two
-        if not isinstance(num_axes, int) or not 0 < num_axes < num_landmarks:
+        if as_count(num_axes, "num_axes") >= num_landmarks:
             raise ValueError(
                 "'num_axes' must be a whole number above 0 and below 'num_landmarks', "
                 f"{num_landmarks}, not {num_axes!r}."
             )
-        self.num_axes = num_axes
-        self.num_landmarks = num_landmarks
+        self.num_axes = operator.index(num_axes)
+        self.num_landmarks = operator.index(num_landmarks)
         self.attr_name = attr_name
         self.length_attr = length_attr
 
     def forward(self, data: Data) -> Data:
-        component = GraphDistances(data, self.length_attr).components().numpy()
-        add_table = AddLandmarkDistances(self.num_landmarks, length_attr=self.length_attr)
-        table = add_table(data).landmark_dist.cpu().numpy()
+        distances = GraphDistances(from_data(data, self.length_attr))
+        component = distances.components().numpy()
+        table = choose_landmarks(distances, self.num_landmarks, "farthest").table.numpy()
 
         unit = np.ones(len(table))
         for start, stop in pairwise(data.ptr.tolist() if isinstance(data, Batch) else [0, None]):
@@ -90,6 +92,6 @@ def _scaled_coordinates(table: np.ndarray, num_axes: int) -> np.ndarray:
 
     The axes hold less of a large graph than of a small one, and this makes up for it.
     """
-    coordinates = classical_scaling(table, num_axes, _POWER)
+    coordinates = classical_scaling(torch.from_numpy(table)[None], num_axes, _POWER)[0][0].numpy()
     landmarks = coordinates[table.argmin(0)]
     return coordinates * table.sum() / cdist(coordinates, landmarks).sum()

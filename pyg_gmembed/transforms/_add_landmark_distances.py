@@ -1,5 +1,6 @@
 """Each node's distances to a few landmarks."""
 
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -10,10 +11,10 @@ from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.attach import attach, batch_of, device_of
-from pyg_gmembed._graphs.hetero import homogeneous
-from pyg_gmembed._landmarks.choice import check_choice, choose_landmarks, given_landmarks
+from pyg_gmembed._graphs.hetero import from_pyg
+from pyg_gmembed._landmarks.choice import check_strategy, choose_landmarks, given_landmarks
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import as_nodes
-from pyg_gmembed._support.integers import python_integers
 from pyg_gmembed.distances import GraphDistances
 
 
@@ -42,7 +43,6 @@ class AddLandmarkDistances(BaseTransform):
     [[0.0, 2.0], [1.0, 1.0], [2.0, 0.0], [0.0, -1.0]]
     """
 
-    @python_integers
     def __init__(
         self,
         num_landmarks: int | None = None,
@@ -65,20 +65,19 @@ class AddLandmarkDistances(BaseTransform):
             num_landmarks = len(self.landmarks)
         if num_landmarks is None:
             raise ValueError("Give 'num_landmarks' or 'landmarks'.")
-        check_choice(num_landmarks, strategy)
+        check_strategy(strategy)
         if attr_name is not None and ("index" in attr_name or "batch" in attr_name):
             raise ValueError(f"PyG would add offsets to '{attr_name}' in a batch: rename it.")
-        self.num_landmarks = num_landmarks
+        self.num_landmarks = as_count(num_landmarks, "num_landmarks")
         self.strategy = strategy
         self.attr_name = attr_name
         self.length_attr = length_attr
         self.directed = directed
         self.dtype = dtype
-        self.seed = seed
+        self.seed = None if seed is None else operator.index(seed)
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
-        whole = homogeneous(data, self.length_attr)
-        distances = GraphDistances(whole, self.length_attr, self.directed)
+        distances = GraphDistances(from_pyg(data, self.length_attr), directed=self.directed)
         if self.landmarks is None:
             seed = self.seed
             if seed is None:

@@ -82,5 +82,5 @@ def test_fit_on_a_real_gpu_is_accurate_and_repeats(space, tmp_path):
     first, resumed = (gm.fit(path(10), space, **options) for _ in range(2))
     again = gm.fit(path(10), space, device="cuda", steps=450)
     assert first.evaluate(path(10))["mean_distortion"] < 0.01
-    assert torch.equal(first._contents.raw, again._contents.raw)
-    assert torch.equal(first._contents.raw, resumed._contents.raw)
+    assert torch.equal(first.state.raw, again.state.raw)
+    assert torch.equal(first.state.raw, resumed.state.raw)

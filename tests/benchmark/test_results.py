@@ -30,7 +30,9 @@ def test_each_budget_has_the_spaces_that_it_holds(results):
 def test_the_worst_case_is_that_of_the_estimates_whatever_alpha_is():
     row = compare([cycle(7)], ["l1"], alpha=0.5, **QUICK).rows[0]
     nodes = list(range(7))
-    estimate = gm.fit(cycle(7), "l1", alpha=0.5, steps=10).distance([[k] for k in nodes], nodes)
+    estimate = gm.fit(cycle(7), "l1", alpha=0.5, steps=10).distance(
+        [[k] for k in nodes], nodes, clamp=False
+    )
     true = true_distances(cycle(7))
     ratio = (estimate / true)[true > 0]
     assert row["worst_case_distortion"] == pytest.approx(float(ratio.max() / ratio.min()), 1e-5)
@@ -50,20 +52,26 @@ def test_figures_draw_the_rows(results):
     assert curve("worst-case-by-size", 0) == ([7, 15], worst)
 
 
+def unpadded(table):
+    return [" ".join(line.split()) for line in re.sub(":?-{3,}", "---", table).splitlines()]
+
+
 def test_tables_mark_the_best_and_keep_labels_as_text(results, tmp_path):
     label = r"[a_b] | 5% $\x$ <i>"
     template = results.rows[0] | {"graph": label}
     scores = [("one", 0.2, 0.9), ("one", 0.4, 0.9), ("two", 0.5, 0.95), ("none", 0.6, None)]
     made = Results([template | {"space": s, "mean_distortion": e, "map": m} for s, e, m in scores])
-    assert made.to_markdown().splitlines() == [
+    assert unpadded(made.to_markdown()) == [
         "| Graph | Nodes | one | two | none |",
-        "| --- | --- | --- | --- | --- |",
+        "|---|---|---|---|---|",
         r"| \[a\_b\] \| 5% \$\\x\$ \<i\> | 15 | **0.3000 ± 0.1414** | 0.5000 | 0.6000 |",
     ]
-    assert made.to_latex("map").splitlines()[4] == (
+    assert unpadded(made.to_latex("map"))[4] == (
         r"{[}a\_b] \textbar{} 5\% \$\textbackslash{}x\$ \textless{}i\textgreater{}"
-        r" & 15 & 0.900 $\pm$ 0.000 & \textbf{0.950} &  \\"
+        r" & 15 & 0.900 $\pm$ 0.000 & \textbf{0.950} & \\"
     )
+    rules = re.findall(r"\\(\w+rule|hline)", made.to_latex())
+    assert rules == ["toprule", "midrule", "bottomrule"]
     made.save(tmp_path)
     assert made.to_latex() in (tmp_path / "results.tex").read_text("utf-8")
     assert made.to_markdown() in (tmp_path / "results.md").read_text("utf-8")
@@ -76,4 +84,4 @@ def test_the_rows_of_a_release_still_open(tmp_path):
     for row, expected in zip(old.summary(), saved["summary"], strict=True):
         assert row.items() >= expected.items()
     old.save(tmp_path)
-    assert re.search(r"tree:2,2 \| 7 \|", (tmp_path / "results.md").read_text("utf-8"))
+    assert re.search(r"tree:2,2 +\| 7 +\|", (tmp_path / "results.md").read_text("utf-8"))

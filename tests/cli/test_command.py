@@ -2,7 +2,9 @@ import csv
 import io
 import json
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,13 +97,36 @@ def test_among_keeps_queries_and_reports_to_the_listed_nodes(run, folder, text):
     assert json.loads(out)["num_pairs"] == 1
 
 
-def test_fit_takes_a_matrix_and_parts_results_from_progress(run, folder):
+def test_fit_takes_a_matrix_and_parts_results_from_progress(run, folder, monkeypatch):
     (folder / "m.csv").write_text(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n")
     out, err = run("fit", "m.csv", "--steps=200", "--json", "--space=euclidean", "--floats=2")
-    assert json.loads(out)["mean_distortion"] < 0.02
-    assert "200/200" in err and "too small to keep pairs out" in err
+    assert json.loads(out)["points_distortion"] < 0.02
+    assert "200/200" not in err and "too small or too dense to keep pairs out" in err
     assert gm.load("m.gmembed").points.shape == (3, 2)
     assert "exists already" in run("fit", "m.csv", status=1).err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "200/200" in run("fit", "m.csv", "--steps=200", "-o", "m.gmembed").err
+
+
+def test_the_first_command_gives_a_short_report_and_no_noise(tmp_path):
+    tree = Path(__file__).parents[2] / "datasets/tree.edges"
+    command = [sys.executable, "-m", "pyg_gmembed", "fit", tree, "-o", tmp_path / "e"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=400)
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Read", "Wrote"]
+    assert len(done.stdout.splitlines()) <= 8 and "does better" not in done.stdout
+    errors = dict(re.findall(r"the (answer|points alone) +(\S+)", done.stdout))
+    assert float(errors["answer"]) < float(errors["points alone"]) / 2
+
+
+def test_the_points_alone_and_a_node_itself_can_be_asked_for(run):
+    saved, names = gm.load("stops.gmembed"), ["Zürich", "007"]
+    for flag, clamp in (("--clamp", True), ("--no-clamp", False)):
+        (row,) = json.loads(run("query", "stops.gmembed", *names, flag, "--json").out)
+        assert np.float32(row["distance"]) == saved.distance(*saved.index(names), clamp).item()
+    report = json.loads(run("evaluate", "stops.gmembed", "stops.csv", "--no-clamp", "--json").out)
+    assert report["mean_distortion"] == report["points_distortion"] > 1e-5
+    out = run("query", "stops.gmembed", "007", "--nearest=1", "--include-self", "--json").out
+    assert [(row["target"], row["distance"]) for row in json.loads(out)] == [("007", 0)]
 
 
 def test_queries(run, folder):
@@ -240,6 +265,6 @@ def test_init_goes_on_in_the_old_embeddings_space(run, folder):
     run("fit", "new.csv", "-o", "line.gmembed", "--init", "line.gmembed")
     line = gm.load(folder / "line.gmembed")
     assert line.points.shape == (4, 3)
-    assert float(line.distance(*line.index(["b", "e"]))) == pytest.approx(8, rel=0.02)
+    assert float(line.distance(*line.index(["b", "e"]), clamp=False)) == pytest.approx(8, rel=0.02)
     refused = run("fit", "new.csv", "--init", "line.gmembed", "--space=linf", status=1)
     assert "its own space" in refused.err

@@ -19,7 +19,7 @@ def friends(tmp_path, monkeypatch):
 def test_it_exports_the_librarys_features_by_name_and_names_its_lengths(capsys):
     assert main(["pretrain", "friends.csv", "-o", "e", "--seed=3"]) == 0
     out, err = capsys.readouterr()
-    assert not out and "not in hops" in err
+    assert not out and "--features" in err
     expected = gm.pretrain(gm.read_graph("friends.csv"), seed=3)
 
     assert main(["export", "e", "--features"]) == 0
@@ -30,9 +30,10 @@ def test_it_exports_the_librarys_features_by_name_and_names_its_lengths(capsys):
     assert main(["export", "e", "--features", "-o", "x.npz"]) == 0
     assert np.array_equal(np.load("x.npz")["features"], expected.features())
 
-    for command in (["evaluate", "e", "friends.csv"], ["query", "e", "p0", "p9"]):
-        assert main(command) == 0
-        assert "hub-averse lengths, not in hops" in "".join(capsys.readouterr())
+    assert main(["evaluate", "e", "friends.csv"]) == 0
+    assert "hub-averse lengths, not in hops" in capsys.readouterr().out
+    assert main(["query", "e", "p0", "p9"]) == 1
+    assert "For distances, use 'gmembed fit'" in capsys.readouterr().err
     assert main(["plot", "e", "friends.csv", "-o", "e.svg"]) == 0
 
 

@@ -25,7 +25,6 @@ def replies(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         entry = {
             "url": f"http://127.0.0.1:{server.server_port}/toy.edges",
-            "bytes": len(CONTENT),
             "credit": "ours",
             "licence": "MIT",
         }
@@ -38,10 +37,10 @@ def replies(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("bad", "message"), [(CONTENT[:8], "cut off"), (CONTENT.replace(b"2", b"3"), "corrupt")]
+    ("bad", "message"), [(CONTENT[:8], "IncompleteRead"), (CONTENT.replace(b"2", b"3"), "SHA256")]
 )
-def test_a_bad_download_leaves_no_cache(replies, tmp_path, bad, message):
-    replies += [bad, CONTENT]
+def test_a_bad_download_is_tried_again_and_leaves_no_cache(replies, tmp_path, bad, message):
+    replies += [bad, bad, bad, CONTENT]
     with pytest.raises(OSError, match=message):
         RealGraph(tmp_path, "toy")
     assert not list(tmp_path.rglob("*.*"))

@@ -15,6 +15,7 @@ from pyg_gmembed.distances import (
     GraphDistances,
     MatrixDistances,
     SphereDistances,
+    _compressed,
     _graph,
 )
 
@@ -209,12 +210,17 @@ def test_results_do_not_depend_on_the_length_of_a_round(lengths, monkeypatch):
 
     torch.set_num_threads(2)
     expected = use()
-    monkeypatch.setattr(_graph, "ROUND_TIME", 1)
+    for module in (_graph, _compressed):
+        monkeypatch.setattr(module, "ROUND_TIME", 1)
     torch.testing.assert_close(use(), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_waits_for_one_round_of_searches(threads, entries, monkeypatch):
+def test_ctrl_c_waits_for_one_round_of_searches(threads, entries, monkeypatch, request):
+    # A program that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupted(*arguments):
         done = spy(*arguments)
         if len(entries) == 1 or threading.current_thread() is threading.main_thread():

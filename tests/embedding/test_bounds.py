@@ -66,4 +66,4 @@ def test_bounds_are_withheld_where_only_a_sample_was_checked(monkeypatch):
     with pytest.warns(UserWarning, match="0 and infinity"):
         embedding = first.extend(Squares())
     assert embedding.bounds(3, 9) == (0, math.inf)
-    assert embedding.distance(3, 9, clamp=True) == embedding.distance(3, 9)
+    assert embedding.distance(3, 9) == embedding.distance(3, 9, clamp=False)

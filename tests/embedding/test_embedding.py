@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -8,19 +7,21 @@ import torch
 from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 
 import pyg_gmembed as gm
-from pyg_gmembed._evaluation import scored_pairs
-from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed._sampling import Ladder, rungs
-from pyg_gmembed.embedding import _placing, _recipe
+from pyg_gmembed._kernels.hashing import for_validation, reserved
+from pyg_gmembed._warm_start import placing
+from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.fitting import _thresholds
 from pyg_gmembed.io import Graph
+from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.training import Ladder
 
 pytestmark = pytest.mark.filterwarnings("ignore:Direction is ignored")
 
 
 @pytest.mark.parametrize("lengths", [False, True])
 @pytest.mark.parametrize("seed", range(3))
-def test_bounds_hold_against_float64_and_clamping_keeps_to_them(seed, lengths):
+def test_bounds_hold_against_float64_and_answers_keep_to_them(seed, lengths):
     data = random_graph(seed, 90, 110, lengths)
     embedding, (u, v) = gm.fit(data, num_landmarks=5, steps=2), all_pairs(90)
     (lower, upper), true = embedding.bounds(u, v), true_distances(data)[u, v]
@@ -29,8 +30,8 @@ def test_bounds_hold_against_float64_and_clamping_keeps_to_them(seed, lengths):
     torch.testing.assert_close(
         upper[from_landmark].double(), true[from_landmark], rtol=1e-5, atol=0
     )
-    expected = embedding.distance(u, v).clamp(lower, upper)
-    assert torch.equal(embedding.distance(u, v, clamp=True), expected)
+    answer = embedding.distance(u, v)
+    assert torch.equal(answer, answer.clamp(lower, upper))
 
 
 @pytest.mark.parametrize(
@@ -47,8 +48,8 @@ def test_bounds_hold_against_float64_and_clamping_keeps_to_them(seed, lengths):
 )
 def test_nearest_equals_a_full_scan_and_stays_in_its_component(space):
     embedding, nodes = gm.fit(random_graph(0, 150, 140), space, steps=30), torch.arange(150)
-    table = embedding.distance(nodes[:, None], nodes).fill_diagonal_(math.inf)
-    estimate, index = embedding.nearest(nodes, k=6)
+    table = embedding.distance(nodes[:, None], nodes, clamp=False).fill_diagonal_(math.inf)
+    estimate, index = embedding.nearest(nodes, k=6, clamp=False)
     torch.testing.assert_close(estimate, table.sort().values[:, :6])
     assert torch.equal(index < 0, estimate.isinf()) and (index < 0).any()
 
@@ -58,16 +59,16 @@ def test_names_give_indices_or_suggestions(fitted):
     with pytest.raises(KeyError, match="Did you mean 'n17'"):
         fitted.index("N17")
     with pytest.raises(TypeError, match="not names"):
-        fitted.distance("n7", "n0")
+        fitted.distance("n7", "n0", clamp=False)
     with pytest.raises(IndexError, match="node -1"):
-        fitted.distance(-1, 0)
+        fitted.distance(-1, 0, clamp=False)
 
 
 def test_the_report_equals_the_naive_formulas(fitted, town):
     nodes, true = torch.arange(180), true_distances(town.data)
-    table = fitted.distance(nodes[:, None], nodes).double()
+    table = fitted.distance(nodes[:, None], nodes, clamp=False).double()
     u, v = torch.triu_indices(180, 180, 1)
-    ratio, report = (table / true)[u, v], fitted.evaluate(town, "all")
+    ratio, report = (table / true)[u, v], fitted.evaluate(town, "all", clamp=False)
     lower, upper = fitted.bounds(u, v)
     precisions = []
     for row, hops in zip(table.clone().fill_diagonal_(math.inf), true, strict=True):
@@ -89,46 +90,52 @@ def test_the_report_equals_the_naive_formulas(fitted, town):
         {k: float(value) for k, value in expected.items()}, rel=1e-4
     )
     assert report["best"] == "lower_bound"  # a grid's corners give its distances exactly
+    assert fitted.evaluate(town, "all", ranking=False)["mean_distortion"] == 0
     assert report["by_distance"][0]["pairs"] == town.data.num_edges
 
 
 def test_the_report_says_which_pairs_and_edges_training_saw(town):
     embedding = gm.fit(town, num_landmarks=8, train_nodes=range(175), steps=20)
     u, v = ends = torch.triu_indices(180, 180, 1)
-    unseen = torch.from_numpy(reserved(*ends.numpy(), 0)) | (v >= 175)
     true = true_distances(town.data)[u, v]
-    report = embedding.evaluate(town, "all", ranking=False)
+    unseen = (torch.from_numpy(reserved(*ends.numpy(), 0)) & (true > 1)) | (v >= 175)
+    report = embedding.evaluate(town, "all", ranking=False, clamp=False)
     for row in report["by_distance"]:
         assert row["unseen_pairs"] == (unseen & (true >= row["from"]) & (true < row["below"])).sum()
-    errors = (embedding.distance(u, v) - 1).abs()[unseen & (true == 1)]
+    errors = (embedding.distance(u, v, clamp=False) - 1).abs()[unseen & (true == 1)]
     assert report["unseen_edges"] == len(errors)
     assert report["unseen_edge_distortion"] == pytest.approx(float(errors.mean()), rel=1e-4)
-    held_out = embedding.evaluate(town, ranking=False)["by_distance"]
-    assert all(row["unseen_pairs"] == row["pairs"] for row in held_out)
+    held_out = embedding.evaluate(town, ranking=False, clamp=False)["by_distance"]
+    assert all(row["unseen_pairs"] == row["pairs"] for row in held_out if row["from"] > 1)
 
 
-def test_held_out_pairs_are_the_reserved_ones_without_landmarks(fitted, town):
+def test_held_out_pairs_are_half_of_the_reserved_ones_without_landmarks(fitted, town):
     u, v = ends = torch.triu_indices(180, 180, 1)
     kept = torch.from_numpy(reserved(*ends.numpy(), 0)) & ~torch.isin(ends, fitted.landmarks).any(0)
-    errors = (fitted.distance(u, v) / true_distances(town.data)[u, v] - 1).abs()
-    report = fitted.evaluate(town)
+    kept &= ~torch.from_numpy(for_validation(*ends.numpy(), 0))
+    errors = (fitted.distance(u, v, clamp=False) / true_distances(town.data)[u, v] - 1).abs()
+    report = fitted.evaluate(town, clamp=False)
     assert (report["pairs"], report["num_pairs"]) == ("held out", kept.sum())
     assert report["mean_distortion"] == pytest.approx(float(errors[kept].mean()), rel=1e-4)
     low, high = report["confidence_interval"]
     assert low < report["mean_distortion"] < high < 2 * low
 
 
-def test_a_large_graph_is_scored_from_sources_that_training_never_searched(monkeypatch):
-    for module in (rungs, scored_pairs):
-        monkeypatch.setattr(module, "MAX_SIDE", 500)
-    data = grid(40, 40)
-    embedding = gm.fit(data, num_landmarks=8, steps=20)
-    distances = embedding._distances(data)
-    batches = scored_pairs.scored_pairs(embedding._contents, distances, True, None)
-    sources = torch.cat([ends[0] for ends, _ in batches]).unique()
-    searched = Ladder(distances, holdout=0)._top.candidates
-    assert len(sources) > 10
-    assert not np.isin(sources, [*searched, *embedding.landmarks[0]]).any()
+def test_a_large_graph_is_scored_from_sources_that_training_never_searched():
+    searched = []
+
+    class Watched(GraphDistances):
+        def between(self, sources, targets=None):
+            searched.append(sources)
+            return super().between(sources, targets)
+
+    distances = GraphDistances(grid(92, 92))
+    embedding = gm.fit(distances, "l1", floats=2, num_landmarks=8, steps=2)
+    embedding.evaluate(Watched(grid(92, 92)), ranking=False)
+    scored = torch.cat(searched)
+    trained = Ladder(distances, near=0, holdout=0).draw(0, 10**6)[0].pair_index[0].unique()
+    assert len(scored) > 100 and len(trained) == 2048
+    assert not torch.isin(scored, torch.cat([trained, embedding.landmarks[0]])).any()
 
 
 def test_another_graph_is_noticed_but_another_order_is_not_one(fitted, town):
@@ -139,9 +146,9 @@ def test_another_graph_is_noticed_but_another_order_is_not_one(fitted, town):
         (Graph(town.data, [f"m{k}" for k in range(180)]), "other names"),
     ]:
         with pytest.raises(ValueError, match=fault):
-            fitted.evaluate(other)
+            fitted.evaluate(other, clamp=False)
     shuffled = nx.Graph([(f"n{v}", f"n{u}") for u, v in reversed(edges)])
-    assert fitted.evaluate(shuffled) == fitted.evaluate(town)
+    assert fitted.evaluate(shuffled, clamp=False) == fitted.evaluate(town, clamp=False)
 
 
 def test_a_new_leaf_changes_no_old_row(fitted, town):
@@ -151,7 +158,7 @@ def test_a_new_leaf_changes_no_old_row(fitted, town):
     assert torch.equal(grown.landmark_dist[:180], fitted.landmark_dist)
     assert torch.equal(grown.landmark_dist[grown.index("leaf")], fitted.landmark_dist[37] + 1)
     assert torch.equal(grown.points.mean[:180], fitted.points.mean)
-    assert float(grown.distance(180, 179)) == pytest.approx(17, rel=0.2)
+    assert float(grown.distance(180, 179, clamp=False)) == pytest.approx(17, rel=0.2)
 
 
 def test_a_shortcut_is_reported_and_the_bounds_hold_again(fitted, town):
@@ -162,6 +169,7 @@ def test_a_shortcut_is_reported_and_the_bounds_hold_again(fitted, town):
         grown = fitted.extend(Graph(data, [*town.names, "x", "y"]))
     lower, upper = grown.bounds(u, v)
     assert grown.num_moved == moved
+    assert torch.equal(grown.points.mean[:180], fitted.points.mean)
     assert ((lower <= true[u, v]) & (true[u, v] <= upper)).all()
     with pytest.raises(ValueError, match="lacks 1 of the old nodes, such as 'n0'"):
         fitted.extend(Graph(town.data, ["renamed", *town.names[1:]]))
@@ -173,7 +181,7 @@ def test_new_nodes_land_in_the_refined_frame(town):
     pairs = torch.cartesian_prod(unseen.nonzero()[:, 0], (~unseen).nonzero()[:, 0]).T
     unmoved = torch.cat([embedding.encoder(embedding.landmark_dist), embedding.points])
     estimates = (
-        embedding.distance(*pairs),
+        embedding.distance(*pairs, clamp=False),
         embedding.decoder(unmoved, pairs + torch.tensor([[0], [180]])),
     )
     placed, left_behind = (
@@ -186,15 +194,15 @@ def test_new_nodes_land_in_the_refined_frame(town):
 
 def test_a_tree_of_rows_finds_what_a_scan_does(fitted, monkeypatch):
     table = fitted.landmark_dist + torch.rand(180, 8)
-    scanned = _placing._most_alike(table[:20] + 0.1, table)
-    monkeypatch.setattr(_placing, "_LONGEST_SCAN", 0)
-    monkeypatch.setattr(_placing, "_AXES", 4)
-    for found, expected in zip(_placing._most_alike(table[:20] + 0.1, table), scanned, strict=True):
+    scanned = placing._most_alike(table[:20] + 0.1, table)
+    monkeypatch.setattr(placing, "_LONGEST_SCAN", 0)
+    monkeypatch.setattr(placing, "_AXES", 4)
+    for found, expected in zip(placing._most_alike(table[:20] + 0.1, table), scanned, strict=True):
         torch.testing.assert_close(found, expected)
 
 
 def test_a_large_graph_takes_new_nodes_without_its_table(town, tmp_path, monkeypatch):
-    for module in (_recipe, _placing):
+    for module in (_thresholds, placing):
         monkeypatch.setattr(module, "LARGE", 100)
     embedding = gm.fit(town, num_landmarks=8, steps=400)
     embedding.save(tmp_path / "e", bounds=False)
@@ -202,7 +210,7 @@ def test_a_large_graph_takes_new_nodes_without_its_table(town, tmp_path, monkeyp
     both = torch.cat([loaded.encode(embedding.landmark_dist), loaded.points])
     u, v = torch.triu_indices(180, 180, 1)
     estimate = loaded.decoder(both, torch.stack([u, v + 180]))
-    assert embedding._contents.refined.all()
+    assert embedding.state.history.refined.all()
     assert (estimate / true_distances(town.data)[u, v] - 1).abs().mean() < 0.05
 
 
@@ -218,24 +226,24 @@ def test_a_rows_point_does_not_depend_on_its_batch(fitted, threads):
 @pytest.mark.parametrize("space", [Mixture(2, 2), Mixture(5), Mixture(2, 2, covariance="full")])
 @pytest.mark.parametrize("spread", [1e-7, 1e-6, 1e-5])
 def test_nearest_among_points_that_differ_by_rounding(space, spread):
-    contents, nodes = gm.fit(path(100), space, steps=1, refine=False)._contents, torch.arange(100)
+    nodes = torch.arange(100)
     raw = torch.randn(space.num_floats) + spread * torch.randn(100, space.num_floats)
-    embedding = gm.Embedding(replace(contents, raw=raw))
-    table = embedding.distance(nodes[:, None], nodes).fill_diagonal_(math.inf)
-    found = embedding.nearest(nodes, k=3)[0]
+    embedding = gm.Embedding.from_points(space.project(raw), path(100), DistanceDecoder(space))
+    table = embedding.distance(nodes[:, None], nodes, clamp=False).fill_diagonal_(math.inf)
+    found = embedding.nearest(nodes, k=3, clamp=False)[0]
     torch.testing.assert_close(found, table.sort().values[:, :3], rtol=1e-5, atol=0)
 
 
 def test_a_k_beyond_memory_is_refused(fitted):
     with pytest.raises(MemoryError, match="Lower 'k'"):
-        fitted.nearest(0, k=10**12)
+        fitted.nearest(0, k=10**12, clamp=False)
 
 
 def test_leaves_on_many_components_are_placed_together(monkeypatch):
     edges = [(10 * c + k, 10 * c + k + 1) for c in range(30) for k in range(9)]
-    embedding, calls, estimates = gm.fit(graph(edges), steps=400), [], _placing._estimates
-    monkeypatch.setattr(_placing, "_estimates", lambda *a: calls.append(1) or estimates(*a))
+    embedding, calls, estimates = gm.fit(graph(edges), steps=400), [], placing._estimates
+    monkeypatch.setattr(placing, "_estimates", lambda *a: calls.append(1) or estimates(*a))
     grown = embedding.extend(graph([*edges, *((10 * c + 9, 300 + c) for c in range(30))]))
     assert len(calls) < 30
-    found = grown.distance(torch.arange(300, 330), torch.arange(0, 300, 10))
+    found = grown.distance(torch.arange(300, 330), torch.arange(0, 300, 10), clamp=False)
     assert (found / 10 - 1).abs().mean() < 0.1

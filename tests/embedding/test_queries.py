@@ -11,7 +11,6 @@ import torch
 from helpers import all_pairs, graph, path, run_python
 
 import pyg_gmembed as gm
-from pyg_gmembed.embedding import _queries
 from pyg_gmembed.spaces import Mixture, Normed
 from pyg_gmembed.spaces._names import SPACES
 
@@ -19,12 +18,13 @@ TWO_PARTS = graph([(0, 1), (1, 2), (2, 3), (1, 4), (5, 6), (6, 7)], 9)
 OTHER_SPACES = [Mixture(2, 3), Mixture(2, 2, covariance="full"), Mixture(40), Normed(4, 3)]
 
 
+@pytest.mark.parametrize("clamp", [False, True])
 @pytest.mark.parametrize("space", [*SPACES, *OTHER_SPACES], ids=str)
-def test_one_pair_gets_the_estimate_that_it_has_in_a_batch(space):
-    fitted = gm.fit(TWO_PARTS, space, steps=4)
+def test_one_pair_gets_the_estimate_that_it_has_in_a_batch(space, clamp):
+    fitted = gm.fit(TWO_PARTS, space, num_landmarks=1, steps=4)
     pairs = all_pairs(9)
-    singles = torch.stack([fitted.distance(u, v) for u, v in pairs.T.tolist()])
-    torch.testing.assert_close(singles, fitted.distance(*pairs), rtol=1e-6, atol=0)
+    singles = torch.stack([fitted.distance(u, v, clamp) for u, v in pairs.T.tolist()])
+    torch.testing.assert_close(singles, fitted.distance(*pairs, clamp), rtol=1e-6, atol=0)
     assert fitted.distance(0, 5) == math.inf
     assert fitted.distance(8, 8) == 0
 
@@ -43,19 +43,16 @@ def test_an_embedding_can_be_copied_after_it_has_answered(fitted):
 
 
 @pytest.mark.parametrize(
-    "shapes", [[(50,), ()], [(9, 1), (20,)], [(3, 1, 4), (5, 1)], [(0, 1), (9,)]]
+    "shapes", [[(300_000,), ()], [(700, 1), (500,)], [(2, 1, 600), (500, 1)], [(0, 1), (9,)]]
 )
-def test_a_table_is_the_same_in_blocks(fitted, shapes, monkeypatch):
+def test_a_large_broadcast_gives_what_the_whole_table_does(fitted, shapes):
     u, v = (torch.randint(180, shape) for shape in shapes)
 
-    def answers():
-        return fitted.distance(u, v), fitted.distance(u, v, clamp=True), fitted.bounds(u, v)
+    def answers(u, v):
+        return fitted.distance(u, v), fitted.distance(u, v, clamp=False), *fitted.bounds(u, v)
 
-    whole = answers()
-    monkeypatch.setattr(_queries, "_BLOCK", 7)
-    torch.testing.assert_close(answers(), whole)
-    blocks = _queries.blocks(*torch.broadcast_tensors(u, v))
-    assert max(ends.size(1) for ends, _ in blocks) <= 7
+    tables = answers(torch.arange(180)[:, None], torch.arange(180))
+    torch.testing.assert_close(answers(u, v), [table[u, v] for table in tables])
 
 
 def test_a_query_loads_little_and_says_only_once_that_it_compiles(tmp_path):

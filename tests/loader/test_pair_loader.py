@@ -59,4 +59,5 @@ def test_each_graph_of_a_batch_keeps_its_own_reserved_pairs():
     batch = Batch.from_data_list([cycle(7), grid(9, 9)])
     ends = AddDistancePairs(20_000, holdout=0)(batch).pair_index
     ends = ends[:, ends[0] >= 7] - 7
-    assert ends.size(1) > 10_000 and not reserved(*ends.numpy(), 0).any()
+    met = ends[:, reserved(*ends.numpy(), 0)]
+    assert ends.size(1) > 10_000 and true_distances(grid(9, 9))[tuple(met)].unique().tolist() == [1]

@@ -1,5 +1,8 @@
 """One training loop through each of PyG's loaders. Some need pyg-lib or torch-sparse."""
 
+import pickle
+from multiprocessing.reduction import ForkingPickler
+
 import pytest
 import torch
 from helpers import cycle, graph, grid, path, true_distances
@@ -127,7 +130,7 @@ def test_a_batch_costs_a_bounded_number_of_searches_and_can_hold_pairs_out():
 
     data = prepared(grid(20, 20), 2)
     batch = AddDistancePairs(5000, Counting(data), num_sources=7, holdout=3)(data)
-    assert searched == [7] and not reserved(*batch.pair_index.numpy(), 3).any()
+    assert searched == [7] and (batch.pair_dist[reserved(*batch.pair_index.numpy(), 3)] == 1).all()
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
@@ -154,7 +157,7 @@ def test_workers_and_epochs_give_distinct_reproducible_pairs(context):
     if context == "fork":
         assert epochs(1) == first[:2]
     else:
-        assert all(t.is_shared() for t in distances._stored._tensors if t.numel())
+        assert len(ForkingPickler.dumps(distances)) < len(pickle.dumps(distances)) / 10  # shared
         context = "fork"
         assert epochs(2) == first
 

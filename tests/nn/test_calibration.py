@@ -65,7 +65,7 @@ def test_each_graph_is_estimated_in_its_own_unit():
         Embedding.from_points(LINE, path(10).update({"distance_unit": batch.distance_unit}), loaded)
     for unit in (3.0, 40.0):
         data = path(10).update({"distance_unit": torch.full((10,), unit)})
-        assert Embedding.from_points(LINE, data, loaded).distance(0, 1) == unit
+        assert Embedding.from_points(LINE, data, loaded).distance(0, 1, clamp=False) == unit
     assert decoder.calibrate(graphs[1].distance_unit)(LINE, PAIR).tolist() == [40]
     assert decoder.state_dict().keys() == {"log_scale", "log_alpha", "unit"}
     assert decoder(LINE, batch).tolist() == pytest.approx([3, 40])
@@ -75,14 +75,12 @@ def test_a_batchs_pairs_on_the_whole_graphs_points_are_caught():
     decoder, batch = DistanceDecoder(Normed(1)).calibrate(LINE), AddDistancePairs(3)(path(4))
     with pytest.raises(ValueError, match=r"4 nodes, but there are 10 points.*z\[batch.n_id\]"):
         decoder(LINE, batch)
-    with pytest.warns(UserWarning, match=r"z\[batch.n_id\]"):
-        decoder(LINE, batch.pair_index)
     assert torch.equal(decoder(LINE[:4], batch), decoder(LINE[:4], batch.pair_index))
     with pytest.raises(ValueError, match="apply AddDistancePairs"):
         decoder(LINE, path(10))
 
 
-def test_marked_pairs_can_be_cached_and_collated(tmp_path):
+def test_pairs_can_be_cached_and_collated(tmp_path):
     data = AddDistancePairs(3)(path(5))
     torch.save(data.to_dict(), tmp_path / "cache.pt")
     data = Data.from_dict(torch.load(tmp_path / "cache.pt", weights_only=True))

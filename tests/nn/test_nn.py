@@ -19,12 +19,12 @@ from pyg_gmembed.spaces import Mixture, Normed
 from pyg_gmembed.transforms import AddLandmarkDistances
 
 
-@pytest.mark.parametrize(("unit", "shared"), [(1e-4, True), (1e4, True), (1, False)])
-def test_the_loop_trains_on_raw_distances_in_any_unit(unit, shared):
+@pytest.mark.parametrize("unit", [1e-4, 1e4, 1])
+def test_the_loop_trains_on_raw_distances_in_any_unit(unit):
     data = Batch.from_data_list([grid(8, 8), path(3)])
     data.edge_length = torch.full((data.num_edges,), unit)
     data = AddLandmarkDistances(8)(data)
-    model = ProbabilisticTransformer(8, hidden_channels=32, shared=shared)
+    model = ProbabilisticTransformer(8, hidden_channels=32)
     model.calibrate(data.landmark_dist)
     decoder = DistanceDecoder(model.space).calibrate(data.landmark_dist)
     optimizer = torch.optim.Adam([*model.parameters(), *decoder.parameters()], lr=3e-3)

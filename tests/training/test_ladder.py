@@ -20,10 +20,11 @@ def blocks(request, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["hops", "lengths", "matrix"])
 @pytest.mark.parametrize("gathered", [False, True])
-def test_pairs_are_exact_allowed_and_not_reserved(blocks, kind, gathered):
+def test_pairs_are_exact_allowed_and_reserved_only_if_edges(blocks, kind, gathered):
     data = random_graph(0, 200, 220, lengths=kind != "hops")
     true, allowed = true_distances(data), torch.rand(200) < 0.8
     distances = MatrixDistances(true) if kind == "matrix" else GraphDistances(data)
+    edges = set() if kind == "matrix" else set(map(frozenset, data.edge_index.T.tolist()))
     ladder = Ladder(distances, 0.3, nodes=allowed, holdout=5)
     for step in range(5):
         batches = (ladder.gathered(0.3) if gathered else ladder).draw(step, 3000)
@@ -31,7 +32,8 @@ def test_pairs_are_exact_allowed_and_not_reserved(blocks, kind, gathered):
         for ends, dist, *_ in batches:
             assert allowed[ends].all() and (dist > 0).all()
             torch.testing.assert_close(dist, true[ends[0], ends[1]].float())
-            assert not reserved(*ends.numpy(), 5).any() and reserved(*ends.numpy(), 6).any()
+            met = {frozenset(pair) for pair in ends[:, reserved(*ends.numpy(), 5)].T.tolist()}
+            assert met <= edges and reserved(*ends.numpy(), 6).any()
 
 
 def test_the_top_rung_is_uniform_and_the_rest_have_every_scale(blocks):

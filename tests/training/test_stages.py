@@ -73,10 +73,10 @@ def test_a_ranking_needs_edges_and_as_many_points_as_nodes():
 @pytest.mark.parametrize("space", [Mixture(3), Normed(6, math.inf), Hyperbolic(4)], ids=repr)
 def test_a_whole_fit_is_as_good_in_torch_as_compiled(space, monkeypatch):
     data = grid(7, 9)
-    compiled = gm.fit(data, space, steps=200).evaluate(data, ranking=False)
+    compiled = gm.fit(data, space, steps=200).evaluate(data, ranking=False, clamp=False)
     monkeypatch.setattr(_steps, "is_compiled", lambda objective: False)
     monkeypatch.delattr(_steps, "compiled_step")
-    batched = gm.fit(data, space, steps=200).evaluate(data, ranking=False)
+    batched = gm.fit(data, space, steps=200).evaluate(data, ranking=False, clamp=False)
     assert batched["mean_distortion"] < 1.2 * compiled["mean_distortion"] + 0.003
 
 
@@ -116,5 +116,5 @@ def test_mixtures_whose_plan_would_not_be_known_keep_their_layout(space):
 def test_one_far_outlier_spoils_neither_its_own_distances_nor_the_rest(space, length):
     data = graph(path(40).edge_index.T.tolist(), lengths=[1] * 38 + [length])
     embedding = gm.fit(data, space)
-    assert float(embedding.distance(0, 39)) == pytest.approx(38 + length, rel=0.05)
-    assert embedding.evaluate(data, ranking=False)["mean_distortion"] < 0.005
+    assert float(embedding.distance(0, 39, clamp=False)) == pytest.approx(38 + length, rel=0.05)
+    assert embedding.evaluate(data, ranking=False, clamp=False)["mean_distortion"] < 0.005

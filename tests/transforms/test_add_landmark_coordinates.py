@@ -13,7 +13,7 @@ from pyg_gmembed.transforms import AddLandmarkCoordinates, AddLandmarkDistances
 def test_scaling_recovers_euclidean_points(power):
     points = np.random.default_rng(0).normal(size=(20, 3)) * [5, 2, 1]
     table = np.linalg.norm(points[:, None] - points, axis=-1) ** (2 / power)
-    found = classical_scaling(table, 5, power)
+    found = classical_scaling(torch.from_numpy(table)[None], 5, power)[0][0].numpy()
     ratio = pdist(found) / pdist(points)
     assert np.ptp(ratio) < 1e-6 * ratio.mean()
     assert (np.diff(found.std(0)[:4]) < 0).all() and not found[:, 3:].any()

@@ -10,7 +10,7 @@ from torch_geometric.loader import DataLoader
 
 from pyg_gmembed._landmarks import choice
 from pyg_gmembed.distances import GraphDistances, MatrixDistances
-from pyg_gmembed.transforms import AddLandmarkDistances
+from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
 STRATEGIES = ["farthest", "degree", "random"]
 
@@ -104,7 +104,7 @@ def test_other_forms_of_edges():
     ):
         assert torch.equal(table(other, landmarks=[1], directed=True), expected)
     with pytest.raises(TypeError, match="to_homogeneous"):
-        GraphDistances(HeteroData())
+        AddDistancePairs(1)(HeteroData())
 
 
 def test_appending_to_whole_number_features_keeps_fractions_and_the_input():

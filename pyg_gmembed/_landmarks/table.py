@@ -1,0 +1,173 @@
+"""Each node's distances to its component's landmarks, and the bounds that follow from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gmembed._kernels.answers import fill_bounds
+from pyg_gmembed._kernels.threads import run_parts, share
+from pyg_gmembed._landmarks import choice
+from pyg_gmembed._landmarks.cover import covering_landmarks
+from pyg_gmembed._landmarks.triangles import triangle_slack
+from pyg_gmembed._support.indices import Nodes
+from pyg_gmembed._support.state import State
+
+if TYPE_CHECKING:  # a query needs a table, but not PyG
+    from pyg_gmembed.distances import Distances
+
+NUM_LANDMARKS = 64
+
+_MANY_NODES = 10_000
+_WIDENING = 2.0**-21  # covers the rounding of two float32 entries and of the result
+_TOO_SHORT = 1e-36
+_UNLIKE = 16.0  # a component whose distances differ by more than this factor gets its own scale
+_PAIRS_PER_THREAD = 20_000
+_ROWS = 1 << 12  # converted at once
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkTable:
+    nodes: Tensor  # [C, L]: each component's landmarks, padded with −1
+    component: Tensor  # [N]
+    dist: Tensor | None  # [N, L]: hops as integers, or float32. A file may leave it out.
+    least: float  # no two nodes are closer
+    slack: float  # widens the bounds, where the distances break the triangle inequality
+    scale: Tensor  # [C]: what a component's distances are divided by for training, mostly 1
+
+    @classmethod
+    def choose(
+        cls,
+        distances: Distances,
+        count: int,
+        landmarks: str | Nodes = "auto",
+        seed: int = 0,
+        allowed: Tensor | None = None,
+        holdout: int | None = None,
+    ) -> Self:
+        """By a strategy, or the given nodes. Only ``allowed`` nodes are chosen."""
+        if not isinstance(landmarks, str):
+            nodes = choice.given_landmarks(distances, landmarks).nodes
+            # Without any, a component's nodes would all start on one point, and never part.
+            is_bare = (nodes < 0).all(1, keepdim=True)
+            return cls.completed(distances, nodes, is_bare, "farthest", allowed)
+        if landmarks != "auto":
+            found = choice.choose_landmarks(distances, count, landmarks, seed, allowed)
+            return cls._of(distances, *found)
+        strategy = choice.suited_strategy(distances)
+        nodes = choice.choose_landmarks(distances, count, strategy, seed, allowed).nodes
+        nodes = covering_landmarks(distances, nodes, allowed, holdout, seed)
+        return cls._of(distances, *choice.measure_landmarks(distances, nodes))
+
+    @classmethod
+    def completed(
+        cls,
+        distances: Distances,
+        nodes: Tensor,
+        is_missing: Tensor,
+        strategy: str,
+        allowed: Tensor | None,
+    ) -> Self:
+        """For the landmarks ``nodes``, with new ones where the mask says that they are missing."""
+        if is_missing.any():
+            chosen = choice.choose_landmarks(distances, nodes.size(1), strategy, 0, allowed)
+            nodes = chosen.nodes.where(is_missing, nodes)
+        return cls._of(distances, *choice.measure_landmarks(distances, nodes))
+
+    @classmethod
+    def _of(cls, distances: Distances, nodes: Tensor, found: Tensor) -> Self:
+        lengths = distances.edge_lengths() if distances.compressed else torch.empty(0)
+        if found.max() < _TOO_SHORT and (found.max() > 0 or lengths.any()):
+            raise ValueError("Distances are too small for float32: give lengths in a smaller unit.")
+        dist = _compact(found, distances.has_lengths)
+        least = float(lengths.min()) if len(lengths) else 0.0
+        slack = triangle_slack(distances, dist)
+        scale = torch.ones(len(nodes))
+        return cls(nodes, distances.components().clone(), dist, least, slack, scale)
+
+    def require_dist(self) -> Tensor:
+        if self.dist is None:
+            raise ValueError(
+                "This needs the landmark table, which was left out: save with bounds=True."
+            )
+        return self.dist
+
+    @property
+    def counts_hops(self) -> bool:
+        return not self.require_dist().is_floating_point()
+
+    @property
+    def node_scale(self) -> Tensor | None:
+        """``[N]``, or None if it is 1 throughout."""
+        return None if (self.scale == 1).all() else self.scale[self.component]
+
+    def encoder_input(self) -> Tensor:
+        """``[N, L]``: the distances as training and the encoder see them."""
+        dist, scale = self.require_dist(), self.node_scale
+        return dist if scale is None else (dist / scale[:, None]).masked_fill_(dist < 0, -1)
+
+    def rescaled(self, unit: float | None = None) -> Self:
+        """With scales that bring unlike components near ``unit``, by default the largest one's.
+
+        All points share one space, in which float32 could not resolve a far smaller component.
+        """
+        if self.counts_hops or len(self.nodes) == 1:
+            return self
+        sizes = self.component.bincount()
+        typical = self.component.bincount(self.require_dist().amax(1).double()) / sizes
+        ratio = typical / (typical[sizes.argmax()] if unit is None else unit)
+        is_unlike = (ratio.log2().abs() > np.log2(_UNLIKE)) & ratio.log2().isfinite()
+        is_unlike &= sizes > self.nodes.size(1)  # a smaller one has exact bounds
+        return replace(self, scale=ratio.log2().round().exp2().float().where(is_unlike, 1))
+
+    def bounds(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Certain bounds for checked pairs, but only for two different nodes of one component."""
+        dist = self.require_dist().numpy()
+        widening = _WIDENING if dist.dtype.kind == "f" else 0.0
+        limits = widening, self.slack * (1 + widening), self.least * (1 - widening)
+        lower, upper = np.empty(len(first), np.float32), np.empty(len(first), np.float32)
+        parts = min(torch.get_num_threads(), len(first) // _PAIRS_PER_THREAD)
+        if parts <= 1:
+            fill_bounds(dist, (first, second), limits, (lower, upper))
+            return lower, upper
+
+        def work(part: int) -> None:
+            own = slice(*share(len(first), part, parts))
+            fill_bounds(dist, (first[own], second[own]), limits, (lower[own], upper[own]))
+
+        run_parts(work, parts)
+        return lower, upper
+
+    def state_dict(self) -> State:
+        state = {"landmarks": self.nodes, "component": self.component.int(), "scale": self.scale}
+        for name, value in (("least", self.least), ("slack", self.slack)):
+            state[name] = torch.tensor(value, dtype=torch.float64)
+        return state if self.dist is None else state | {"table": self.dist}
+
+    @classmethod
+    def from_state_dict(cls, state: State) -> Self:
+        numbers = float(state["least"]), float(state["slack"])
+        component = state["component"].long()
+        return cls(state["landmarks"], component, state.get("table"), *numbers, state["scale"])
+
+
+def default_count(distances: Distances) -> int:
+    """The paths of a large graph run through more hubs, and its hops take only a byte each."""
+    has_many_hubs = distances.num_nodes > _MANY_NODES and choice.has_hubs(distances)
+    return NUM_LANDMARKS * (2 if has_many_hubs and not distances.has_lengths else 1)
+
+
+def _compact(table: Tensor, has_lengths: bool) -> Tensor:
+    """Hops in the narrowest whole type that holds them, and lengths in float32."""
+    largest = float(table.max())
+    dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
+    if has_lengths or largest >= 2**23:  # sums of two must be exact
+        dtype = torch.float32
+    out = torch.empty(table.shape, dtype=dtype)
+    for rows, part in zip(table.split(_ROWS), out.split(_ROWS), strict=True):
+        part.copy_(rows)
+    return out

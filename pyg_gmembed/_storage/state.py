@@ -1,0 +1,147 @@
+"""What an embedding consists of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed._landmarks.rule import AnswerRule
+from pyg_gmembed._landmarks.table import LandmarkTable
+from pyg_gmembed.mixture import GaussianMixture
+from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
+from pyg_gmembed.spaces import Points
+
+if TYPE_CHECKING:
+    from pyg_gmembed.distances import Distances
+
+_CHUNK = 1 << 18  # pairs
+
+
+class GraphRecord(NamedTuple):
+    """What an embedding keeps of its graph."""
+
+    names: Sequence[str] | None
+    node_types: dict[str, int] | None  # of a `HeteroData`: each type's number of nodes, in order
+    fingerprint: str
+    length_attr: str | None
+    has_lengths: bool | None  # None if that was not recorded
+
+    @classmethod
+    def of(cls, distances: Distances, landmarks: LandmarkTable) -> Self:
+        fingerprint = distances.fingerprint(landmarks.nodes)
+        lengths = distances.length_attr, distances.has_lengths
+        return cls(text_names(distances), distances.node_types, fingerprint, *lengths)
+
+
+class History(NamedTuple):
+    """What training did."""
+
+    holdout: int | None  # the seed of the pairs that it never saw
+    refined: Tensor  # [N]: whether a node's point was adjusted after the encoder
+    losses: Tensor  # one for each step
+    encoder_steps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddingState:
+    """The saved state, on the CPU, and the look-ups on ``[2, P]`` checked pairs."""
+
+    raw: Tensor  # [N, num_floats]
+    decoder: DistanceDecoder
+    landmarks: LandmarkTable
+    graph: GraphRecord
+    history: History
+    encoder: LandmarkEncoder | None = None  # only `fit` trains one
+    rule: AnswerRule = AnswerRule()  # noqa: RUF009, as it cannot change
+
+    # Another model's points need no projection. Their arrays, of these shapes, fill a row of `raw`.
+    point_shapes: dict[str, list[int]] | None = None
+
+    @property
+    def component(self) -> Tensor:
+        return self.landmarks.component
+
+    @cached_property
+    def points(self) -> Points:
+        if self.point_shapes is None:
+            with torch.no_grad():
+                return self.decoder.space.project(self.raw)
+        parts = self.raw.split([math.prod(shape) for shape in self.point_shapes.values()], 1)
+        arrays = {
+            name: part.unflatten(1, shape)
+            for (name, shape), part in zip(self.point_shapes.items(), parts, strict=True)
+        }
+        return arrays["x"] if "x" in arrays else GaussianMixture(**arrays)
+
+    @torch.no_grad()
+    def estimate(self, ends: Tensor) -> Tensor:
+        """From the points alone."""
+        ends = ordered(ends)
+        estimate = torch.cat([self.decoder(self.points, part) for part in ends.split(_CHUNK, 1)])
+        scale = self.landmarks.scale  # in float32, to which half precision is promoted
+        scale = scale if len(scale) == 1 else scale[self.component[ends[0]]]
+        return self._known_anyway(estimate * scale, ends)
+
+    def bounds(self, ends: Tensor) -> tuple[Tensor, Tensor]:
+        lower, upper = map(torch.from_numpy, self.landmarks.bounds(*ends.contiguous().numpy()))
+        return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
+
+    def answer(self, ends: Tensor, clamp: bool = True) -> Tensor:
+        """From the points and, if it is to ``clamp`` and has one, the landmark table."""
+        estimate = self.estimate(ends)
+        if not clamp or self.landmarks.dist is None:
+            return estimate
+        return self.combined(estimate, *self.bounds(ends))
+
+    def combined(self, estimate: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
+        return torch.from_numpy(self.rule.apply(estimate.numpy(), lower.numpy(), upper.numpy()))
+
+    def _known_anyway(self, value: Tensor, ends: Tensor) -> Tensor:
+        value.masked_fill_(ends[0] == ends[1], 0)
+        if len(self.landmarks.nodes) == 1:
+            return value
+        return value.masked_fill_(self.component[ends[0]] != self.component[ends[1]], torch.inf)
+
+    def require_encoder(self) -> LandmarkEncoder:
+        if self.encoder is None:
+            raise ValueError(
+                "This needs the encoder that 'fit' trains, and this embedding has none. Place new "
+                "nodes with the model that made its points."
+            )
+        return self.encoder
+
+    def require_graph(self, distances: Distances) -> None:
+        """Refuse any but the embedded one."""
+        cure = "Read it as it was read for fitting, or use 'extend' if it has grown."
+        if distances.num_nodes != len(self.raw):
+            fault = f"it has {distances.num_nodes} nodes, and the embedding {len(self.raw)}"
+        elif self.graph.names and distances.names and self.graph.names != text_names(distances):
+            fault = "its nodes have other names"
+        elif self.graph.fingerprint != distances.fingerprint(self.landmarks.nodes):
+            fault = "its edges or lengths differ"
+        else:
+            return
+        raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
+
+
+def ordered(ends: Tensor) -> Tensor:
+    """Each pair with its lower node first, as the solver may round its two orders differently."""
+    return torch.stack([torch.minimum(*ends), torch.maximum(*ends)])
+
+
+def text_names(distances: Distances) -> list[str] | None:
+    return None if distances.names is None else [str(name) for name in distances.names]
+
+
+def arrays_of(points: Points) -> dict[str, Tensor]:
+    """The tensors that points consist of, by name."""
+    if not isinstance(points, GaussianMixture):
+        return {"x": points}
+    spread = {"std": points.std} if points.scale is None else {"scale": points.scale}
+    return {"weight": points.weight, "mean": points.mean, **spread}

@@ -1,0 +1,1 @@
+"""Carrying an embedding over to a changed graph, and placing nodes that training never saw."""

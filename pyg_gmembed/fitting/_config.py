@@ -1,0 +1,202 @@
+"""What the user asked `fit` for."""
+
+import math
+import operator
+import os
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._sampling import check_near
+from pyg_gmembed._support.atomic import check_writable
+from pyg_gmembed._support.checks import as_count
+from pyg_gmembed._support.indices import Nodes
+from pyg_gmembed._support.isolation import on_cpu
+from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.spaces import BUILT_IN, Space, candidates, named_space
+from pyg_gmembed.training import Loss, step_kind
+
+NUM_FLOATS = 15
+OBJECTIVES = ("balanced", "uniform", "worst")
+
+# A checkpoint and the other ranks must agree with each option's value, but for two kinds: those
+# that leave the result alone, and those whose results `_identity` compares.
+_WITHOUT_EFFECT = {"checkpoint", "device", "distributed", "progress"}
+_COMPARED_BY_RESULT = {
+    "space",
+    "floats",
+    "num_landmarks",
+    "landmarks",
+    "encoder",
+    "init",
+    "objective",
+}
+_COMPARED_BY_RESULT |= {"pairs", "loss", "train_nodes", "length_attr"}
+
+
+@dataclass(frozen=True, eq=False)
+class FitConfig:
+    """The options of `fit`, which describes them."""
+
+    space: Space | str | None
+    floats: int | None
+    num_landmarks: int | None
+    landmarks: str | Nodes
+    encoder: LandmarkEncoder | None
+    init: Embedding | None
+    objective: str
+    pairs: Nodes | None
+    loss: str | Loss
+    alpha: float | str
+    refine: bool
+    near: float | None
+    train_nodes: Nodes | None
+    length_attr: str | None
+    steps: int | None
+    lr_scale: float
+    init_scale: float
+    checkpoint: str | os.PathLike[str] | None
+    seed: int
+    device: torch.device
+    distributed: bool | str
+    progress: bool | None
+
+    @classmethod
+    @on_cpu()
+    def checked(cls, **options: Any) -> Self:
+        """With what one option implies for another filled in."""
+        given = cls(**options)
+        given._check_values()
+        given._check_objective()
+        given._check_model()
+        fixes_alpha = given.is_worst_case and given.alpha == "learn" and given.init is None
+        if given.init is not None and given.length_attr == LENGTH_ATTR:
+            given = replace(given, length_attr=given.init.state.graph.length_attr)
+        return replace(
+            given,
+            alpha=1.0 if fixes_alpha else given.alpha,
+            refine=given.refine in (True, "auto"),
+            near=0.0 if given.objective == "uniform" else given.near,
+            steps=None if given.steps is None else as_count(given.steps, "steps"),
+            seed=operator.index(given.seed),
+            device=_usable_device(given.device),
+        )
+
+    @property
+    def is_worst_case(self) -> bool:
+        return self.objective == "worst"
+
+    @property
+    def given_encoder(self) -> LandmarkEncoder | None:
+        """The one that training starts from, if it is not a new one."""
+        return self.encoder if self.init is None else self.init.encoder
+
+    @property
+    def runs_users_code(self) -> bool:
+        has_own_space = any(type(space) not in BUILT_IN for space in self.spaces)
+        return has_own_space or self.given_encoder is not None or not isinstance(self.loss, str)
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        """Those to choose among."""
+        if self.given_encoder is not None:
+            return [self.given_encoder.space]
+        return self._named_spaces() or [named_space("mixture", NUM_FLOATS)]
+
+    @cached_property
+    def landmark_count(self) -> int | None:
+        """The number of landmarks, if an argument gives it."""
+        listed = None if isinstance(self.landmarks, str) else len(self.landmarks)  # type: ignore[arg-type]
+        trained = None if self.given_encoder is None else self.given_encoder.num_landmarks
+        counts = {n for n in (self.num_landmarks, listed, trained) if n is not None}
+        if len(counts) > 1:
+            raise ValueError(
+                f"The arguments disagree on the number of landmarks: {sorted(counts)}."
+            )
+        return as_count(counts.pop(), "num_landmarks") if counts else None
+
+    def plain_values(self) -> dict[str, Any]:
+        skipped = _WITHOUT_EFFECT | _COMPARED_BY_RESULT
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
+
+    def _named_spaces(self) -> list[Space]:
+        """Those that ``space`` and ``floats`` ask for."""
+        space = "mixture" if self.space is None and self.floats is not None else self.space
+        budget = NUM_FLOATS if self.floats is None else as_count(self.floats, "floats")
+        if isinstance(space, str):
+            return [*candidates(budget)] if space == "auto" else [named_space(space, budget)]
+        if not isinstance(space, Space | None):
+            raise TypeError(
+                f"'space' must be a Space, such as Mixture(5), or a name, not {space!r}."
+            )
+        if space is not None and self.floats is not None and space.num_floats > budget:
+            raise ValueError(f"{space} takes {space.num_floats} floats, and 'floats' is {budget}.")
+        return [] if space is None else [space]
+
+    def _check_values(self) -> None:
+        for name, value in (("refine", self.refine), ("distributed", self.distributed)):
+            if value not in (True, False, "auto"):
+                raise ValueError(f"'{name}' must be True, False or 'auto', not {value!r}.")
+        if self.near is not None:
+            check_near(self.near)
+        if not (0 < self.lr_scale < math.inf and 0 < self.init_scale < math.inf):
+            raise ValueError("'lr_scale' and 'init_scale' must be positive and finite.")
+        if self.checkpoint is not None:
+            check_writable(self.checkpoint)
+
+    def _check_objective(self) -> None:
+        if self.objective not in OBJECTIVES:
+            raise ValueError(f"'objective' must be one of {OBJECTIVES}, not {self.objective!r}.")
+        if self.objective == "uniform" and self.near:
+            raise ValueError(f"The uniform objective has no near pairs, but 'near' is {self.near}.")
+        if self.loss == "worst" or step_kind(self.loss) == "worst":
+            raise ValueError("For the worst case, pass objective='worst' and leave out 'loss'.")
+        if self.is_worst_case and self.loss != "relative":
+            raise ValueError("The worst-case objective brings its own loss: leave out 'loss'.")
+        if self.is_worst_case and self.pairs is not None:
+            raise ValueError("The worst case is over all pairs, so it cannot favour 'pairs'.")
+        if self.loss in ("squared", "absolute") and isinstance(self.alpha, str):
+            raise ValueError(
+                f"The {self.loss} loss needs a fixed exponent: give alpha=1.0 or another number."
+            )
+
+    def _check_model(self) -> None:
+        """Other arguments may repeat what ``encoder`` or ``init`` brings, but not contradict it."""
+        if not isinstance(self.encoder, LandmarkEncoder | None):
+            raise TypeError(
+                f"'encoder' must be a LandmarkEncoder, not a {type(self.encoder).__name__}. "
+                "Train any other in a loop of your own."
+            )
+        if not isinstance(self.init, Embedding | None):
+            kind = type(self.init).__name__
+            raise TypeError(f"'init' must be an Embedding from fit, as load gives, not a {kind}.")
+        if (encoder := self.given_encoder) is None:
+            return
+        agrees = {"space": all(repr(s) == repr(encoder.space) for s in self._named_spaces())}
+        if self.init is not None:
+            alpha = self.init.decoder.alpha.item()
+            agrees |= {
+                "encoder": self.encoder is None,
+                "num_landmarks": self.num_landmarks in (None, encoder.num_landmarks),
+                "landmarks": isinstance(self.landmarks, str) and self.landmarks == "auto",
+                "alpha": isinstance(self.alpha, str)
+                or math.isclose(self.alpha, alpha, rel_tol=1e-5),
+            }
+        if differing := " and ".join(name for name, same in agrees.items() if not same):
+            bringer = "encoder" if self.init is None else "init"
+            raise ValueError(f"'{bringer}' brings its own {differing}: leave that out.")
+
+
+def _usable_device(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"The device '{name}' cannot be used: {cause}") from None

@@ -1,0 +1,146 @@
+"""`fit`: from a graph to an embedding in one call."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Literal
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._support.feedback import progress_bar
+from pyg_gmembed._support.indices import Nodes
+from pyg_gmembed._support.isolation import seeded_globally, training_settings
+from pyg_gmembed.distances import Distances, GraphLike, as_distances
+from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.fitting._checkpoint import Checkpoint
+from pyg_gmembed.fitting._choice import best_space
+from pyg_gmembed.fitting._config import FitConfig
+from pyg_gmembed.fitting._finish import finished_state
+from pyg_gmembed.fitting._identity import agreeing_team, identity_of
+from pyg_gmembed.fitting._problem import Problem
+from pyg_gmembed.fitting._recipes import plan_stages
+from pyg_gmembed.fitting._stages import Model, build_training
+from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.spaces import Space
+from pyg_gmembed.training import Loss, Training
+
+
+def fit(
+    graph: GraphLike,
+    space: Space | str | None = None,
+    *,
+    floats: int | None = None,
+    num_landmarks: int | None = None,
+    landmarks: str | Sequence[int] | Tensor = "auto",
+    encoder: LandmarkEncoder | None = None,
+    init: Embedding | None = None,
+    objective: Literal["balanced", "uniform", "worst"] = "balanced",
+    pairs: Nodes | None = None,
+    loss: str | Loss = "relative",
+    alpha: float | Literal["learn"] = "learn",
+    refine: bool | Literal["auto"] = "auto",
+    near: float | None = None,
+    train_nodes: Sequence[int] | Tensor | None = None,
+    length_attr: str | None = LENGTH_ATTR,
+    steps: int | None = None,
+    lr_scale: float = 1.0,
+    init_scale: float = 1.0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+    distributed: bool | Literal["auto"] = "auto",
+    progress: bool | None = None,
+) -> Embedding:
+    """Embed a graph's nodes so that distances between their points reproduce the graph's.
+
+    It trains an encoder from landmark distances to points, then refines each node's own point on
+    pairs at every scale. `pyg_gmembed.training` has the parts. One pair in 64, but never an edge,
+    is kept out of training for `Embedding.evaluate`. A small or dense graph keeps none out, nor
+    does the worst-case objective.
+
+    Args:
+        graph: What `read_graph` returns, a PyG ``Data``, a networkx graph, or any `Distances`.
+            Direction is ignored.
+        space: Where the points live. By default ``Mixture(5)``, which is 15 floats a node. Or
+            a name that the command takes, such as ``"linf"``. ``"auto"`` tries mixtures of several
+            orders and weights, and keeps the best on validation pairs.
+        floats: The budget for a node, which a named space fills as far as it can. By default 15.
+        num_landmarks: How many each component gets. By default 64, but 128 on a graph with hubs
+            that counts hops and has over 10,000 nodes.
+        landmarks: ``"farthest"``, ``"degree"``, ``"random"``, or node indices. ``"auto"`` takes
+            those whose bounds are tight for the most pairs. A component without any of the given
+            nodes chooses its own.
+        encoder: An encoder to train a copy of. It brings its own space and number of landmarks.
+        init: An embedding of an earlier form of the graph, to go on from. Nodes are matched by
+            name, or by index if there are none. It brings its space, landmarks, decoder and
+            ``length_attr``. The less the graph has changed, the shorter and gentler the training.
+        objective: ``"balanced"`` serves near and far pairs. ``"uniform"`` minimises the mean over
+            all pairs alone, at the cost of the edges, and trains small graphs for longer.
+            ``"worst"`` minimises the worst-case distortion, at α = 1 unless ``alpha`` is a number.
+        pairs: ``[2, P]`` node indices: the pairs that matter most, such as trips. Training gives
+            them, and pairs like them, more weight. One that is listed twice counts twice.
+        loss: A kind of `DistortionLoss`, or a function of estimates and true distances.
+        alpha: The exponent of `DistanceDecoder`, or ``"learn"``. The paper's losses need a number.
+        refine: False gives the paper's pure encoder. ``"auto"`` and True refine its points.
+        near: How much pairs that are close together count, from 0 to 1. It also weighs a term
+            that ranks neighbours first. More gives better edges and neighbours, and a higher mean
+            error. By default 0.05, but 0 for a pure encoder or a loss other than the relative.
+        train_nodes: A mask or the indices of the nodes that training and landmarks may use. The
+            others are placed from their landmark distances alone.
+        length_attr: The edge attribute with lengths. Hops count if it is None, or if the graph
+            lacks the default one.
+        steps: The encoder's steps and the rounds of refinement together. By default 400 to 3,000.
+        lr_scale: A factor on every learning rate.
+        init_scale: How far apart points start out, in the space's own unit.
+        checkpoint: A file for the state of training. If it exists, training goes on from there,
+            and ends where an unbroken run would.
+        seed: Fixes the result, on a given machine and number of threads.
+        device: Where to train. Searches and the result stay on the CPU.
+        distributed: Whether all ranks share the searches and the pairs, and return one result.
+            ``"auto"`` does so under ``torchrun``, unless other code has started the process group,
+            or the ranks' graphs or settings differ. True joins any group, and refuses to differ.
+        progress: Whether to show a bar on stderr. By default, if that is a terminal.
+
+    Returns:
+        The embedding, on the CPU.
+
+    >>> import networkx as nx
+    >>> fit(nx.path_graph(10), steps=400).distance(0, 9).round()
+    tensor(9.)
+    """
+    config = FitConfig.checked(**{k: value for k, value in locals().items() if k != "graph"})
+    # The user's code may draw from torch's own generator, as dropout does.
+    randomness = seeded_globally(seed) if config.runs_users_code else nullcontext()
+    with training_settings(), randomness, progress_bar(progress) as bar:
+        return _fit(as_distances(graph, config.length_attr, warns=True), config, bar)
+
+
+def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
+    problem = Problem.of(distances, config)
+    team = agreeing_team(problem)
+    checkpoint = Checkpoint(config.checkpoint, team)
+    if not checkpoint.tailors_landmarks:  # an earlier release began this run, on plain landmarks
+        problem = Problem.of(distances, config, tailors_landmarks=False)
+
+    space = best_space(problem, team, bar)
+    model = Model.initial(problem, space)
+    plans = checkpoint.plans(identity_of(problem, model), plan_stages(problem, space))
+    training = build_training(problem, model, plans, team)
+    checkpoint.restore(training)
+    _train(training, checkpoint, bar)
+    return Embedding(finished_state(problem, model, training, team))
+
+
+def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:
+    bar.reset(len(training.losses))
+    bar.set_description("training")
+    bar.update(training.step)
+    while training.step < len(training.losses):
+        training.advance()
+        if training.step % 20 == 1:
+            bar.set_postfix(loss=f"{training.losses[training.step - 1]:.4f}", refresh=False)
+        bar.update()
+        checkpoint.save_if_due(training)

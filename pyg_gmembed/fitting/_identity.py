@@ -1,0 +1,81 @@
+"""What tells one run of `fit` from another, for a checkpoint and for the other ranks."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyg_gmembed._storage.embedding_file import describe_model
+from pyg_gmembed._support.feedback import warn
+from pyg_gmembed._support.isolation import seeded_globally
+from pyg_gmembed._support.team import Team, has_foreign_group
+from pyg_gmembed.fitting._problem import Problem
+from pyg_gmembed.fitting._stages import Model
+from pyg_gmembed.training import step_kind
+
+_PROBES = 64
+
+
+def identity_of(problem: Problem, model: Model) -> dict[str, Any]:
+    """As values that JSON can hold."""
+    return _job(problem) | describe_model(*model)
+
+
+def agreeing_team(problem: Problem) -> Team:
+    """The ranks that train together. They must all have been given the same job."""
+    config = problem.config
+    team = Team(
+        not has_foreign_group() if config.distributed == "auto" else bool(config.distributed)
+    )
+    if team.size == 1:
+        return team
+    setting = {"device": config.device.type, "checkpoint": config.checkpoint is not None}
+    job = _job(problem) | setting | {"space": repr(config.spaces)}
+    if not (differing := ", ".join(team.disagreements(job))):
+        return team
+    if config.distributed != "auto":
+        raise ValueError(f"The ranks cannot train together, as they differ in {differing}.")
+    warn(
+        f"The ranks differ in {differing}, so each trains alone. "
+        "Pass distributed=False if that is meant."
+    )
+    return Team()
+
+
+def _job(problem: Problem) -> dict[str, Any]:
+    """The plain options, and what the others led to."""
+    config, distances = problem.config, problem.distances
+    everyone = torch.ones(distances.num_nodes, dtype=torch.bool)
+    # A new encoder's weights follow from the seed, so only given ones tell runs apart.
+    given = config.given_encoder or config.spaces[0]
+    return config.plain_values() | {
+        "graph": distances.fingerprint(problem.landmarks.nodes),
+        "landmarks": _checksum([problem.landmarks.nodes]),
+        "train_nodes": _checksum([everyone if problem.allowed is None else problem.allowed]),
+        "pairs": None if problem.pairs is None else _checksum([problem.pairs]),
+        "objective": "worst" if config.is_worst_case else None,  # the others differ only in `near`
+        "loss": repr(problem.loss) if isinstance(problem.loss, nn.Module) else "a function",
+        "loss_values": _probe_loss(problem),
+        "init": None if config.init is None else _checksum([config.init.state.raw]),
+        "initial_weights": _checksum(weight.float() for weight in given.parameters()),
+    }
+
+
+def _checksum(tensors: Iterable[Tensor]) -> int:
+    total = 0
+    for tensor in tensors:
+        flat = tensor.detach().cpu().contiguous().view(-1)
+        total = zlib.crc32(flat.view(torch.uint8).numpy().data, total)
+    return total
+
+
+def _probe_loss(problem: Problem) -> list[str]:
+    """A loss is known by its values, as two lambdas have one name. Four digits suit any machine."""
+    if step_kind(problem.loss) is not None:
+        return []
+    true = problem.unit * torch.logspace(-2, 0.5, _PROBES, device=problem.config.device)
+    wobble = torch.arange(_PROBES, device=true.device).sin()
+    with seeded_globally(0), torch.no_grad():
+        return [f"{float(problem.loss(true * spread**wobble, true)):.3e}" for spread in (1.05, 3.0)]

@@ -1,0 +1,32 @@
+"""Layers whose first weights come from a generator of the caller's."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+
+class Linear(nn.Linear):
+    """It draws what torch's own would from a global generator with the same seed."""
+
+    def __init__(
+        self, inputs: int, outputs: int, generator: torch.Generator | None, bias: bool = True
+    ) -> None:
+        self._generator = generator
+        super().__init__(inputs, outputs, bias)
+        self._generator = None
+
+    def reset_parameters(self) -> None:
+        nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5), generator=self._generator)
+        if self.bias is not None:
+            limit = 1 / math.sqrt(self.in_features)
+            nn.init.uniform_(self.bias, -limit, limit, generator=self._generator)
+
+
+def relu_network(sizes: list[int], generator: torch.Generator | None) -> nn.Sequential:
+    """``sizes`` are the widths of the input, the hidden layers and the output."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [Linear(inputs, outputs, generator), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])

@@ -1,0 +1,8 @@
+from ._encoder import (
+    PretrainedEncoder as PretrainedEncoder,
+    load_encoder as load_encoder,
+    pretrain_encoder as pretrain_encoder,
+)
+from ._pretrain import pretrain as pretrain
+from ._result import Pretrained as Pretrained
+from ._transform import AddMixtureEmbedding as AddMixtureEmbedding

@@ -1,0 +1,183 @@
+"""One encoder for many graphs: its training, and its file."""
+
+import copy
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import torch
+from torch_geometric.data import Batch, Data, HeteroData
+
+from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.hetero import from_pyg
+from pyg_gmembed._storage import container
+from pyg_gmembed._storage.embedding_file import describe_space, load_space
+from pyg_gmembed._support.checks import as_count, as_seed
+from pyg_gmembed._support.feedback import progress_bar
+from pyg_gmembed._support.isolation import standard_settings, training_settings
+from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
+from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
+
+_GRAPHS_PER_STEP = 16
+_PAIRS_PER_STEP = 2048
+_CALIBRATION_GRAPHS = 256
+_LEARNING_RATE = 5e-3
+
+
+class PretrainedEncoder(LandmarkSetEncoder):
+    """What `pretrain_encoder` and `load_encoder` give. It is a module that can be fine-tuned.
+
+    Args:
+        space: Where the points live.
+        num_landmarks: How many `add_landmarks` gives each component.
+        length_attr: The edge attribute with lengths, or None for hops.
+        generator: What the first weights are drawn from. By default, torch's own.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        num_landmarks: int,
+        length_attr: str | None,
+        *,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(space, generator=generator)
+        self.add_landmarks = AddLandmarkDistances(num_landmarks, length_attr=length_attr)
+        """The transform that gives a graph the ``landmark_dist`` that the encoder reads."""
+
+        self.decoder = DistanceDecoder(space)
+        """What turns pairs of points into estimates. Its own parameters are frozen."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file for `load_encoder`, which replaces an old one only once it is whole."""
+        header = describe_space(self.space) | {
+            "num_landmarks": self.add_landmarks.num_landmarks,
+            "length_attr": self.add_landmarks.length_attr,
+        }
+        container.write(path, "encoder", header, self.state_dict())
+
+    def extra_repr(self) -> str:
+        return f"add_landmarks={self.add_landmarks}"
+
+    def _finished(self) -> "PretrainedEncoder":
+        """DDP refuses parameters that get no gradient, as the decoder's do not in fine-tuning."""
+        self.zero_grad()
+        for parameter in self.decoder.parameters(recurse=False):
+            parameter.requires_grad_(False)
+        return self.eval()
+
+
+def pretrain_encoder(
+    dataset: Sequence[Data | HeteroData],
+    space: Space | None = None,
+    *,
+    num_landmarks: int = 16,
+    length_attr: str | None = LENGTH_ATTR,
+    steps: int = 600,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> PretrainedEncoder:
+    """Train one encoder to reproduce the distances within many graphs, and within others like them.
+
+    It sees only edges and lengths. `AddMixtureEmbedding` turns it into a ``pre_transform``.
+
+    Args:
+        dataset: A PyG dataset, or a list of graphs. Each step reads 16 of them.
+        space: Where the points live. By default ``Mixture(5)``.
+        num_landmarks: How many each component gets.
+        length_attr: The edge attribute with lengths, as in `fit`.
+        steps: The number of steps.
+        seed: Fixes the result, on a given machine and number of threads.
+        progress: Whether to show a bar on stderr. By default, if that is a terminal.
+
+    >>> from pyg_gmembed.datasets import RandomTree
+    >>> encoder = pretrain_encoder([RandomTree(20, seed=k)[0] for k in range(8)], steps=5)
+    >>> encoder(encoder.add_landmarks(RandomTree(30)[0]).landmark_dist)
+    GaussianMixture(shape=[30], num_components=5, dim=1)
+    """
+    steps = as_count(steps, "steps")
+    if isinstance(dataset, Data | HeteroData) or not hasattr(dataset, "__getitem__"):
+        raise TypeError(
+            f"Expected a dataset or a list of graphs, not a {type(dataset).__name__}. "
+            "For one graph, use pretrain."
+        )
+    if len(dataset) == 0:
+        raise ValueError("The dataset has no graphs.")
+
+    generator = torch.Generator().manual_seed(as_seed(seed))
+    with training_settings(), progress_bar(progress) as bar:
+        space = Mixture(5) if space is None else copy.deepcopy(space)
+        encoder = PretrainedEncoder(space, num_landmarks, length_attr, generator=generator)
+        table = _draw(dataset, _CALIBRATION_GRAPHS, encoder, generator).landmark_dist
+        if not (table > 0).any():
+            raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
+        encoder.calibrate(table)
+        encoder.decoder.calibrate(table)
+
+        add_pairs = AddDistancePairs(_PAIRS_PER_STEP, generator=generator)
+        criterion = DistortionLoss()
+        optimizer = torch.optim.Adam(encoder.parameters())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps)
+        bar.reset(steps)
+        bar.set_description("encoder")
+        for _ in range(steps):
+            batch = add_pairs(_draw(dataset, _GRAPHS_PER_STEP, encoder, generator))
+            points = encoder(batch.landmark_dist, batch.batch)
+            optimizer.zero_grad()
+            criterion(encoder.decoder(points, batch.pair_index), batch.pair_dist).backward()
+            optimizer.step()
+            schedule.step()
+            bar.update()
+    return encoder._finished()
+
+
+def _draw(
+    dataset: Sequence[Any], count: int, encoder: PretrainedEncoder, generator: torch.Generator
+) -> Batch:
+    """Random graphs, with only their edges, their lengths and distances to random landmarks."""
+    length_attr = encoder.add_landmarks.length_attr
+    graphs = []
+    for k in torch.randint(len(dataset), (count,), generator=generator).unique().tolist():
+        graph = from_pyg(dataset[k], length_attr)
+        if len(graph.tails):
+            lengths = None if graph.lengths is None else torch.from_numpy(graph.lengths)
+            graphs.append(
+                Data(edge_index=graph.edge_index, edge_length=lengths, num_nodes=graph.num_nodes)
+            )
+    if len({LENGTH_ATTR in data for data in graphs}) > 1:
+        raise ValueError(
+            f"Only some graphs have '{length_attr}'. Give it to all, or count hops with "
+            "length_attr=None."
+        )
+    edgeless = Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=1)
+    seed = int(torch.randint(2**62, (), generator=generator))
+    add_landmarks = AddLandmarkDistances(encoder.add_landmarks.num_landmarks, "random", seed=seed)
+    return add_landmarks(Batch.from_data_list(graphs or [edgeless]))
+
+
+@standard_settings()
+def load_encoder(
+    path: str | PathLike[str], space: Space | type[Space] | None = None
+) -> PretrainedEncoder:
+    """Open what `PretrainedEncoder.save` wrote. No code in the file is run.
+
+    Args:
+        path: The file.
+        space: A space of your own, which a file cannot build, as its class or an instance.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     PretrainedEncoder(Mixture(3), 16, None).save(f"{folder}/encoder.safetensors")
+    ...     load_encoder(f"{folder}/encoder.safetensors").space.num_components
+    3
+    """
+    header, tensors = container.read(path, "encoder")
+    with container.expecting(path, "encoder"):
+        # Sizes from the file are tried without memory, against the weights that it holds.
+        with torch.device("meta"):
+            settings = header["num_landmarks"], header["length_attr"]
+            encoder = PretrainedEncoder(load_space(header, space, "load_encoder"), *settings)
+        encoder.load_state_dict(tensors, assign=True)
+    return encoder._finished()
