@@ -107,11 +107,8 @@ def choice(args):
         start = time.process_time()
         embedding = gm.fit(data, space, progress=False)
         seconds = time.process_time() - start
-        return (
-            embedding.space,
-            embedding.evaluate(data, ranking=False, clamp=False)["mean_distortion"],
-            seconds,
-        )
+        report = embedding.evaluate(data, ranking=False, clamp=False)
+        return embedding.space, report["mean_distortion"], seconds
 
     for name in ["phylo_tree", "csphd", "power", "facebook", "grqc", "jinan", "road-california"]:
         data = real_graph(args.data, name)

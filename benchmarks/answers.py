@@ -9,18 +9,8 @@ from common import arguments, best_time, heading, real_graph, row, side_by_side
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
 
-GRAPHS = [
-    "phylo_tree",
-    "diseasome",
-    "csphd",
-    "wla6",
-    "facebook",
-    "grqc",
-    "power",
-    "lastfm",
-    "jinan",
-]
-GRAPHS += ["road-california", "github-social", "wordnet"]
+GRAPHS = ["phylo_tree", "diseasome", "csphd", "wla6", "facebook", "grqc", "power", "lastfm"]
+GRAPHS += ["jinan", "road-california", "github-social", "wordnet"]
 NUM_PAIRS, NUM_SOURCES, NUM_QUERIES, K = 10**6, 2000, 300, 10
 
 

@@ -47,11 +47,8 @@ def calibrated_rule(
 
     sources = drawn.pair_index[0].unique()
     dist, nearest = distances.nearest(sources, _NEAREST)
-    near = _usable(
-        torch.stack([sources.repeat_interleave(_NEAREST), nearest.flatten()]),
-        dist.flatten(),
-        holdout,
-    )
+    near_ends = torch.stack([sources.repeat_interleave(_NEAREST), nearest.flatten()])
+    near = _usable(near_ends, dist.flatten(), holdout)
     samples = [_sample(state, pairs) for pairs in batches if len(pairs.pair_dist)]
     if not samples:
         return AnswerRule()

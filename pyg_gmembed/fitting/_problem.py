@@ -43,15 +43,11 @@ class Problem:
         count = distances.num_nodes
         if count == 0:
             raise ValueError("The graph has no nodes.")
-        allowed = (
-            None
-            if config.train_nodes is None
-            else as_mask(config.train_nodes, count, "train_nodes")
-        )
+        nodes = config.train_nodes
+        allowed = None if nodes is None else as_mask(nodes, count, "train_nodes")
         pairs = None if config.pairs is None else as_pairs(config.pairs, count, "pairs")
-        width = config.landmark_count or (
-            default_count(distances) if tailors_landmarks else NUM_LANDMARKS
-        )
+        default_width = default_count(distances) if tailors_landmarks else NUM_LANDMARKS
+        width = config.landmark_count or default_width
         _check_memory(count, width, config)
         seed = as_seed(config.seed)
         holds_out = not config.is_worst_case  # a pair that training never saw would be the worst
@@ -105,16 +101,14 @@ class Problem:
         near = self.config.near
         if near is None:
             near = DEFAULT_NEAR if step_kind(self.loss) == "relative" else 0.0
-        num_sources = (
-            None if self.effort == 1 else round(self.effort * limits.SOURCES_AT_FULL_EFFORT)
-        )
+        fewer_sources = round(self.effort * limits.SOURCES_AT_FULL_EFFORT)
         return Ladder(
             self.distances,
             near,
             nodes=self.allowed,
             pairs=self.pairs,
             holdout=self.holdout,
-            num_sources=num_sources,
+            num_sources=None if self.effort == 1 else fewer_sources,
             scale=self.landmarks.node_scale,
             seed=self.config.seed,
         )
