@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.answers import fill_bounds
+from pyg_gmembed._kernels.answers import Limits, fill_bounds
 from pyg_gmembed._kernels.threads import run_parts, share
 from pyg_gmembed._landmarks import choice
 from pyg_gmembed._landmarks.cover import covering_landmarks
@@ -105,6 +106,11 @@ class LandmarkTable:
         """``[N]``, or None if it is 1 throughout."""
         return None if (self.scale == 1).all() else self.scale[self.component]
 
+    @cached_property
+    def limits(self) -> Limits:
+        widening = 0.0 if self.counts_hops else _WIDENING
+        return widening, self.slack * (1 + widening), self.least * (1 - widening)
+
     def encoder_input(self) -> Tensor:
         """``[N, L]``: the distances as training and the encoder see them."""
         dist, scale = self.require_dist(), self.node_scale
@@ -126,9 +132,7 @@ class LandmarkTable:
 
     def bounds(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Certain bounds for checked pairs, but only for two different nodes of one component."""
-        dist = self.require_dist().numpy()
-        widening = _WIDENING if dist.dtype.kind == "f" else 0.0
-        limits = widening, self.slack * (1 + widening), self.least * (1 - widening)
+        dist, limits = self.require_dist().numpy(), self.limits
         lower, upper = np.empty(len(first), np.float32), np.empty(len(first), np.float32)
         parts = min(torch.get_num_threads(), len(first) // _PAIRS_PER_THREAD)
         if parts <= 1:

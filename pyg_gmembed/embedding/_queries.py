@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._kernels.answers import answer_pair
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.isolation import on_cpu
 
@@ -38,6 +39,7 @@ class SinglePair:
         # A copy, as a NumPy view would dangle once its tensor has gone to another process.
         self._component = state.component.int().numpy().copy()
         self._scale = state.landmarks.scale.tolist()
+        self._rule = state.rule[:]  # numba takes a plain tuple faster
         is_usable = state.decoder.has_standard_formula and state.decoder.unit.element_size() >= 4
         self._count = len(state.raw) if is_usable else 0
 
@@ -48,16 +50,16 @@ class SinglePair:
 
     def answer(self, u: Any, v: Any, clamp: bool) -> Tensor:
         """Of two integers that it `serves`."""
-        state = self._state
+        table = self._state.landmarks
         estimate = self._estimate(min(u, v), max(u, v))
         if self._component[u] != self._component[v]:
             return estimate.fill_(math.inf)
         if (scale := self._scale[self._component[u]]) != 1:
             estimate *= scale
-        if not clamp or state.landmarks.dist is None:
+        if not clamp or table.dist is None:
             return estimate
-        bounds = state.landmarks.bounds(np.array([u], np.int64), np.array([v], np.int64))
-        return torch.from_numpy(state.rule.apply(estimate.numpy()[None], *bounds).reshape(()))
+        rows = table.dist.numpy(), int(u), int(v)
+        return estimate.fill_(answer_pair(estimate.item(), *rows, table.limits, self._rule))
 
     @cached_property
     @on_cpu()

@@ -109,8 +109,13 @@ class DistanceDecoder(Calibrated):
     def pair_estimator(self, z: Points) -> Callable[[int, int], Tensor]:
         """@private A quick `forward` for two indices into CPU points, without a gradient."""
         distance = self.space.pair_distance(z)
-        settings = self.log_scale.detach(), self.alpha.detach(), self.unit
-        return lambda u, v: _decode(settings[2].new_full((), distance(u, v)), *settings)
+        log_scale, alpha, unit = self.log_scale.detach(), self.alpha.detach(), self.unit
+
+        def estimate(u: int, v: int) -> Tensor:
+            log = torch.scalar_tensor(distance(u, v), dtype=unit.dtype, device="cpu").log_()
+            return log.sub_(log_scale).div_(alpha).exp_().mul_(unit)
+
+        return estimate
 
     def adopt_unit(self, distance_unit: Tensor | None) -> None:
         """@private Serve one graph from now on, if training was in each graph's own unit."""
@@ -140,8 +145,8 @@ class DistanceDecoder(Calibrated):
         check_pairs(pair_index, len(z))
         distance = self.space.distance(z, pair_index).to(self.unit.dtype).to(self.unit.device)
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
-        unit = self.unit * distance.detach().sign()
-        return _decode(distance.clamp(min=1e-30), self.log_scale, self.alpha, unit)
+        log = distance.clamp(min=1e-30).log()
+        return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())
 
     # A state has this key only while it holds.
 
@@ -153,7 +158,3 @@ class DistanceDecoder(Calibrated):
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         self._lacks_unit = bool(state_dict.pop(prefix + "lacks_unit", False))
         super()._load_from_state_dict(state_dict, prefix, *rest)
-
-
-def _decode(distance: Tensor, log_scale: Tensor, alpha: Tensor, unit: Tensor) -> Tensor:
-    return ((distance.log() - log_scale) / alpha).exp() * unit
