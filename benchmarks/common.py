@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 import warnings
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -23,7 +24,9 @@ def arguments(doc, sections=None, data=True, **options):
         parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     for name, default in {"threads": torch.get_num_threads(), **options}.items():
         kind = {"nargs": "+", "type": type(default[0])} if isinstance(default, list) else {}
-        parser.add_argument(f"--{name}", default=default, **kind or {"type": type(default)})
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", default=default, **kind or {"type": type(default)}
+        )
     parsed = parser.parse_args()
     torch.set_num_threads(parsed.threads)
     return parsed
@@ -65,3 +68,15 @@ def heading(*columns):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_tables(results, digits=3):
+    """``results`` gives a table's title, a row, a column and a value. Repeats get their spread."""
+    tables = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for title, label, column, value in results:
+        tables[title][label][column].append(float(value))
+    for title, table in tables.items():
+        columns = list({column: None for cells in table.values() for column in cells})
+        heading(title, *columns)
+        for label, cells in table.items():
+            row(label, *(spread(cells[c], digits) if cells[c] else "" for c in columns))

@@ -42,6 +42,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     train, _, test = split(load(args.dataset, args.root))
     train_x, test_x = features(train, test)
-    for label, columns in [("degrees and Adamic–Adar", slice(5, 8)), ("pretrained", slice(0, 8))]:
+    for label, columns in [("degrees and Adamic–Adar", slice(5, 8)), ("pretrained", slice(None))]:
         area = auc(train_x[:, columns], train.edge_label, test_x[:, columns], test.edge_label)
         print(f"{label}: AUC {area:.3f}")

@@ -39,4 +39,4 @@ def load(
     if not pretrained:
         return Embedding(state)
     with container.expecting(path, "embedding"):
-        return pretraining.Pretrained(state, **pretrained)
+        return pretraining.Pretrained.from_parts(state, pretrained)

@@ -137,3 +137,26 @@ def watching_steps(stop=None, on_first=lambda training: None):
 
     with mock.patch.object(Training, "advance", watched):
         yield steps
+
+
+def planted(classes=4, size=60, inside=0.1, across=0.01, seed=0):
+    """Communities, with each edge both ways, each node's in ``y``, and the nodes in random order."""
+    generator = torch.Generator().manual_seed(seed)
+    y = torch.randperm(classes * size, generator=generator) % classes
+    chance = torch.where(y[:, None] == y, inside, across)
+    is_edge = (torch.rand(chance.shape, generator=generator) < chance).triu(1)
+    return Data(edge_index=(is_edge | is_edge.T).nonzero().T, y=y, num_nodes=len(y))
+
+
+def probe(x, y, ridge=1.0):
+    """A ridge classifier on the even nodes. The result scores other rows, by default odd nodes'."""
+    train, targets = x[::2].double(), torch.nn.functional.one_hot(y[::2]).double()
+    centre, prior = train.mean(0), targets.mean(0)
+    train = train - centre
+    gram = train.T @ train + ridge * torch.eye(x.size(1))
+    weights = torch.linalg.solve(gram, train.T @ (targets - prior))
+
+    def accuracy(rows=x[1::2], labels=y[1::2]):
+        return float((((rows - centre) @ weights + prior).argmax(1) == labels).float().mean())
+
+    return accuracy

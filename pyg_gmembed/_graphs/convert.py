@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -14,26 +15,28 @@ from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data, warn_of_hops
+from pyg_gmembed._graphs.edges import from_data, warn_of_hops, weight_name
 from pyg_gmembed._graphs.graph import Graph, InputGraph
 from pyg_gmembed._graphs.hetero import from_pyg, node_counts
 from pyg_gmembed._support.feedback import warn
 
 
-def as_graph(given: Any, length_attr: str | None) -> InputGraph:
+def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None) -> InputGraph:
+    """With a ``weight_attr``, a SciPy matrix holds weights, and otherwise lengths."""
+    names = length_attr, weight_attr
     if isinstance(given, InputGraph):
         return given
     if isinstance(given, Data):
-        return from_data(given, length_attr)
+        return from_data(given, *names)
     if isinstance(given, Graph):
-        return _named(from_data(given.data, length_attr), given.names)
+        return _named(from_data(given.data, *names), given.names)
     if isinstance(given, HeteroData):
-        names = [f"{kind}:{k}" for kind, count in node_counts(given).items() for k in range(count)]
-        return _named(from_pyg(given, length_attr), names)
+        nodes = [f"{kind}:{k}" for kind, count in node_counts(given).items() for k in range(count)]
+        return _named(from_pyg(given, *names), nodes)
     if isinstance(given, nx.Graph):
-        return _from_networkx(given, length_attr)
+        return _from_networkx(given, *names)
     if issparse(given):
-        return _from_scipy(given, length_attr)
+        return _from_scipy(given, *names)
     hint = ""
     if isinstance(given, str | PathLike):
         hint = " Read a file with read_graph(path)."
@@ -47,13 +50,23 @@ def as_graph(given: Any, length_attr: str | None) -> InputGraph:
     )
 
 
+def warn_of_labels(given: Any) -> None:
+    for k, node in enumerate(given if isinstance(given, nx.Graph) else ()):
+        if isinstance(node, Integral) and node != k and 0 <= int(node) < len(given):
+            warn(
+                f"The graph's labels are not indices: node {node} has index {k}. The embedding's "
+                "methods take indices, so look labels up with embedding.index(labels)."
+            )
+            return
+
+
 def _named(graph: InputGraph, names: Sequence[Any]) -> InputGraph:
     if len(names) != graph.num_nodes:
         raise ValueError(f"There are {len(names)} names for {graph.num_nodes} nodes.")
     return replace(graph, names=[str(name) for name in names])
 
 
-def _from_networkx(graph: nx.Graph, length_attr: str | None) -> InputGraph:
+def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | None) -> InputGraph:
     names = [str(node) for node in graph]
     index = {node: k for k, node in enumerate(graph)}
     if len(set(names)) < len(names):
@@ -61,28 +74,36 @@ def _from_networkx(graph: nx.Graph, length_attr: str | None) -> InputGraph:
     edges = list(graph.edges(data=True))
     ends = torch.tensor([(index[u], index[v]) for u, v, _ in edges], dtype=torch.long)
     data = Data(edge_index=ends.view(-1, 2).T, num_nodes=len(names), directed=graph.is_directed())
-    if length_attr is not None and any(length_attr in values for _, _, values in edges):
+    found = {name for _, _, values in edges for name in values}
+    weight_attr = weight_name(found, length_attr, weight_attr)
+    if weight_attr in found:  # as in networkx, a missing weight is 1
+        data[weight_attr] = np.array([float(values.get(weight_attr, 1)) for _, _, values in edges])
+    if length_attr in found:
         for u, v, values in edges:
             if length_attr not in values:
                 raise ValueError(f"The edge from {u!r} to {v!r} has no '{length_attr}'.")
         lengths = [float(values[length_attr]) for _, _, values in edges]
         data[length_attr] = torch.tensor(lengths, dtype=torch.float64)
     elif length_attr == LENGTH_ATTR:
-        warn_of_hops(name for _, _, values in edges for name in values)
-    return _named(from_data(data, length_attr), names)
+        warn_of_hops(found - {weight_attr})
+    x = [value for _, value in graph.nodes(data="x")]
+    named = _named(from_data(data, length_attr, weight_attr), names)
+    return replace(named, attributes=[None if all(value is None for value in x) else x])
 
 
-def _from_scipy(matrix: Any, length_attr: str | None) -> InputGraph:
-    """As in ``scipy.sparse.csgraph``, each stored entry is an edge's length."""
+def _from_scipy(matrix: Any, length_attr: str | None, weight_attr: str | None) -> InputGraph:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"An adjacency matrix must be square, not {list(matrix.shape)}.")
     rows = csr_array(matrix, copy=True)
     rows.sum_duplicates()
     entries = rows.tocoo()
-    if zeros := np.count_nonzero((entries.data == 0) & (entries.row != entries.col)):
+    zeros = np.count_nonzero((entries.data == 0) & (entries.row != entries.col))
+    if zeros and weight_attr is None:
         warn(f"{zeros} stored zeros count as edges. If they mean no edge, call eliminate_zeros().")
     index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
     data = Data(edge_index=index, num_nodes=matrix.shape[0])
-    if length_attr is not None and (entries.data != 1).any():
+    if weight_attr is not None:
+        data[weight_attr] = entries.data
+    elif length_attr is not None and (entries.data != 1).any():
         data[LENGTH_ATTR] = torch.from_numpy(entries.data.astype(np.float64))
-    return from_data(data, length_attr)
+    return from_data(data, length_attr, weight_attr)

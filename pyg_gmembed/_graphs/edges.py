@@ -10,21 +10,22 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_edge_index
 
-from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.indices import as_float64
 
 _MAX_NODES = 2**31 - 1
-_LIKELY_LENGTHS = ("length", "distance", "cost", "weight", "adj_t")
+_LIKELY_WEIGHTS = ("weight", "adj_t")
+_LIKELY_LENGTHS = ("length", "distance", "cost", *_LIKELY_WEIGHTS)
 _CONVERSIONS = {
     "adj": "Take its distances before ToDense, or convert it with dense_to_sparse.",
     "face": "Apply FaceToEdge first.",
 }
 
 
-def from_data(data: Any, length_attr: str | None) -> InputGraph:
-    """The default ``length_attr`` may be absent, which means hops. One that is named may not."""
+def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None) -> InputGraph:
+    """The default attributes may be absent. One that the user has named may not."""
     if isinstance(data, HeteroData):
         raise TypeError("Distances need one kind of node: call data.to_homogeneous() first.")
     if not isinstance(data, Data):
@@ -34,22 +35,38 @@ def from_data(data: Any, length_attr: str | None) -> InputGraph:
         data.edge_index = torch.from_numpy(np.array(data.edge_index))
     num_nodes = data.num_nodes or 0
     index, attributes = _edges_and_attributes(data)
+    weight_attr = weight_name(attributes, length_attr, weight_attr)
+    for name, role in ((length_attr, "lengths"), (weight_attr, "weights")):
+        if name not in (None, LENGTH_ATTR, *attributes):
+            known = ", ".join(sorted(data.keys()))
+            raise ValueError(f"The graph has no attribute '{name}' for {role}. It has: {known}.")
+    weights = attributes.get(weight_attr)
     lengths = attributes.get(length_attr)
     if lengths is None and length_attr == LENGTH_ATTR:
-        warn_of_hops(k for k in _LIKELY_LENGTHS if _may_be_lengths(attributes.get(k), index))
-    if lengths is None and length_attr not in (None, LENGTH_ATTR):
-        known = ", ".join(sorted(data.keys()))
-        raise ValueError(
-            f"The graph has no attribute '{length_attr}' for lengths. It has: {known}."
-        )
+        others = (name for name in _LIKELY_LENGTHS if name != weight_attr)
+        warn_of_hops(name for name in others if _may_be_lengths(attributes.get(name), index))
     if num_nodes > _MAX_NODES:
         raise ValueError(f"A graph may have at most {_MAX_NODES} nodes, not {num_nodes}.")
 
-    tails, heads = _checked_index(index, num_nodes)
-    if lengths is not None:
-        lengths = _checked_lengths(as_float64(lengths), tails, heads, str(length_attr))
-    is_directed = data.get("directed") is True
-    return InputGraph(tails, heads, lengths, num_nodes, length_attr, is_directed=is_directed)
+    ends = _checked_index(index, num_nodes)
+    return InputGraph(
+        ends[0],
+        ends[1],
+        None if lengths is None else _checked_numbers(lengths, ends, length_attr, "length"),
+        num_nodes,
+        length_attr,
+        is_directed=data.get("directed") is True,
+        weights=None if weights is None else _checked_numbers(weights, ends, weight_attr, "weight"),
+        attributes=[data.get("x")],
+    )
+
+
+def weight_name(found: Iterable[Any], length_attr: str | None, weight_attr: str | None) -> Any:
+    """Without the default attribute, the weights are those that networkx or ``adj_t`` has."""
+    if weight_attr != WEIGHT_ATTR:
+        return weight_attr
+    names = set(found) - {length_attr}
+    return next((name for name in (WEIGHT_ATTR, *_LIKELY_WEIGHTS) if name in names), None)
 
 
 def warn_of_hops(edge_attributes: Iterable[str]) -> None:
@@ -99,17 +116,19 @@ def _checked_index(index: Tensor, num_nodes: int) -> np.ndarray:
     return array
 
 
-def _checked_lengths(values: Tensor, tails: np.ndarray, heads: np.ndarray, name: str) -> np.ndarray:
-    lengths = values.contiguous().numpy().ravel()
-    if len(lengths) != len(tails):
+def _checked_numbers(values: Any, ends: np.ndarray, name: str | None, role: str) -> np.ndarray:
+    """The edges' lengths or weights."""
+    numbers = as_float64(values).contiguous().numpy().ravel()
+    if len(numbers) != ends.shape[1]:
         raise ValueError(
-            f"'{name}' has {len(lengths)} lengths for {len(tails)} edges. A transform that adds "
-            "edges, such as AddSelfLoops, must add their lengths too, or come later."
+            f"'{name}' has {len(numbers)} {role}s for {ends.shape[1]} edges. A transform that adds "
+            f"edges, such as AddSelfLoops, must add their {role}s too, or come later."
         )
-    if not (good := (lengths >= 0) & (lengths < np.inf)).all():
+    is_length = role == "length"
+    if not (good := np.isfinite(numbers) & (numbers >= 0 if is_length else True)).all():
         e = good.argmin()
         raise ValueError(
-            f"Edge {e}, from node {tails[e]} to node {heads[e]}, has length {lengths[e]:g}. "
-            "Lengths must be finite and not negative."
+            f"Edge {e}, from node {ends[0, e]} to node {ends[1, e]}, has {role} {numbers[e]:g}. "
+            f"{role.title()}s must be finite{' and not negative' * is_length}."
         )
-    return lengths
+    return numbers

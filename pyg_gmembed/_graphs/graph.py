@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -34,6 +34,8 @@ class InputGraph:
     names: Sequence[str] | None = None
     node_types: dict[str, int] | None = None  # of a `HeteroData`: each type's number of nodes
     is_directed: bool = False  # whether its type or its file says so
+    weights: np.ndarray | None = None  # [E] strengths, if they were asked for and found
+    attributes: Sequence[Any] = ()  # each node type's `x`, unchecked, or None
 
     @property
     def edge_index(self) -> Tensor:
@@ -45,7 +47,7 @@ class InputGraph:
         if place is None:
             return self
         tails, heads = place[self.tails], place[self.heads]
-        return replace(self, tails=tails, heads=heads, names=names, node_types=None)
+        return replace(self, tails=tails, heads=heads, names=names, node_types=None, attributes=())
 
 
 def places(names: Sequence[str] | None, order: Sequence[str] | None) -> np.ndarray | None:

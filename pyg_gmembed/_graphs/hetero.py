@@ -1,17 +1,13 @@
 """A `HeteroData` as one graph, whose nodes are numbered type by type, as in ``to_homogeneous``."""
 
-from itertools import accumulate
-from typing import Any
-
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._graphs.node_types import typed_pairs
 
 
 def node_counts(data: HeteroData) -> dict[str, int]:
@@ -25,39 +21,29 @@ def node_counts(data: HeteroData) -> dict[str, int]:
     return counts
 
 
-def typed_pairs(ends: Tensor, edge_type: Any, counts: dict[str, int]) -> Tensor:
-    """``[2, P]`` pairs of one edge type, in the numbers of the whole graph."""
-    is_triple = isinstance(edge_type, tuple | list) and len(edge_type) == 3
-    if not (is_triple and edge_type[0] in counts and edge_type[2] in counts):
-        raise ValueError(
-            f"'edge_type' must be (source, relation, target) with ends among the graph's node "
-            f"types {list(counts)}, not {edge_type!r}."
-        )
-    first = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
-    sides = [
-        first[node_type] + as_nodes(nodes, counts[node_type], f"{edge_type[1]}: {node_type}")
-        for nodes, node_type in zip(ends, edge_type[::2], strict=True)
-    ]
-    return torch.stack(sides)
-
-
-def from_pyg(data: Data | HeteroData, length_attr: str | None) -> InputGraph:
-    """Only the edges and their lengths, where PyG's own conversion would copy every feature."""
+def from_pyg(
+    data: Data | HeteroData, length_attr: str | None, weight_attr: str | None = None
+) -> InputGraph:
+    """PyG's own conversion would copy every feature."""
     if not isinstance(data, HeteroData):
-        return from_data(data, length_attr)
+        return from_data(data, length_attr, weight_attr)
     counts = node_counts(data)
     ends = [torch.empty(2, 0, dtype=torch.long)]
     lengths = {}
+    weights = []
+    has_weights = weight_attr is not None and weight_attr in data
     for edge_type, store in data.edge_items():
         source, _, target = edge_type
         own = Data.from_dict({**store, "num_nodes": max(counts[source], counts[target])})
         try:
-            edges = from_data(own, length_attr)
+            lacks_weights = has_weights and weight_attr not in own
+            edges = from_data(own, length_attr, None if lacks_weights else weight_attr)
         except ValueError as error:
             raise ValueError(f"In {edge_type}: {error}") from None
         if len(edges.tails):
             ends.append(typed_pairs(edges.edge_index, edge_type, counts))
             lengths[edge_type] = edges.lengths
+            weights.append(_relative_weights(edges))
 
     given = [values for values in lengths.values() if values is not None]
     if given and len(given) < len(lengths):
@@ -68,4 +54,21 @@ def from_pyg(data: Data | HeteroData, length_attr: str | None) -> InputGraph:
         )
     tails, heads = torch.cat(ends, 1).numpy()
     joined = np.concatenate(given) if given else None
-    return InputGraph(tails, heads, joined, sum(counts.values()), length_attr, node_types=counts)
+    return InputGraph(
+        tails,
+        heads,
+        joined,
+        sum(counts.values()),
+        length_attr,
+        node_types=counts,
+        weights=np.concatenate(weights) if weight_attr and weights else None,
+        attributes=[data[kind].get("x") if kind in data.node_types else None for kind in counts],
+    )
+
+
+def _relative_weights(edges: InputGraph) -> np.ndarray:
+    """Edge types have units of their own, so each type's typical weight becomes 1."""
+    if edges.weights is None:
+        return np.broadcast_to(1.0, len(edges.tails))
+    sizes = np.abs(edges.weights[edges.weights != 0])
+    return edges.weights / (np.median(sizes) if len(sizes) else 1.0)

@@ -1,4 +1,4 @@
-"""What two nodes' neighbourhoods share, in time that follows the smaller of them."""
+"""What two nodes' neighbourhoods share."""
 
 import numpy as np
 
@@ -6,16 +6,23 @@ from pyg_gmembed._kernels.jit import Array, kernel
 
 
 @kernel
-def sum_over_common(offsets: Array, heads: Array, ends: Array, weight: Array) -> Array:
-    """For ``[2, P]`` checked pairs, their common neighbours' weight. The rows must be sorted."""
-    total = np.zeros(ends.shape[1])
-    for p in range(len(total)):
-        few = heads[offsets[ends[0, p]] : offsets[ends[0, p] + 1]]
-        many = heads[offsets[ends[1, p]] : offsets[ends[1, p] + 1]]
-        if len(few) > len(many):
-            few, many = many, few
-        for node in few:
-            place = np.searchsorted(many, node)
-            if place < len(many) and many[place] == node:
-                total[p] += weight[node]
+def sum_over_common(offsets: Array, heads: Array, many: Array, few: Array, weight: Array) -> Array:
+    """For checked pairs of rows, the ``weight`` of the nodes that are in both.
+
+    A pair takes the time of its row ``few``, if pairs with the same row ``many`` come together.
+    """
+    total = np.zeros(len(many))
+    marked = np.zeros(len(weight))
+    for p in range(len(many)):
+        row = heads[offsets[many[p]] : offsets[many[p] + 1]]
+        if p == 0 or many[p - 1] != many[p]:
+            for node in row:
+                marked[node] = weight[node]
+        shared = 0.0
+        for node in heads[offsets[few[p]] : offsets[few[p] + 1]]:
+            shared += marked[node]
+        total[p] = shared
+        if p + 1 == len(many) or many[p + 1] != many[p]:
+            for node in row:
+                marked[node] = 0
     return total

@@ -47,7 +47,10 @@ def _describe_encoder(encoder: LandmarkEncoder) -> dict[str, Any]:
 
 @on_cpu()
 def write_embedding(
-    state: EmbeddingState, path: str | PathLike[str], bounds: bool, pretrained: State | None = None
+    state: EmbeddingState,
+    path: str | PathLike[str],
+    bounds: bool,
+    pretrained: dict[str, Any] | None = None,
 ) -> None:
     """``pretrained`` is what a result of `pretrain` keeps beside its embedding."""
     if type(state.decoder) is not DistanceDecoder:
@@ -55,8 +58,12 @@ def write_embedding(
         raise TypeError(f"A file can hold a DistanceDecoder, but not its subclass {name}.")
     header = describe_model(state.encoder, state.decoder) | {"point_shapes": state.point_shapes}
     tensors = {"raw": state.raw, "rule": torch.tensor(state.rule, dtype=torch.float64)}
-    for name, value in (state.graph._asdict() | state.history._asdict()).items():
-        (tensors if isinstance(value, Tensor) else header)[name] = value
+    parts: dict[str, Any] = (
+        state.graph._asdict() | state.history._asdict() | {"features": state.features}
+    )
+    for name, value in (parts | prefixed("pretrained", pretrained or {})).items():
+        section: dict[str, Any] = tensors if isinstance(value, Tensor) else header
+        section[name] = value
     if (names := header.pop("names")) is not None:  # in tensors, as the header holds at most 100 MB
         encoded = [name.encode(errors="surrogatepass") for name in names]
         tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
@@ -64,12 +71,12 @@ def write_embedding(
     tensors |= (state.landmarks if bounds else replace(state.landmarks, dist=None)).state_dict()
     tensors |= prefixed("decoder", state.decoder.state_dict())
     tensors |= prefixed("encoder", {} if state.encoder is None else state.encoder.state_dict())
-    container.write(path, "embedding", header, tensors | prefixed("pretrained", pretrained or {}))
+    container.write(path, "embedding", header, tensors)
 
 
 def read_embedding(
     path: str | PathLike[str], space: Space | type[Space] | None, encoder: LandmarkEncoder | None
-) -> tuple[EmbeddingState, State]:
+) -> tuple[EmbeddingState, dict[str, Any]]:
     """The reverse of `write_embedding`."""
     header, tensors = container.read(path, "embedding")
     with container.expecting(path, "embedding"):
@@ -89,12 +96,13 @@ def read_embedding(
             encoder=encoder,
             rule=AnswerRule(*factors)._replace(rounds=bool(rounds)),
             point_shapes=header["point_shapes"],
+            features=tensors.get("features"),
         )
         if state.graph.node_types is not None:
             state.raw.split(list(state.graph.node_types.values()))  # fails unless they add up
         if state.point_shapes is not None:
             _ = state.points  # fails unless the shapes fill a row
-    return state, under("pretrained", tensors)
+    return state, under("pretrained", found)
 
 
 def _check_arrays(tensors: State) -> None:
@@ -113,6 +121,8 @@ def _check_arrays(tensors: State) -> None:
         "slack": ("float64", ()),
         "rule": ("float64", (len(AnswerRule._fields),)),
     }
+    if "features" in tensors:
+        layouts["features"] = ("float32", (count, tensors["features"].size(1)))
     if "name_bytes" in tensors:
         layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
         layouts["name_lengths"] = ("int32", (count,))

@@ -39,6 +39,8 @@ def _embedding_3_to_4(header: Header, tensors: State) -> File:
     new["scale"] = torch.ones(len(tensors["landmarks"]))
     if "edges" in tensors:
         new["pretrained.edges"] = tensors.pop("edges")
+        unused = {"weights": None, "weight_attr": None, "attributes": None, "has_attributes": False}
+        header |= prefixed("pretrained", unused | {"directed": False, "appended_scale": 1.0})
     encoder, tensors = _with_one_network(header["encoder"], header, tensors, "encoder.network")
     holdout = header.pop("reserve")
     header |= {"encoder": encoder, "holdout": None if holdout < 0 else holdout}

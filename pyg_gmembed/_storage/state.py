@@ -63,6 +63,9 @@ class EmbeddingState:
     # Another model's points need no projection. Their arrays, of these shapes, fill a row of `raw`.
     point_shapes: dict[str, list[int]] | None = None
 
+    # [N, F], where they do not follow from the points alone: after `pretrain` or a warm start.
+    features: Tensor | None = None
+
     @property
     def component(self) -> Tensor:
         return self.landmarks.component

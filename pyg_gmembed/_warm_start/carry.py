@@ -8,8 +8,9 @@ from torch import Tensor
 
 from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._landmarks.table import LandmarkTable
-from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, text_names
+from pyg_gmembed._storage.state import EmbeddingState, GraphRecord
 from pyg_gmembed._support.feedback import warn
+from pyg_gmembed._warm_start.nodes import new_indices, require_all
 from pyg_gmembed._warm_start.placing import encode_rows, place
 from pyg_gmembed.distances import Distances
 
@@ -37,10 +38,8 @@ def warm_start(
     encoder = old.require_encoder()
     _check_unit(old.graph, distances)
     component = distances.components()
-    new_index = _new_indices(old, distances)
+    new_index = new_indices(old, distances.names, distances.num_nodes)
     kept = (new_index >= 0).nonzero().view(-1)
-    if len(kept) == 0:
-        raise ValueError("No node of the graph has the name of one in the embedding.")
 
     # Points of two components are not comparable. Where several have merged, the largest stays.
     old_component = _largest_old_parts(component, new_index[kept], old.component[kept])
@@ -72,7 +71,7 @@ def warm_start(
     raw = old.raw[old_index]
     raw[~is_kept] = encode_rows(encoder, rows)  # placing reads these, if they are landmarks
     graph = GraphRecord.of(distances, landmarks)
-    state = replace(old, raw=raw, landmarks=landmarks, graph=graph, history=history)
+    state = replace(old, raw=raw, landmarks=landmarks, graph=graph, history=history, features=None)
     placed = raw.index_put((~is_kept,), place(state, rows, component[~is_kept]))
     return WarmStart(
         replace(state, raw=placed), new_index, old_index, old_component, is_old_landmark
@@ -83,12 +82,7 @@ def extended(old: EmbeddingState, distances: Distances) -> tuple[EmbeddingState,
     """The state for a grown graph, and how many old nodes' landmark distances have changed."""
     before = old.landmarks.require_dist()
     start = warm_start(old, distances)
-    if missing := (start.new_index < 0).nonzero().view(-1).tolist():
-        name = old.graph.names[missing[0]] if old.graph.names else str(missing[0])
-        raise ValueError(
-            f"The new graph lacks {len(missing)} of the old nodes, such as {name!r}. "
-            "Use fit(graph, init=embedding)."
-        )
+    require_all(old, start.new_index, "fit")
     component = start.state.component
     differs = start.state.landmarks.require_dist()[start.new_index] != before
     num_moved = int(
@@ -132,16 +126,6 @@ def _check_unit(graph: GraphRecord, distances: Distances) -> None:
             f"The embedding's distances are {old}, but this graph's are {new}. Pass "
             f"GraphDistances(graph, length_attr) with {old}, or fit anew."
         )
-
-
-def _new_indices(old: EmbeddingState, distances: Distances) -> Tensor:
-    """Nodes without names go by their indices."""
-    indices = torch.arange(len(old.raw))
-    if old.graph.names is None and distances.names is None:
-        return indices.masked_fill(indices >= distances.num_nodes, -1)
-    new_names = text_names(distances) or map(str, range(distances.num_nodes))
-    index = {name: k for k, name in enumerate(new_names)}
-    return torch.tensor([index.get(str(name), -1) for name in old.graph.names or indices.tolist()])
 
 
 def _largest_old_parts(component: Tensor, nodes: Tensor, old_component: Tensor) -> Tensor:

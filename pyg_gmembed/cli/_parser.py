@@ -50,7 +50,10 @@ _ALL_PAIRS = "include pairs that training saw"
 _CLAMP = "use the landmark table (the default), or the points alone"
 _PAIRS_FILE = "a file with a pair of names on each line"
 _NODES_FILE = "the nodes in a file with a name on each line"
-_FILES = {"graph": "a graph file or a distance matrix", "embedding": "a file from 'gmembed fit'"}
+_FILES = {
+    "graph": "a graph file or a distance matrix",
+    "embedding": "a file from 'gmembed fit' or 'gmembed pretrain'",
+}
 
 
 def _number(kind: type, holds: Callable[[Any], bool], wanted: str) -> Callable[[str], Any]:
@@ -143,7 +146,9 @@ def build_parser() -> ArgumentParser:
         return sub
 
     _add_fit(command("fit", "embed a graph, and report the error on unseen pairs", "graph"))
-    _add_query(command("query", "give distances with their bounds, or nearest nodes", "embedding"))
+    _add_query(
+        command("query", "give distances with their bounds, nearest nodes or links", "embedding")
+    )
 
     evaluate = command("evaluate", "score an embedding against its graph", "embedding", "graph")
     add = evaluate.add_mutually_exclusive_group().add_argument
@@ -156,11 +161,9 @@ def build_parser() -> ArgumentParser:
     add("-o", "--output", metavar="FILE", help="a .csv or .npz file (default: CSV on stdout)")
     add("--features", action="store_true", help="write each node's features instead")
 
-    add = command("pretrain", "embed a graph for its features", "graph", as_json=False).add_argument
-    add("-o", "--output", required=True, metavar="FILE", help="where the embedding is saved")
-    add("--steps", type=_count, default=60, metavar="N", help="default: 60")
-    add("--seed", type=int, default=0, help="default: 0")
-    add("-q", "--quiet", action="store_true", help="show no progress")
+    _add_pretrain(command("pretrain", "learn features for nodes", "graph", as_json=False))
+    summary = "add a grown graph's new nodes, and keep the old ones as they are"
+    _add_featuring(command("extend", summary, "embedding", "graph", as_json=False))
 
     add = command("plot", "draw an embedding", "embedding", "graph", as_json=False).add_argument
     add("-o", "--output", required=True, metavar="FILE", help="a .png, .svg or .pdf file")
@@ -191,12 +194,29 @@ def _add_fit(parser: ArgumentParser) -> None:
     parser.set_defaults(num_landmarks=None)  # --init brings its own
 
 
+def _add_featuring(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="where the result is saved")
+    add("--attributes", metavar="FILE", help="a table with each node's id and attributes")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def _add_pretrain(parser: ArgumentParser) -> None:
+    _add_featuring(parser)
+    add = parser.add_argument
+    add("--dim", type=_count, metavar="N", help="the number of features (default: 128)")
+    add("--init", metavar="FILE", help="an earlier result, whose columns keep their meaning")
+    add("--steps", type=_count, default=20, metavar="N", help="default: 20")
+    add("--seed", type=int, default=0, help="default: 0")
+
+
 def _add_query(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="nodes, two for each pair")
     add("--pairs", metavar="FILE", help=_PAIRS_FILE)
     add("--nearest", type=_count, metavar="K", help="list each named node's K nearest instead")
-    add("--among", metavar="FILE", help=f"keep --nearest to {_NODES_FILE}")
+    add("--recommend", type=_count, metavar="K", help="after pretrain, list K likely new links")
+    add("--among", metavar="FILE", help=f"keep --nearest or --recommend to {_NODES_FILE}")
     add("--include-self", action="store_true", help="let --nearest find a node itself")
     add("--clamp", action=BooleanOptionalAction, default=True, help=_CLAMP)
     add("--csv", action="store_true", help="print the result as CSV")

@@ -23,17 +23,19 @@ def run(arguments: Namespace) -> None:
     if Path(arguments.output).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"The output must end in .png, .svg or .pdf, unlike {arguments.output}.")
     saved = load_embedding(arguments.embedding)
-    graph = saved.distances_of(read_input(arguments))
+    graph = read_input(arguments)
+    distances = saved.distances_of(graph)
     has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]
     across = min(3, len(kinds))
     down = -(-len(kinds) // across)
-    height = max(3.9, drawing_height(graph)) if kinds == ["node-errors"] else 3.9 * down
+    height = max(3.9, drawing_height(distances)) if kinds == ["node-errors"] else 3.9 * down
     figure = Figure(figsize=(4.8 * across, height), layout="constrained")
     for k, kind in enumerate(kinds):
         ax = figure.add_subplot(down, across, k + 1)
         if kind == "densities":
-            path = shortest_path(graph, arguments.path and saved.index(arguments.path).tolist())
+            ends = arguments.path and saved.index(arguments.path).tolist()
+            path = shortest_path(distances, ends)
             stops = torch.linspace(0, len(path) - 1, min(len(path), _MAX_DENSITIES)).long()
             path = [path[k] for k in stops]
             pictures.densities(saved.points[path], [saved.names[node] for node in path], ax=ax)

@@ -2,39 +2,59 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
+
+from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load
 from pyg_gmembed._support.export import aligned, to_json, write_csv
 from pyg_gmembed.cli._shared import among_mask, shortest_decimals
 
 
-def run(arguments: Namespace) -> None:
-    saved = load(arguments.embedding)
-    if not isinstance(saved, Embedding):
+def _listed(arguments: Namespace, result: Any, nodes: Tensor, among: Tensor | None) -> Any:
+    """The sources, targets and values of ``--nearest`` or ``--recommend``."""
+    count = min(arguments.nearest or arguments.recommend, result.num_nodes)
+    if arguments.recommend:
+        values, found = result.recommend(nodes, count, among=among)
+    else:
+        options = {"clamp": arguments.clamp} if isinstance(result, Embedding) else {}
+        options |= {"among": among, "include_self": arguments.include_self}
+        values, found = result.nearest(nodes, count, **options)
+    return nodes[:, None].expand_as(found)[found >= 0], found[found >= 0], values[found >= 0]
+
+
+def _check(arguments: Namespace, has_distances: bool, names: list[str]) -> None:
+    lists = arguments.nearest or arguments.recommend
+    if arguments.recommend and (has_distances or arguments.nearest):
+        raise ValueError("--recommend needs a file from 'gmembed pretrain', and no --nearest.")
+    if not (has_distances or lists):
         raise ValueError(
-            f"{arguments.embedding} holds pretrained features. For distances, use 'gmembed fit'."
+            f"{arguments.embedding} holds pretrained features, so give --nearest K or "
+            "--recommend K. For distances, use 'gmembed fit'."
         )
-    listed = io.read_pairs(arguments.pairs, saved.node_names) if arguments.pairs else []
-    names = arguments.names + listed
-    nodes = saved.index(names)
-    if not names or (len(names) % 2 and not arguments.nearest):
+    if not names or (len(names) % 2 and not lists):
         raise ValueError(
             "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
         )
-    if (arguments.among or arguments.include_self) and not arguments.nearest:
+    if (arguments.among and not lists) or (arguments.include_self and not arguments.nearest):
         raise ValueError("--among and --include-self go with --nearest, so give that too.")
-    if arguments.nearest:
-        count = min(arguments.nearest, saved.num_nodes)
-        among = among_mask(arguments, saved.node_names)
-        options = {"include_self": arguments.include_self, "clamp": arguments.clamp}
-        found = saved.nearest(nodes, count, among=among, **options)[1]
-        u = nodes[:, None].expand_as(found)[found >= 0]
-        v = found[found >= 0]
+
+
+def run(arguments: Namespace) -> None:
+    result = load(arguments.embedding)
+    saved = result if isinstance(result, Embedding) else result.embedding
+    listed = io.read_pairs(arguments.pairs, saved.node_names) if arguments.pairs else []
+    names = arguments.names + listed
+    nodes = saved.index(names)
+    _check(arguments, saved is result, names)
+    if arguments.nearest or arguments.recommend:
+        u, v, values = _listed(arguments, result, nodes, among_mask(arguments, saved.node_names))
     else:
         u, v = nodes.view(-1, 2).T
+        values = saved.distance(u, v, arguments.clamp)
 
-    numbers = {"distance": saved.distance(u, v, arguments.clamp)}
-    if saved.state.landmarks.dist is not None:
+    numbers = {"score" if arguments.recommend else "distance": values}
+    if saved is result and saved.state.landmarks.dist is not None:
         numbers["lower"], numbers["upper"] = saved.bounds(u, v)
     ends = {"source": u, "target": v}
     columns = {key: [saved.names[k] for k in side.tolist()] for key, side in ends.items()}

@@ -35,6 +35,18 @@ def read_input(arguments: Namespace) -> Any:
     return io.read_either(arguments.graph, **reading_options(arguments))
 
 
+def read_with_attributes(arguments: Namespace) -> tuple[Any, Any]:
+    """The graph, with any nodes that only the table of ``--attributes`` has, and that table."""
+    graph = read_input(arguments)
+    if arguments.attributes is None or not isinstance(graph, io.Graph):
+        return graph, True
+    table = io.read_attributes(arguments.attributes, graph.names)
+    if not arguments.quiet:
+        print(escaped(f"Read {arguments.attributes}: {table.summary}"), file=sys.stderr)
+    graph.data.num_nodes = len(table.names)
+    return io.Graph(graph.data, table.names), table.x
+
+
 def load_embedding(path: str) -> Embedding:
     """That of `fit`, or the one behind pretrained features."""
     saved = load(path)

@@ -1,7 +1,6 @@
 """The distances of whatever `fit` takes."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import TypeAlias
 
 import networkx as nx
@@ -9,7 +8,7 @@ import torch
 from scipy.sparse import sparray, spmatrix
 from torch_geometric.data import Data, HeteroData
 
-from pyg_gmembed._graphs.convert import as_graph
+from pyg_gmembed._graphs.convert import as_graph, warn_of_labels
 from pyg_gmembed._graphs.graph import Graph, InputGraph, places
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._support.feedback import warn
@@ -39,8 +38,8 @@ def as_distances(
     distances = GraphDistances(graph)
     if warns and (reason := _direction(graph, distances.num_edges)):
         warn(f"Direction is ignored, as every space is symmetric, but {reason}.")
-    if warns and isinstance(given, nx.Graph):
-        _warn_of_labels(given)
+    if warns:
+        warn_of_labels(given)
     return distances
 
 
@@ -53,13 +52,3 @@ def _direction(graph: InputGraph, num_edges: int) -> str | None:
     _, num_arcs = distinct_arcs(graph.tails, graph.heads, graph.num_nodes, False, threads)
     two_way = num_arcs - num_edges
     return f"only {two_way} of {num_edges} edges go both ways" if 0 < two_way < num_edges else None
-
-
-def _warn_of_labels(graph: nx.Graph) -> None:
-    for k, node in enumerate(graph):
-        if isinstance(node, Integral) and node != k and 0 <= int(node) < len(graph):
-            warn(
-                f"The graph's labels are not indices: node {node} has index {k}. The embedding's "
-                "methods take indices, so look labels up with embedding.index(labels)."
-            )
-            return

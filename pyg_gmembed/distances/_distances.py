@@ -136,7 +136,7 @@ class Distances(ABC):
     def neighborhoods(self) -> Neighborhoods:
         """@private"""
         edges = self.edges()
-        return Neighborhoods(torch.empty(2, 0) if edges is None else edges, self.num_nodes)
+        return Neighborhoods.of_arcs(torch.empty(2, 0) if edges is None else edges, self.num_nodes)
 
     def row_cost(self) -> int:
         """About how many nanoseconds one source's whole row takes. It limits the rows asked for."""

@@ -6,6 +6,7 @@ from pyg_gmembed.embedding._features import (
     node_features as node_features,
     pair_features as pair_features,
     pairs_of_type as pairs_of_type,
+    with_features_of as with_features_of,
 )
 
 __all__ = ["Embedding"]

@@ -264,7 +264,8 @@ class Embedding:
         """A vector for each node, as input to another model. Those of `pretrain` are better.
 
         They are the points' coordinates, partly whitened. Each component lies around a centre of
-        its own.
+        its own. After `extend` or ``init=``, the columns keep their meaning, and `extend` keeps the
+        old rows as they are.
 
         Returns:
             ``[N, F]`` with F ≤ 128, in centred columns and rows of about unit length. For a
@@ -351,6 +352,7 @@ class Embedding:
 
         distances = as_distances(graph, self.state.graph.length_attr)
         state, num_moved = extended(self.state, distances)
+        state = _features.with_features_of(self.state, state, distances, keeps_rows=True)
         return Embedding(replace(state, rule=calibrated_rule(state, distances)), num_moved)
 
     @standard_settings()

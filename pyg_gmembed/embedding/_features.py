@@ -1,18 +1,29 @@
 """Vectors for nodes and for pairs, which another model takes as input."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
+from pyg_gmembed._graphs.node_types import typed_pairs
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.indices import Nodes, as_pairs
 from pyg_gmembed._support.isolation import standard_settings
+from pyg_gmembed._support.linalg import normalize_
+from pyg_gmembed._warm_start.features import aligned, filled, with_old_rows
+from pyg_gmembed._warm_start.nodes import old_indices
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.spaces import Mixture
+
+if TYPE_CHECKING:
+    from pyg_gmembed.distances import Distances
 
 _MAX_COLUMNS = 128
 _MAX_QUANTILES = 32
@@ -27,6 +38,8 @@ def node_features(
     state: EmbeddingState, smoothed: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
     """``[N, F]``, in centred columns, and in rows whose mean squared length is 1."""
+    if state.features is not None:
+        return state.features
     x = _read_out(state)
     sizes = state.component.bincount()
     sums = torch.zeros(len(sizes), x.size(1), dtype=torch.float64)
@@ -36,11 +49,23 @@ def node_features(
     x = (x - centres[state.component]).float()
 
     x = _whitened(x if smoothed is None else smoothed(x))
-    _normalize(x)
+    normalize_(x)
     if len(sizes) > 1:
         x += _component_centres(sizes, x.size(1))[state.component]
-        _normalize(x)
+        normalize_(x)
     return x
+
+
+def with_features_of(
+    old: EmbeddingState, state: EmbeddingState, distances: Distances, keeps_rows: bool
+) -> EmbeddingState:
+    """After a warm start, features whose columns mean what they did."""
+    old_index = old_indices(old, distances.names, distances.num_nodes)
+    fresh, before, graph = node_features(state), node_features(old), distances.neighborhoods
+    x = aligned(fresh, before, old_index, graph)
+    if keeps_rows:  # a placed point is less exact than a trained one, so neighbours have a say
+        x = with_old_rows(x.lerp(filled(before, old_index, graph, x), 0.5), before, old_index)
+    return replace(state, features=x)
 
 
 def _read_out(state: EmbeddingState) -> Tensor:
@@ -64,11 +89,6 @@ def _whitened(x: Tensor) -> Tensor:
         return x @ (scaled @ axes.T).float()  # rotated back, as the axes' signs are arbitrary
     signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     return x @ (scaled * signs)[:, -_MAX_COLUMNS:].float()
-
-
-def _normalize(x: Tensor) -> None:
-    x -= x.mean(0)
-    x /= float(x.norm(dim=1).square().mean().sqrt()) or 1.0
 
 
 def _component_centres(sizes: Tensor, width: int) -> Tensor:
@@ -95,12 +115,10 @@ def pairs_of_type(
     state: EmbeddingState, pairs: Nodes, edge_type: tuple[str, str, str] | None
 ) -> Tensor:
     """Checked ``[2, P]`` pairs, in the numbers of the whole graph."""
-    from pyg_gmembed._graphs.hetero import typed_pairs
-
     ends = as_pairs(pairs, len(state.raw), "edge_label_index")
     if edge_type is None and state.graph.node_types is None:
         return ends
-    return typed_pairs(ends, edge_type, state.graph.node_types or {})
+    return typed_pairs(ends, edge_type, state.graph.node_types)
 
 
 @standard_settings()

@@ -14,7 +14,7 @@ from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
-from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.embedding import Embedding, with_features_of
 from pyg_gmembed.fitting._checkpoint import Checkpoint
 from pyg_gmembed.fitting._choice import best_space
 from pyg_gmembed.fitting._config import FitConfig
@@ -131,7 +131,10 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     training = build_training(problem, model, plans, team)
     checkpoint.restore(training)
     _train(training, checkpoint, bar)
-    return Embedding(finished_state(problem, model, training, team))
+    state = finished_state(problem, model, training, team)
+    if config.init is not None:
+        state = with_features_of(config.init.state, state, distances, keeps_rows=False)
+    return Embedding(state)
 
 
 def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:

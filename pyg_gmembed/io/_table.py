@@ -144,13 +144,14 @@ class Table:
         use_threads = torch.get_num_threads() > 1
         reading = arrow_csv.ReadOptions(use_threads=use_threads, autogenerate_column_names=True)
         parsing = arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=has_quotes)
-        types = {f"f{k}": pa.string() for k in range(MAX_COLUMNS)}
+        limit = max(MAX_COLUMNS, self.width)
+        types = {f"f{k}": pa.string() for k in range(limit)}
         as_text = arrow_csv.ConvertOptions(column_types=types, check_utf8=False)
         try:
             columns = arrow_csv.read_csv(pa.py_buffer(body), reading, parsing, as_text).columns
         except pa.ArrowInvalid:  # the rows differ in width
             return []
-        columns = columns[:MAX_COLUMNS]
+        columns = columns[:limit]
         if has_quotes or holds(" \t".replace(self.delimiter, "")) or not data.isascii():
             columns = [pc.utf8_trim_whitespace(column) for column in columns]
         sizes = [pc.min_max(pc.binary_length(column)).as_py() for column in columns]

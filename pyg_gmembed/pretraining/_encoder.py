@@ -6,16 +6,17 @@ from os import PathLike
 from typing import Any
 
 import torch
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch, Data
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._storage import container
 from pyg_gmembed._storage.embedding_file import describe_space, load_space
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.isolation import standard_settings, training_settings
+from pyg_gmembed.distances import GraphLike
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
+from pyg_gmembed.pretraining._input import input_graph
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
@@ -70,7 +71,7 @@ class PretrainedEncoder(LandmarkSetEncoder):
 
 
 def pretrain_encoder(
-    dataset: Sequence[Data | HeteroData],
+    dataset: Sequence[GraphLike],
     space: Space | None = None,
     *,
     num_landmarks: int = 16,
@@ -84,7 +85,8 @@ def pretrain_encoder(
     It sees only edges and lengths. `AddMixtureEmbedding` turns it into a ``pre_transform``.
 
     Args:
-        dataset: A PyG dataset, or a list of graphs. Each step reads 16 of them.
+        dataset: A PyG dataset, or a list of graphs of any kind that `pretrain` takes.
+            Each step reads 16 of them.
         space: Where the points live. By default ``Mixture(5)``.
         num_landmarks: How many each component gets.
         length_attr: The edge attribute with lengths, as in `fit`.
@@ -98,7 +100,7 @@ def pretrain_encoder(
     GaussianMixture(shape=[30], num_components=5, dim=1)
     """
     steps = as_count(steps, "steps")
-    if isinstance(dataset, Data | HeteroData) or not hasattr(dataset, "__getitem__"):
+    if isinstance(dataset, GraphLike) or not hasattr(dataset, "__getitem__"):
         raise TypeError(
             f"Expected a dataset or a list of graphs, not a {type(dataset).__name__}. "
             "For one graph, use pretrain."
@@ -140,7 +142,7 @@ def _draw(
     length_attr = encoder.add_landmarks.length_attr
     graphs = []
     for k in torch.randint(len(dataset), (count,), generator=generator).unique().tolist():
-        graph = from_pyg(dataset[k], length_attr)
+        graph = input_graph(dataset[k], length_attr, None)
         if len(graph.tails):
             lengths = None if graph.lengths is None else torch.from_numpy(graph.lengths)
             graphs.append(

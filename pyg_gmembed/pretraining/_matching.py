@@ -89,7 +89,7 @@ def _has_many_new_edges(graph: InputGraph, nodes: Tensor, source: Embedding | Pr
     sample = slice(None, None, len(graph.tails) // _SAMPLED_EDGES + 1)
     ends = torch.stack([nodes[graph.tails[sample]], nodes[graph.heads[sample]]])
     if isinstance(source, Pretrained):
-        is_new = ~source._neighborhoods.has_edge(ends) & (ends[0] != ends[1])
+        is_new = ~source._links.network.is_joined(ends) & (ends[0] != ends[1])
     elif (landmarks := source.state.landmarks).dist is None or landmarks.counts_hops != (
         graph.lengths is None
     ):
@@ -103,7 +103,7 @@ def _has_many_new_edges(graph: InputGraph, nodes: Tensor, source: Embedding | Pr
 def _has_lost_edges(distances: GraphDistances, source: Embedding | Pretrained) -> bool:
     """Whether a distance has grown, which none does if a transform has only added edges."""
     if isinstance(source, Pretrained):
-        return not distances.neighborhoods.has_edge(source.embedding.edges).all()
+        return not distances.neighborhoods.has_edge(source._record.edges).all()
     largest = source.component.bincount().argmax()
     members = (source.component == largest).nonzero().view(-1)
     landmarks = source.landmarks[largest]

@@ -1,100 +1,96 @@
-"""`pretrain`: from a graph to an embedding whose points make good features."""
+"""`pretrain`: from a graph and its attributes to features for its nodes."""
 
 import copy
+from dataclasses import replace
+from typing import Any
 
 import torch
-from tqdm import tqdm
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._landmarks.choice import suited_strategy
-from pyg_gmembed._landmarks.table import LandmarkTable
-from pyg_gmembed._sampling.holdout import holdout_for
-from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, History
+from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed.distances import GraphLike, as_distances
-from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.pretraining._hub_averse import HubAverse, distinct_edges
+from pyg_gmembed._warm_start.features import aligned
+from pyg_gmembed._warm_start.nodes import old_indices
+from pyg_gmembed.distances import GraphLike
+from pyg_gmembed.pretraining import _mixtures, _recipe
+from pyg_gmembed.pretraining._prepared import prepare, prepare_like
 from pyg_gmembed.pretraining._result import Pretrained
 from pyg_gmembed.spaces import Mixture, Space
-from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
-_NUM_COMPONENTS = 3  # more learned weights tear close nodes apart at this α
-_DIM = 10
-_NUM_LANDMARKS = 16
-_NUM_SOURCES = 128
-_ALPHA = 1.2
-_NEAR = 0.4
-_NOISE = 0.1
-_PAIRS_PER_NODE = 4  # of the top rung, in each round
-_RATE = 0.3
-_FINAL_RATE = 0.003
+_DIM = 128
+_SPACE = Mixture(3, dim=10)  # more learned weights pull close nodes apart at this α
+_FLOATS_PER_NODE = 600  # that the blocks take while they are joined
 
 
 def pretrain(
     graph: GraphLike,
     space: Space | None = None,
     *,
+    dim: int | None = None,
+    attributes: Any = True,
+    weight_attr: str | None = WEIGHT_ATTR,
     length_attr: str | None = LENGTH_ATTR,
-    steps: int = 60,
+    directed: bool | None = None,
+    init: Pretrained | None = None,
+    steps: int = 20,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Pretrained:
-    """Embed a graph for the sake of `Pretrained.features` and `Pretrained.pair_features`.
+    """Learn features for a graph's nodes from its edges and attributes, without labels.
 
-    It multiplies each edge's length by log(1 + √(deg u · deg v) / (1 + common neighbours)), so that
-    paths avoid hubs and bridges. For the graph's own distances, or to place new nodes, use `fit`.
+    For the graph's own distances, use `fit`.
 
     Args:
         graph: What `read_graph` returns, a PyG ``Data`` or ``HeteroData``, a networkx graph or a
-            sparse matrix. Direction is ignored. For link prediction, split the edges first.
-        space: Where the points live. By default ``Mixture(3, dim=10)``, which gives 62 features.
+            sparse matrix. For link prediction, split the edges first.
+        space: Where the points of the mixtures' block live. By default ``Mixture(3, dim=10)``.
+        dim: The number of features. By default 128, or that of ``init``.
+        attributes: Whether to use ``x``: words, numbers or categories, dense or sparse. Or an
+            ``[N, A]`` matrix to use instead, or for a ``HeteroData`` a dict of them.
+        weight_attr: The edge attribute with strengths, which may be negative. Without the default
+            one, ``weight`` or a sparse matrix's values count. None takes those values as lengths.
         length_attr: The edge attribute with lengths, as in `fit`.
-        steps: The number of rounds. In each, every node meets a few others.
+        directed: By default a graph is directed if it says so, or if it lists some edges both
+            ways, and others one way or with another weight.
+        init: The result for an earlier form of the graph. All rows are refreshed, and the columns
+            keep their meaning. Attributes, weights, lengths and direction count as they did then.
+        steps: The rounds of the mixtures' training. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
         progress: Whether to show a bar on stderr. By default, if that is a terminal.
 
     >>> import networkx as nx
     >>> pretrain(nx.barbell_graph(10, 2)).features().shape
-    torch.Size([22, 62])
+    torch.Size([22, 128])
     """
-    steps = as_count(steps, "steps")
+    steps, dim = as_count(steps, "steps"), _checked_dim(dim, init)
     if not isinstance(space, Space | None):
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
+    space = copy.deepcopy(_SPACE if space is None else space).cpu()
+    generator = torch.Generator().manual_seed(as_seed(seed))
     with training_settings(), progress_bar(progress) as bar:
-        space = Mixture(_NUM_COMPONENTS, _DIM) if space is None else copy.deepcopy(space).cpu()
-        distances = HubAverse(as_distances(graph, length_attr, warns=True))
-        if distances.num_edges == 0:
-            raise ValueError("The graph has no edges, so there is nothing to learn.")
-        needed = 16 * distances.num_nodes * space.num_floats
-        require_memory(needed, "Pretraining", "Choose a smaller 'space'.")
-        state = _embed(distances, space, steps, as_seed(seed), bar)
-        return Pretrained(state, distinct_edges(distances.given)[0].int())
+        if init is None:
+            given = prepare(graph, attributes, weight_attr, length_attr, directed, generator)
+        else:
+            given = prepare_like(init.embedding.state, init._record, graph, attributes, generator)
+        needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)
+        require_memory(needed, "Pretraining", "Choose a smaller 'dim' or 'space'.")
+        state = _mixtures.embed(given.graph, given.network, space, steps, as_seed(seed), bar)
+        bar.set_description("features")
+        x = _recipe.all_features(state, given.network, given.blocks, dim, generator)
+        if init is not None:
+            old_index = old_indices(init.embedding.state, given.graph.names, len(x))
+            x = aligned(x, init._features, old_index, given.network.ties)
+        return Pretrained(replace(state, features=x), given.record)
 
 
-def _embed(distances: HubAverse, space: Space, steps: int, seed: int, bar: tqdm) -> EmbeddingState:
-    count = distances.num_nodes
-    landmarks = LandmarkTable.choose(distances, _NUM_LANDMARKS, suited_strategy(distances))
-    decoder = DistanceDecoder(space, _ALPHA).calibrate(landmarks.encoder_input()).float()
-    separate(decoder, landmarks.encoder_input())
-
-    holdout = holdout_for(distances, seed)
-    largest = int(distances.components().bincount().max())
-    num_sources = _NUM_SOURCES * count // largest  # small components cost less
-    ladder = Ladder(distances, _NEAR, holdout=holdout, num_sources=num_sources, seed=seed)
-    generator = torch.Generator().manual_seed(seed)
-    points = FreePoints(_NOISE * torch.randn(count, space.num_floats, generator=generator))
-    objective = Objective(decoder, trains_decoder=False)
-    size = max(_PAIRS_PER_NODE * count, 256)
-    training = Training([Stage(points, objective, ladder, steps, size, _RATE, _FINAL_RATE)])
-    bar.reset(steps)
-    bar.set_description("pretraining")
-    for _ in range(steps):
-        training.advance()
-        bar.update()
-
-    graph = GraphRecord.of(distances.given, landmarks)
-    history = History(holdout, torch.ones(count, dtype=torch.bool), training.losses)
-    return EmbeddingState(points.raw(), decoder.eval(), landmarks, graph, history)
+def _checked_dim(dim: int | None, init: Pretrained | None) -> int:
+    if init is None:
+        return _DIM if dim is None else as_count(dim, "dim")
+    if not isinstance(init, Pretrained):
+        raise TypeError(f"'init' must be a result of pretrain, not a {type(init).__name__}.")
+    own = init._features.size(1)
+    if dim not in (None, own):
+        raise ValueError(f"'init' has {own} columns, which keep their meaning, so leave 'dim' out.")
+    return own

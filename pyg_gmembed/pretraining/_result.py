@@ -3,70 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cosine_similarity, pad
 
-from pyg_gmembed._graphs.neighborhoods import Neighborhoods
-from pyg_gmembed._storage.embedding_file import write_embedding
+from pyg_gmembed._graphs.node_types import end_ranges
 from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import Nodes, as_nodes
-from pyg_gmembed._support.isolation import standard_settings
-from pyg_gmembed.embedding import (
-    Embedding,
-    by_node_type,
-    node_features,
-    pair_features,
-    pairs_of_type,
-)
+from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes
+from pyg_gmembed._support.isolation import standard_settings, training_settings
+from pyg_gmembed._support.linalg import CHUNK
+from pyg_gmembed._support.memory import require_memory
+from pyg_gmembed._warm_start.features import aligned, with_old_rows
+from pyg_gmembed._warm_start.nodes import new_indices, old_indices, require_all
+from pyg_gmembed.embedding import by_node_type, pair_features, pairs_of_type
+from pyg_gmembed.pretraining._links import Links
+from pyg_gmembed.pretraining._network import Network
+from pyg_gmembed.pretraining._recommender import Recommender
+from pyg_gmembed.pretraining._record import HubAverseEmbedding, Record
+from pyg_gmembed.pretraining._similar import nearest_rows
+from pyg_gmembed.pretraining._structure import mixture_features
 
 if TYPE_CHECKING:
-    from pyg_gmembed.distances import Distances, GraphLike
-
-_HOPS = 8
-
-
-class HubAverseEmbedding(Embedding):
-    """An embedding whose distances are in hub-averse lengths, and whose file keeps the edges."""
-
-    def __init__(self, state: EmbeddingState, edges: Tensor) -> None:
-        super().__init__(state)
-        if edges.dtype != torch.int32 or edges.dim() != 2 or len(edges) != 2:
-            raise TypeError("'edges' has the wrong type or shape")
-        as_nodes(edges, self.num_nodes, "edges")
-        self.edges = edges  # each of them once
-
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return super().evaluate(*args, **kwargs) | {"lengths": "hub-averse"}
-
-    def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
-        write_embedding(self.state, path, bounds, {"edges": self.edges})
-
-    def distances_of(self, graph: GraphLike) -> Distances:
-        from pyg_gmembed.pretraining._hub_averse import HubAverse
-
-        given = graph.given if isinstance(graph, HubAverse) else graph
-        return HubAverse(super().distances_of(given))
+    from pyg_gmembed.distances import GraphLike
 
 
 class Pretrained:
-    """Features for a graph's nodes and pairs. `pretrain` and `load` give one.
+    """Features for a graph's nodes and pairs, and its likeliest new links.
 
-    It answers no distances: for those, use `fit`.
+    `pretrain` and `load` give one. It answers no distances: for those, use `fit`.
 
     >>> import networkx as nx
     >>> from pyg_gmembed import pretrain
     >>> pretrain(nx.barbell_graph(10, 2))
-    Pretrained(num_nodes=22)
+    Pretrained(num_nodes=22, dim=128)
     """
 
-    def __init__(self, state: EmbeddingState, edges: Tensor) -> None:
-        self.embedding = HubAverseEmbedding(state, edges)
-        """The mixtures behind the features. Their distances are in hub-averse lengths, not hops."""
+    def __init__(self, state: EmbeddingState, record: Record) -> None:
+        self._record = record
+        self.embedding = HubAverseEmbedding(state, record)
+        """The mixtures, which are one block of the features. Their lengths are hub-averse."""
+
+    @classmethod
+    def from_parts(cls, state: EmbeddingState, parts: dict[str, Any]) -> Pretrained:
+        """@private"""
+        record = Record(**parts)
+        record.check(len(state.raw))
+        return cls(state, record)
 
     @property
     def num_nodes(self) -> int:
@@ -85,11 +74,8 @@ class Pretrained:
     def features(self) -> Tensor | dict[str, Tensor]:
         """A vector for each node, as input to another model.
 
-        They are the points' coordinates plus their neighbourhood means, partly whitened. Each
-        component lies around a centre of its own.
-
         Returns:
-            ``[N, F]`` with F ≤ 128, in centred columns and rows of about unit length. For a
+            ``[N, dim]``, in centred columns and rows of about unit length. For a
             ``HeteroData``, a dict with each node type's rows.
 
         >>> import networkx as nx
@@ -107,14 +93,20 @@ class Pretrained:
         """A vector for each pair of nodes, as input to a link predictor. Every entry is finite.
 
         Embed only edges that carry no label, or the features give the labels away. A pair that is
-        an edge of the embedded graph gets a warning.
+        an edge of the embedded graph gets a warning. Only columns 13 to 18 tell (u, v) from
+        (v, u), and they are 0 in an undirected graph.
 
         | Column | Content |
         |---|---|
         | 0 | log(0.01 + e / (e + u)), for the points' estimate e and the decoder's unit u |
-        | 1, 2 | log(0.01 + the distance) between the two nodes' `features`, and their cosine |
+        | 1, 2 | log(0.01 + the distance) in the mixtures' block of the features, and the cosine |
         | 3, 4 | Across components, 1 and the logarithm of the smaller one's size. Otherwise 0. |
         | 5, 6, 7 | log(1 + x) of the lower degree, the higher, and the Adamic–Adar index |
+        | 8 to 11 | The log-chance that a walk joins them in 2 hops, 3, 4, and 5 to 10 |
+        | 12 | The cosine of their attributes, or 0 |
+        | 13 to 16 | log(1 + x) of the out-degrees of u and v, and of their in-degrees |
+        | 17, 18 | log(1 + x) of the paths u → w → v, and the sign of an arc v → u |
+        | 19 | The cosine of their `features` |
 
         Args:
             edge_label_index: ``[2, P]`` node indices.
@@ -123,44 +115,163 @@ class Pretrained:
         >>> import networkx as nx
         >>> from pyg_gmembed import pretrain
         >>> pretrain(nx.path_graph(20)).pair_features([[0, 0], [2, 19]]).shape
-        torch.Size([2, 8])
+        torch.Size([2, 20])
         """
-        state, graph = self.embedding.state, self._neighborhoods
+        state = self.embedding.state
         ends = pairs_of_type(state, edge_label_index, edge_type)
-        if leaked := int(graph.has_edge(ends).sum()):
+        if leaked := int(self._links.network.arcs.has_edge(ends).sum()):
             warn(
                 f"{leaked} of the {ends.size(1)} pairs are edges of the embedded graph, so their "
                 "features give their labels away. Split the edges first, and embed only those that "
                 "carry no label, as RandomLinkSplit(disjoint_train_ratio=0.3) leaves them."
             )
-        degree = graph.degree[ends]
-        adamic_adar = graph.common(ends, 1 / graph.degree.clamp(min=2).log())
-        counts = torch.stack([degree.amin(0), degree.amax(0), adamic_adar], 1).log1p()
-        return torch.cat([pair_features(state, self._features, ends), counts.float()], 1)
+        cosines = [cosine_similarity(*self._features[part]) for part in ends.split(CHUNK, 1)]
+        of_points = pair_features(state, self._mixture_features, ends)
+        return torch.cat([of_points, self._links.columns(ends), torch.cat(cosines)[:, None]], 1)
 
-    def nearest(self, u: Nodes, k: int = 10, **options: Any) -> tuple[Tensor, Tensor]:
-        """The nodes whose points lie closest, as in `Embedding.nearest`, in hub-averse lengths."""
-        return self.embedding.nearest(u, k, **{"clamp": False} | options)
+    @standard_settings()
+    def recommend(
+        self,
+        nodes: Nodes,
+        k: int = 20,
+        *,
+        among: Nodes | None = None,
+        edge_type: tuple[str, str, str] | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The likeliest new links from some nodes. The first call trains a ranker, for seconds.
+
+        Links that exist are left out, but in a directed graph, one that answers an arc is new. In a
+        ``HeteroData``, a node gets only the types to which its own type has links.
+
+        Args:
+            nodes: Node indices.
+            k: How many to find for each.
+            among: A mask or indices, to which the answers are kept.
+            edge_type: For a ``HeteroData``. Then ``nodes`` are numbered within its source type, and
+                ``among`` and the answers within its target type.
+
+        Returns:
+            Scores, which rank one node's answers, and indices. Each is ``[*nodes.shape, k]``, best
+            first. Where too few nodes are left, they are padded with −infinity and −1.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import pretrain
+        >>> cliques = nx.barbell_graph(10, 2)
+        >>> cliques.remove_edge(0, 5)
+        >>> pretrain(cliques).recommend(0, k=1)[1]
+        tensor([5])
+        """
+        sources = targets = range(self.num_nodes)
+        if edge_type is not None:
+            sources, targets = end_ranges(edge_type, self.embedding.state.graph.node_types)
+        asking, k = self._query(nodes, k, len(sources))
+        is_allowed = torch.zeros(self.num_nodes, dtype=torch.bool)
+        is_allowed[targets.start : targets.stop] = _mask(among, len(targets))
+        score, index = self._recommender.best(asking.flatten() + sources.start, k, is_allowed)
+        index = index.where(index < 0, index - targets.start)
+        return score.view(*asking.shape, k), index.view(*asking.shape, k)
+
+    @standard_settings()
+    def nearest(
+        self, u: Nodes, k: int = 10, *, among: Nodes | None = None, include_self: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The nodes with the closest `features`, by a scan. They may be linked already.
+
+        Args:
+            u: Node indices.
+            k: How many to find for each.
+            among: A mask or indices, to which the answers are kept.
+            include_self: Whether a node may find itself.
+
+        Returns:
+            Euclidean distances and indices, each ``[*u.shape, k]`` and closest first. Where too few
+            nodes are left, they are padded with infinity and −1.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import pretrain
+        >>> pretrain(nx.barbell_graph(10, 2)).nearest(0, k=1, among=[5, 20])[1]
+        tensor([5])
+        """
+        asking, k = self._query(u, k, self.num_nodes)
+        nodes, x = asking.flatten(), self._features
+        allowed = _mask(among, self.num_nodes).nonzero().view(-1)
+        found = nearest_rows(x, nodes, allowed, min(k + 1, len(allowed)))
+        gap = torch.stack([(x[column] - x[nodes]).norm(dim=1) for column in found.T], 1)
+        if not include_self:
+            gap.masked_fill_(found == nodes[:, None], torch.inf)
+        gap, order = pad(gap, (0, k), value=torch.inf).topk(k, largest=False)
+        found = pad(found, (0, k)).gather(1, order).masked_fill(gap.isinf(), -1)
+        return gap.view(*asking.shape, k), found.view(*asking.shape, k)
+
+    @training_settings()
+    def extend(self, graph: GraphLike, attributes: Any = True) -> Pretrained:
+        """A result for a graph that has grown, in that graph's order.
+
+        Old nodes keep their rows exactly. New ones get rows from their own edges and attributes, in
+        the old columns. To refresh all rows, use ``pretrain(graph, init=self)``.
+
+        Args:
+            graph: The larger graph. Nodes are matched by name, or by index if there are no names.
+            attributes: As in `pretrain`, for all nodes. They count only if they did before.
+
+        >>> import networkx as nx
+        >>> from pyg_gmembed import pretrain
+        >>> pretrain(nx.path_graph(5)).extend(nx.path_graph(6)).features().shape
+        torch.Size([6, 128])
+        """
+        from pyg_gmembed.pretraining._mixtures import with_new_points
+        from pyg_gmembed.pretraining._prepared import prepare_like
+        from pyg_gmembed.pretraining._recipe import all_features
+
+        old, generator = self.embedding.state, torch.Generator().manual_seed(0)
+        new = prepare_like(old, self._record, graph, attributes, generator)
+        nodes = new.graph.names, new.graph.num_nodes
+        require_all(old, new_indices(old, *nodes), "pretrain")
+        old_index = old_indices(old, *nodes)
+        state = with_new_points(old, old_index, new.graph, new.network)
+        fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
+        x = aligned(fresh, self._features, old_index, new.network.ties)
+        x = with_old_rows(x, self._features, old_index)
+        return Pretrained(replace(state, features=x), new.record)
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
-        """Write one file for `load`, as `Embedding.save` does."""
+        """Write one file for `load`, as `Embedding.save` does. It holds the features and edges."""
         self.embedding.save(path, bounds)
 
     def __repr__(self) -> str:
-        return f"Pretrained(num_nodes={self.num_nodes})"
+        return f"Pretrained(num_nodes={self.num_nodes}, dim={self._features.size(1)})"
 
-    @cached_property
-    def _neighborhoods(self) -> Neighborhoods:
-        edges = self.embedding.edges
-        return Neighborhoods(torch.cat([edges, edges.flip(0)], 1), self.num_nodes)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy builds its own caches."""
+        return {"embedding": self.embedding, "_record": self._record}
+
+    def _query(self, nodes: Nodes, k: int, count: int) -> tuple[Tensor, int]:
+        asking, k = as_nodes(nodes, count, "nodes"), as_count(k, "k")
+        require_memory(32 * asking.numel() * k, f"An answer with k={k:,}", "Lower 'k'.")
+        return asking, k
 
     @cached_property
     def _features(self) -> Tensor:
-        return node_features(self.embedding.state, self._with_neighbourhood_means)
+        stored = self.embedding.state.features
+        return self._mixture_features if stored is None else stored
 
-    def _with_neighbourhood_means(self, x: Tensor) -> Tensor:
-        mean = x
-        for _ in range(_HOPS):
-            mean = self._neighborhoods.mean(mean)
-            x += mean
-        return x
+    @cached_property
+    def _mixture_features(self) -> Tensor:
+        return mixture_features(replace(self.embedding.state, features=None), self._links.network)
+
+    @cached_property
+    def _links(self) -> Links:
+        record = self._record
+        network = Network.of_edges(record.edges, record.weights, self.num_nodes, record.directed)
+        return Links(network, record.attributes)
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        return Recommender(self._links, self.embedding.state.graph.node_types)
+
+
+def _mask(among: Nodes | None, count: int) -> Tensor:
+    mask = torch.ones(count, dtype=torch.bool) if among is None else as_mask(among, count, "among")
+    if not mask.any():
+        raise ValueError("'among' has no node, so there are no pairs.")
+    return mask

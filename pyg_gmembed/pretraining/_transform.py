@@ -33,14 +33,15 @@ class AddMixtureEmbedding(BaseTransform):
             work too, through ``n_id``. Changed edges get a warning, and it is an error if many
             have been replaced. Or what `pretrain_encoder` gave, which reads ``landmark_dist``, and
             searches for it if it is absent.
-        attr_name: Where the features go. None appends them to ``x``.
+        attr_name: Where the features go. None appends them to ``x``. Pretrained features are then
+            scaled up beside the ``x`` that `pretrain` saw, which would drown them.
         num_quantiles: The number of features, for each dimension of the mixtures.
 
     >>> from pyg_gmembed import pretrain
     >>> from pyg_gmembed.datasets import WheelGraph
     >>> data = WheelGraph(9)[0]
     >>> AddMixtureEmbedding(pretrain(data))(data).mixture_pe.shape
-    torch.Size([9, 62])
+    torch.Size([9, 128])
     """
 
     def __init__(
@@ -53,8 +54,9 @@ class AddMixtureEmbedding(BaseTransform):
         self.num_quantiles = as_count(num_quantiles, "num_quantiles")
         self._source = embedding
         if isinstance(embedding, Pretrained):
-            self._features = embedding._features
-            weights = [embedding.embedding.state.raw]
+            scale = 1 if attr_name else embedding._record.appended_scale
+            self._features = embedding._features * scale
+            weights = [self._features]
         elif isinstance(embedding, Embedding):
             self._features = self._quantiles(embedding.points)
             weights = [embedding.state.raw]

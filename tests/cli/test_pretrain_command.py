@@ -41,3 +41,82 @@ def test_it_spares_its_input(capsys):
     assert main(["pretrain", "friends.csv", "-o", "friends.csv"]) == 1
     assert "would overwrite" in capsys.readouterr().err
     assert gm.read_graph("friends.csv").data.num_nodes == 14
+
+
+def exported(file):
+    assert main(["export", file, "--features", "-o", "x.npz"]) == 0
+    arrays = np.load("x.npz")
+    return dict(zip(arrays["name"], arrays["features"], strict=True))
+
+
+@pytest.mark.parametrize("command", [["pretrain"], ["fit", "--steps=50"]])
+def test_a_grown_graph_is_extended_or_refreshed(command, tmp_path):
+    (tmp_path / "more.csv").write_text((tmp_path / "friends.csv").read_text() + "new,p1\nnew,p2\n")
+    assert main([*command, "friends.csv", "-o", "old"]) == 0
+    assert main(["extend", "old", "more.csv", "-o", "extended"]) == 0
+    assert main([*command, "more.csv", "--init", "old", "--seed=1", "-o", "refreshed"]) == 0
+    old, extended, refreshed = map(exported, ("old", "extended", "refreshed"))
+    assert all(np.array_equal(extended[name], row) for name, row in old.items())
+    for new in (extended, refreshed):
+        assert np.linalg.norm(new["new"] - old["p3"]) < np.linalg.norm(new["new"] - old["p9"])
+
+
+def test_it_lists_new_links_and_similar_nodes(capsys):
+    assert main(["pretrain", "friends.csv", "-o", "e"]) == 0
+    result = gm.load("e")
+    for flag, ask in {"--recommend": result.recommend, "--nearest": result.nearest}.items():
+        capsys.readouterr()
+        assert main(["query", "e", "p0", flag, "3", "--csv"]) == 0
+        _, *rows = csv.reader(io.StringIO(capsys.readouterr().out))
+        values, found = ask(result.index("p0"), 3)
+        assert [row[1] for row in rows] == [result.names[k] for k in found]
+        assert np.array_equal(np.float32([row[2] for row in rows]), values)
+
+
+NAMES = [*(f"p{k}" for k in range(12)), "far", "away", "alone"]
+AGES = [20.5 + 3 * k for k in range(15)]
+TOWNS = ["Bern", "Thun", "Biel"] * 5
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "encoding"),
+    [
+        ("id,age,town\n", "{name},{age},{town}\n", "utf-8"),
+        ("", "{name} {age} {town}\n", "utf-8"),
+        (",age,who,town\r\n", "{k},{age},{name},{town}\r\n", "utf-8-sig"),
+        ("Person;Alter;Ort\n", '"{name}";{comma};{town}\n', "utf-16"),
+    ],
+)
+def test_a_table_of_attributes_is_joined_by_its_ids(header, line, encoding, tmp_path, capsys):
+    rows = [
+        line.format(k=k, name=name, age=age, comma=str(age).replace(".", ","), town=town)
+        for k, (name, age, town) in enumerate(zip(NAMES, AGES, TOWNS, strict=True))
+    ]
+    (tmp_path / "people.csv").write_bytes((header + "".join(reversed(rows))).encode(encoding))
+    assert main(["pretrain", "friends.csv", "--attributes", "people.csv", "-o", "e"]) == 0
+    assert "1 of its nodes have no edges" in capsys.readouterr().err
+
+    data, names = gm.read_graph("friends.csv")
+    data.num_nodes, names = 15, [*names, "alone"]
+    x = [[AGES[k], *(TOWNS[k] == town for town in TOWNS[2::-1])] for k in map(NAMES.index, names)]
+    expected = gm.pretrain(data, attributes=x).features().numpy()
+    found = np.stack([exported("e")[name] for name in names])
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)
+    assert main(["extend", "e", "friends.csv", "-o", "f"]) == 1
+    assert "--attributes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("p3,3", "p3,"), "line 5: node 'p3' has '' in column 'age'"),
+        (("p3,3", "p3,NA"), "node 'p3' has 'NA'"),
+        (("p3,3\n", ""), "lacks 1 of them, such as 'p3'"),
+        (("p3,3", "p3,3\np3,4"), "'p3' has 2 rows"),
+    ],
+)
+def test_a_bad_table_names_the_node(change, message, tmp_path, capsys):
+    text = "id,age\n" + "".join(f"{name},{k}\n" for k, name in enumerate(NAMES))
+    (tmp_path / "people.csv").write_text(text.replace(*change))
+    assert main(["pretrain", "friends.csv", "--attributes", "people.csv", "-o", "e"]) == 1
+    assert message in capsys.readouterr().err

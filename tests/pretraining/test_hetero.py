@@ -1,5 +1,7 @@
 """PyG's own ``to_homogeneous`` is the oracle."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch_geometric.data import Batch, HeteroData
@@ -48,7 +50,7 @@ def test_sparse_edges_and_appending_to_x():
     assert dense["author"].x.shape == (3, 5) and torch.equal(dense["paper"].x, sparse["paper"].x)
 
 
-@pytest.mark.parametrize("train", [gm.fit, gm.pretrain])
+@pytest.mark.parametrize("train", [gm.fit, partial(gm.pretrain, attributes=False)])
 def test_features_come_back_by_type_after_loading_too(train, tmp_path):
     data = library()
     train(data, Normed(4), steps=8).save(tmp_path / "e")

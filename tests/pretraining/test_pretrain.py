@@ -118,10 +118,10 @@ def test_pair_features_are_the_documented_columns(pretrained, network):
         smaller = min(len(component[u]), len(component[v]))
         counts = [*sorted([network.degree[u], network.degree[v]]), adamic_adar]
         expected.append([is_split, is_split * math.log(smaller), *map(math.log1p, counts)])
-    torch.testing.assert_close(x[:, 3:], torch.tensor(expected))
+    torch.testing.assert_close(x[:, 3:8], torch.tensor(expected))
     assert x.isfinite().all() and (x[x[:, 3] == 1, 0].min() > x[x[:, 3] == 0, 0]).all()
     assert pretrained.pair_features([[3], [3]]).isfinite().all()
-    assert pretrained.pair_features(torch.empty(2, 0, dtype=torch.long)).shape == (0, 8)
+    assert pretrained.pair_features(torch.empty(2, 0, dtype=torch.long)).shape == (0, 20)
     with pytest.warns(UserWarning, match="1 of the 2 pairs are edges"):
         pretrained.pair_features([[241, 0], [240, 244]])
 
@@ -166,6 +166,24 @@ def test_the_transform_attaches_the_features_to_their_own_graph_alone(pretrained
         transform(path(245))
     with pytest.warns(UserWarning, match="edges or lengths differ"):
         transform(graph([*data.edge_index.T.tolist(), *all_pairs(30).T.tolist()], 245))
+
+
+@pytest.mark.parametrize("dim", [1, 16, 700])
+def test_any_number_of_columns(data, dim):
+    x = gm.pretrain(data, dim=dim, steps=2).features()
+    assert x.shape == (245, dim) and x.square().sum(1).mean() == pytest.approx(1, 1e-4)
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+def test_nearest_is_a_scan_of_the_features(pretrained, include_self):
+    x, among = pretrained.features().double(), torch.arange(0, 245, 2)
+    gaps = torch.cdist(x, x).fill_diagonal_(0 if include_self else math.inf)
+    gap, found = pretrained.nearest(torch.arange(245), 5, among=among, include_self=include_self)
+    expected = gaps[:, among].topk(5, largest=False).values
+    torch.testing.assert_close(gap.double(), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(gaps.gather(1, found), expected, atol=1e-3, rtol=0)
+    gap, found = pretrained.nearest(4, 3, among=[4, 9])
+    assert found.tolist() == [9, -1, -1] and gap[1:].isinf().all()
 
 
 def test_one_edge_is_enough_and_bad_input_names_its_fault():

@@ -4,10 +4,12 @@ import pytest
 import torch
 from helpers import RELEASED, graph, path, true_distances
 from torch_geometric.data import Batch
+from torch_geometric.utils import to_networkx
 
 import pyg_gmembed as gm
 from pyg_gmembed._storage import container
 from pyg_gmembed.datasets import RandomTree
+from pyg_gmembed.io import Graph
 from pyg_gmembed.mixture import quantile_features
 from pyg_gmembed.transforms import AddLandmarkDistances
 
@@ -16,6 +18,17 @@ from pyg_gmembed.transforms import AddLandmarkDistances
 def encoder():
     trees = [RandomTree(15, seed=k)[0] for k in range(12)]
     return gm.pretrain_encoder([*trees, graph([], 2)], num_landmarks=8, steps=80)
+
+
+def test_it_learns_the_same_from_any_kind_of_graph():
+    trees = [RandomTree(15, seed=k)[0] for k in range(4)]
+    named = [Graph(tree, list("abcdefghijklmno")) for tree in trees]
+    networks = [to_networkx(tree, to_undirected=True) for tree in trees]
+    first, *others = (
+        gm.pretrain_encoder(own, steps=3).state_dict() for own in (trees, named, networks)
+    )
+    for other in others:
+        torch.testing.assert_close(other, first)
 
 
 def estimates(encoder, data):

@@ -6,7 +6,7 @@ import shutil
 import networkx as nx
 import pytest
 import torch
-from helpers import RELEASED, all_pairs, true_distances, watching_steps
+from helpers import RELEASED, all_pairs, edges_of, true_distances, watching_steps
 from safetensors import safe_open
 
 import pyg_gmembed as gm
@@ -40,6 +40,11 @@ def test_an_embedding_opens_whole_and_stays_so_in_todays_format(file, graph, tmp
             "upper": embedding.bounds(*PAIRS)[1],
             "features": loaded.features(),
         }
+        if "features" in expected:
+            grown = nx.Graph([("Bern", "Thun"), *(edge[:2] for edge in edges_of(graph))])
+            nx.set_edge_attributes(grown, 50.0, "edge_length")
+            extended = loaded.extend(grown, torch.rand(8, 2))
+            assert torch.equal(extended.features()[extended.index(loaded.names)], loaded.features())
         if "encoded" in expected:
             z = embedding.encoder(embedding.landmark_dist)
             found["encoded"] = embedding.decoder(z, PAIRS).detach()

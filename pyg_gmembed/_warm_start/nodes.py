@@ -1,0 +1,36 @@
+"""Which nodes of a changed graph are the old ones."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pyg_gmembed._storage.state import EmbeddingState
+
+
+def new_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int) -> Tensor:
+    """Each old node's index in the new graph, or −1. Nodes without names go by their indices."""
+    indices = torch.arange(len(old.raw))
+    if old.graph.names is None and names is None:
+        return indices.masked_fill(indices >= num_nodes, -1)
+    index = {str(name): k for k, name in enumerate(names or range(num_nodes))}
+    found = torch.tensor([index.get(str(name), -1) for name in old.graph.names or indices.tolist()])
+    if (found < 0).all():
+        raise ValueError("No node of the graph has the name of one in the embedding.")
+    return found
+
+
+def old_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int) -> Tensor:
+    """Each node's index in the old graph, or −1."""
+    new_index = new_indices(old, names, num_nodes)
+    kept = (new_index >= 0).nonzero().view(-1)
+    return torch.full([num_nodes], -1).index_put_((new_index[kept],), kept)
+
+
+def require_all(old: EmbeddingState, new_index: Tensor, function: str) -> None:
+    if missing := (new_index < 0).nonzero().view(-1).tolist():
+        name = old.graph.names[missing[0]] if old.graph.names else str(missing[0])
+        raise ValueError(
+            f"The new graph lacks {len(missing)} of the old nodes, such as {name!r}. "
+            f"Use {function}(graph, init=embedding)."
+        )

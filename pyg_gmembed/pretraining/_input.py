@@ -1,0 +1,115 @@
+"""From what the user brought to a `Network`, its hub-averse lengths and its attributes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_gmembed._graphs.convert import as_graph
+from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
+from pyg_gmembed.pretraining._network import Network
+
+_STRAY_SHARE = 0.01  # of edges that come both ways, in a list that meant to have each once
+_WEIGHT_RANGE = 1e6  # the most that a weight may differ from the median, either way
+
+
+def input_graph(
+    given: GraphLike, length_attr: str | None, weight_attr: str | None, attributes: Any = False
+) -> InputGraph:
+    """With the ``attributes`` that `pretrain` was asked to use."""
+    if isinstance(given, GraphDistances):
+        tails, heads = given.edges().numpy()
+        lengths = given.edge_lengths().numpy() if given.has_lengths else None
+        about = given.length_attr, given.names, given.node_types, given.directed
+        graph = InputGraph(tails, heads, lengths, given.num_nodes, *about)
+    elif isinstance(given, Distances):
+        raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
+    else:
+        graph = as_graph(given, length_attr, weight_attr)
+    if attributes is True and isinstance(given, Data) and "node_type" in given:
+        return replace(graph, attributes=[_without_padding(given.x, given.node_type)])
+    if isinstance(attributes, bool | np.bool_):
+        return graph if attributes else replace(graph, attributes=())
+    types = list(graph.node_types or ())
+    if not types and not isinstance(attributes, Mapping):
+        return replace(graph, attributes=[attributes])
+    if not isinstance(attributes, Mapping) or not attributes.keys() <= set(types):
+        raise ValueError(
+            "'attributes' must be True, False or a matrix, or for a HeteroData a dict with a "
+            f"matrix for some of its node types. This graph's are {types}."
+        )
+    return replace(graph, attributes=[attributes.get(node_type) for node_type in types])
+
+
+def _without_padding(x: Any, node_type: Any) -> Any:
+    """``to_homogeneous`` gives rows of NaN to the node types that have no ``x``."""
+    if not (isinstance(x, Tensor) and isinstance(node_type, Tensor) and x.layout == torch.strided):
+        return x
+    has_values = ~x.isnan().reshape(len(x), -1).all(1)
+    return x.index_put((~torch.isin(node_type, node_type[has_values]),), x.new_zeros(()))
+
+
+def network_of(graph: InputGraph, directed: bool | None) -> Network:
+    """The weights of an arc that is listed repeatedly add up, if the graph has any."""
+    is_kept = graph.tails != graph.heads
+    ends = graph.tails[is_kept].astype(np.int32), graph.heads[is_kept].astype(np.int32)
+    values = np.ones(len(ends[0]), bool) if graph.weights is None else graph.weights[is_kept]
+    matrix = csr_array((values, ends), (graph.num_nodes, graph.num_nodes))
+    matrix.eliminate_zeros()
+    if graph.weights is not None and matrix.nnz:
+        sizes = np.abs(matrix.data) / np.median(np.abs(matrix.data))
+        matrix.data = np.sign(matrix.data) * sizes.clip(1 / _WEIGHT_RANGE, _WEIGHT_RANGE)
+    matrix = matrix.astype(np.float32)
+
+    if directed is None:
+        directed = graph.is_directed or _looks_directed(matrix)
+    if not directed:  # the mean of the weights with which an edge is listed
+        listings = (matrix != 0).astype(np.float32)
+        matrix = (matrix + matrix.T).multiply((listings + listings.T).power(-1)).tocsr()
+    if graph.lengths is not None and (typical := _typical(graph.lengths)):
+        entries = matrix.tocoo()
+        matrix.data /= 1 + _lengths_between(graph, entries.row, entries.col) / typical
+        matrix.data = np.sign(matrix.data) * np.abs(matrix.data).clip(_WEIGHT_RANGE**-2)
+    return Network(matrix, directed)
+
+
+def _looks_directed(matrix: csr_array) -> bool:
+    """Whether some edges come both ways, and others one way or with another weight."""
+    two_way = matrix.multiply(matrix.T).nnz // 2
+    return two_way >= _STRAY_SHARE * (matrix.nnz - two_way) and bool(
+        (abs(matrix - matrix.T) > 1e-4 * abs(matrix)).nnz
+    )
+
+
+def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
+    """The ties, with each length times log(1 + √(deg u · deg v) / (1 + common neighbours)).
+
+    Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
+    Where the graph has no lengths, a strong tie is short.
+    """
+    ends, common = network.triangles
+    tails, heads = ends.numpy()
+    if graph.lengths is None:
+        lengths = 1 / network.ties.weight(ends).double()
+    else:
+        lengths = torch.from_numpy(_lengths_between(graph, tails, heads))
+    mean_degree = network.ties.degree[ends].prod(0).double().sqrt()
+    lengths = lengths * (mean_degree / (1 + common)).log1p()
+    return GraphDistances(replace(graph, tails=tails, heads=heads, lengths=lengths.numpy()))
+
+
+def _lengths_between(graph: InputGraph, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """The least length with which each of these edges is listed, in either direction."""
+    plain = GraphDistances(graph)
+    entries = plain.edge_lengths().numpy(), tuple(plain.edges().numpy())
+    return csr_array(entries, (graph.num_nodes, graph.num_nodes))[tails, heads]
+
+
+def _typical(lengths: np.ndarray) -> float:
+    return float(np.median(lengths[lengths > 0])) if lengths.any() else 0.0
