@@ -13,6 +13,7 @@ import torch
 from pyg_gmembed.datasets import RealGraph
 
 warnings.filterwarnings("ignore", message=".*torch.jit.script")
+warnings.filterwarnings("ignore", message="Label not .* is present")  # a class too rare to train on
 
 
 def arguments(doc, sections=None, data=True, **options):

@@ -126,7 +126,7 @@ def tomorrow(args):
             fresh = ours(grown, seed + 1)
             train, known, new = np.split(np.arange(len(y)), [count // 2, count])
             saved, retrained = (
-                classifier(own[train], y[train]) for own in (np.array(old.features()), fresh)
+                classifier(own[train], y[train]) for own in (old.features().numpy(), fresh)
             )
             refreshed = ours(grown, seed + 1, init=old)
             columns = {
@@ -136,7 +136,7 @@ def tomorrow(args):
                 "After `extend`": (saved, old.extend(grown).features(), new),
             }
             for column, (model, rows, nodes) in columns.items():
-                scores = model.predict_proba(np.array(rows)[nodes])
+                scores = model.predict_proba(np.asarray(rows)[nodes])
                 yield "Tomorrow", label, column, micro_f1(scores, y[nodes])
 
 

@@ -140,7 +140,7 @@ def watching_steps(stop=None, on_first=lambda training: None):
 
 
 def planted(classes=4, size=60, inside=0.1, across=0.01, seed=0):
-    """Communities, with each edge both ways, each node's in ``y``, and the nodes in random order."""
+    """Communities in ``y``, with each edge both ways and the nodes in random order."""
     generator = torch.Generator().manual_seed(seed)
     y = torch.randperm(classes * size, generator=generator) % classes
     chance = torch.where(y[:, None] == y, inside, across)

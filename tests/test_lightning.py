@@ -10,9 +10,9 @@ from pathlib import Path
 import lightning
 import pytest
 import torch
-from helpers import grid
+from helpers import grid, run_python
 from torch_geometric.loader import NodeLoader
-from torchmetrics import MeanAbsoluteError, MetricCollection
+from torchmetrics import MeanAbsoluteError, Metric, MetricCollection
 
 from pyg_gmembed import metrics
 from pyg_gmembed.distances import GraphDistances
@@ -64,13 +64,65 @@ def test_a_collection_mixes_ours_with_theirs():
     assert floats(copied.compute()) == expected(slice(40))
 
 
+def test_they_are_torchmetrics_own_kind():
+    metric = metrics.MeanDistortion()
+    metric.update(torch.tensor([3.0]), torch.ones(1))
+    assert Metric in type(metric).__mro__ and metric.clone().half().compute() == 2
+    assert (metric + 1).compute() == 3
+    assert not metric.higher_is_better and metrics.NeighborMAP.higher_is_better
+
+
+def test_they_work_without_torchmetrics_and_the_report_never_imports_it():
+    run_python(
+        """
+import sys, torch, networkx as nx, pyg_gmembed as gm
+gm.Embedding.from_points(torch.rand(5, 1), nx.path_graph(5)).evaluate(nx.path_graph(5))
+assert "torchmetrics" not in sys.modules
+sys.modules["torchmetrics"] = None
+metric = gm.metrics.MeanDistortion()
+assert metric(torch.tensor([3.0]), torch.ones(1)) == 2 and metric(torch.ones(1), torch.ones(1)) == 0
+assert metric.compute() == 1
+metric.reset()
+assert metric.compute().isnan()
+"""
+    )
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+    def training_step(self, batch):
+        self.seen.append(batch.n_id.tolist())
+        return self.scale.sum()
+
+    def predict_step(self, batch):
+        return batch.pair_dist
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_pair_loader_serves_prediction_and_overfitting():
+    loader, model = DistancePairLoader(grid(6, 6), 8, num_batches=3), Recorder()
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    found = lightning.Trainer(accelerator="cpu", **quiet).predict(model, loader)
+    assert torch.stack(found).shape == (3, 8)
+    lightning.Trainer(accelerator="cpu", overfit_batches=2, max_epochs=2, **quiet).fit(
+        model, loader
+    )
+    assert model.seen[:2] == model.seen[2:] and model.seen[0] != model.seen[1]
+
+
 class Model(lightning.LightningModule):
     def __init__(self, data):
         super().__init__()
         self.data = data
         self.encoder = LandmarkEncoder(4, Normed(3)).calibrate(data.landmark_dist)
         self.decoder = DistanceDecoder(self.encoder.space).calibrate(data.landmark_dist)
-        self.scores = ratio_metrics(distributed=True)
+        self.scores = ratio_metrics()
         self.seen = {"pairs": [], "ratios": [], "seeds": []}
 
     def train_dataloader(self):
@@ -107,10 +159,10 @@ def run_rank():
     trainer.fit(model)
 
     rank = trainer.global_rank
-    curve = metrics.DistortionCurve([1.1, 2.5], distributed=True)
+    curve = metrics.DistortionCurve([1.1, 2.5])
     curve.update(torch.tensor([1.0, 1.0 + rank]), torch.ones(2))
-    ranking = metrics.NeighborMAP(distributed=True)
-    alone = metrics.MeanDistortion()
+    ranking = metrics.NeighborMAP()
+    alone = metrics.MeanDistortion(distributed=False)
     if rank == 1:
         ranking.update(torch.tensor([[1.0, 2.0]]), torch.tensor([[False, True]]))
         alone.update(torch.tensor([3.0]), torch.ones(1))

@@ -21,15 +21,15 @@ from pyg_gmembed._evaluation.scored_pairs import (
 )
 from pyg_gmembed._evaluation.summaries import BestConstant, Breakdown
 from pyg_gmembed._sampling import MAX_SIDE
-from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed.distances import Distances
-from pyg_gmembed.metrics import (
+from pyg_gmembed._scores.ranking import NeighborMAP
+from pyg_gmembed._scores.ratios import (
     DistortionCurve,
     MaxRelativeError,
     MeanDistortion,
-    NeighborMAP,
     WorstCaseDistortion,
 )
+from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed.distances import Distances
 
 _DISTORTIONS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 2.0, 3.0, 5.0, 10.0)
 _SAMPLED_EDGES = 50_000

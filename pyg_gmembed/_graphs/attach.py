@@ -6,21 +6,56 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 
+from pyg_gmembed._graphs.edges import is_two_sided
+
+
+def check_attr_name(attr_name: str | None) -> None:
+    if attr_name is not None and ("index" in attr_name or "batch" in attr_name):
+        raise ValueError(f"PyG would add offsets to '{attr_name}' in a batch: rename it.")
+
 
 def attach(data: Data | HeteroData, value: Tensor, attr_name: str | None) -> Data | HeteroData:
     """Store ``value`` under ``attr_name``, or append it to ``x`` if that is None.
 
-    The node types of a `HeteroData` take its rows in turn.
+    The node types of a `HeteroData` take its rows in turn. So do the sides of a graph with ``x_s``
+    and ``x_t``, under names with those endings.
     """
+    if is_two_sided(data):
+        parts = value.split([len(data.x_s), len(data.x_t)])
+        for side, rows in zip(("_s", "_t"), parts, strict=True):
+            name = (attr_name or "x") + side
+            data[name] = rows if attr_name else _appended(data[name], rows)
+            if _can_split(data):
+                mark_slices(data, None, name, data._slice_dict["x" + side])
+        return data
     stores = data.node_stores
     parts = [value] if len(stores) == 1 else value.split([store.num_nodes for store in stores])
     for store, rows in zip(stores, parts, strict=True):
         store[attr_name or "x"] = rows if attr_name else _appended(store.get("x"), rows)
-        if isinstance(data, Batch) and hasattr(data, "_slice_dict"):  # so that it splits up again
-            place = store._key, attr_name or "x"
-            data._slice_dict = _with(data._slice_dict, *place, store.ptr.cpu())
-            data._inc_dict = _with(data._inc_dict, *place, torch.zeros(data.num_graphs).long())
+        if _can_split(data):
+            mark_slices(data, store._key, attr_name or "x", store.ptr)
     return data
+
+
+def attached(data: Data | HeteroData, name: str) -> Tensor:
+    """What `attach` stored, as one tensor."""
+    if is_two_sided(data):
+        return torch.cat([data[name + "_s"], data[name + "_t"]])
+    return torch.cat([store[name] for store in data.node_stores])
+
+
+def _can_split(data: Any) -> bool:
+    return isinstance(data, Batch) and hasattr(data, "_slice_dict")
+
+
+def mark_slices(
+    data: Any, node_type: str | None, name: str, limits: Tensor, offsets: Tensor | None = None
+) -> None:
+    """Tell a `Batch` each graph's part of a new attribute, so that it splits up again."""
+    if _can_split(data):
+        offsets = torch.zeros(len(limits) - 1, dtype=torch.long) if offsets is None else offsets
+        data._slice_dict = _with(data._slice_dict, node_type, name, limits.cpu())
+        data._inc_dict = _with(data._inc_dict, node_type, name, offsets.cpu())
 
 
 def _appended(x: Tensor | None, value: Tensor) -> Tensor:
@@ -41,6 +76,9 @@ def _with(entries: dict[Any, Any], node_type: str | None, name: str, value: Tens
 
 def batch_of(data: Batch) -> Tensor:
     """Each node's graph, on the CPU."""
+    if is_two_sided(data):
+        sizes = (data._slice_dict[name].diff() for name in ("x_s", "x_t"))
+        return torch.cat([torch.repeat_interleave(own) for own in sizes])
     return torch.cat([store.batch for store in data.node_stores]).cpu()
 
 

@@ -15,9 +15,9 @@ from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data, warn_of_hops, weight_name
+from pyg_gmembed._graphs.edges import from_data, is_two_sided, warn_of_hops, weight_name
 from pyg_gmembed._graphs.graph import Graph, InputGraph
-from pyg_gmembed._graphs.hetero import from_pyg, node_counts
+from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._support.feedback import warn
 
 
@@ -26,13 +26,14 @@ def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None
     names = length_attr, weight_attr
     if isinstance(given, InputGraph):
         return given
+    if isinstance(given, HeteroData) or is_two_sided(given):
+        graph = from_pyg(given, *names)
+        counts = (graph.node_types or {}).items()
+        return _named(graph, [f"{kind}:{k}" for kind, count in counts for k in range(count)])
     if isinstance(given, Data):
         return from_data(given, *names)
     if isinstance(given, Graph):
         return _named(from_data(given.data, *names), given.names)
-    if isinstance(given, HeteroData):
-        nodes = [f"{kind}:{k}" for kind, count in node_counts(given).items() for k in range(count)]
-        return _named(from_pyg(given, *names), nodes)
     if isinstance(given, nx.Graph):
         return _from_networkx(given, *names)
     if issparse(given):

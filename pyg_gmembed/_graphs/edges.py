@@ -24,10 +24,17 @@ _CONVERSIONS = {
 }
 
 
+def is_two_sided(data: Any) -> bool:
+    """Whether it follows PyG's recipe for bipartite graphs, whose sides are numbered apart."""
+    return isinstance(data, Data) and "x_s" in data and "x_t" in data and "edge_index" in data
+
+
 def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None) -> InputGraph:
     """The default attributes may be absent. One that the user has named may not."""
     if isinstance(data, HeteroData):
         raise TypeError("Distances need one kind of node: call data.to_homogeneous() first.")
+    if is_two_sided(data):
+        raise TypeError("Distances need one kind of node: join the sides 'x_s' and 'x_t' first.")
     if not isinstance(data, Data):
         raise TypeError(f"Expected a torch_geometric Data, not a {type(data).__name__}.")
     if not isinstance(data.edge_index, Tensor | None):

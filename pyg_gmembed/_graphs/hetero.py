@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data
+from pyg_gmembed._graphs.edges import from_data, is_two_sided
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.node_types import typed_pairs
 
@@ -25,6 +25,10 @@ def from_pyg(
     data: Data | HeteroData, length_attr: str | None, weight_attr: str | None = None
 ) -> InputGraph:
     """PyG's own conversion would copy every feature."""
+    if is_two_sided(data):
+        edges = {key: value for key, value in data.items() if key.startswith(("edge", "weight"))}
+        edges |= {key: data[key] for key in (length_attr, weight_attr) if key in data}
+        data = HeteroData({"s": {"x": data.x_s}, "t": {"x": data.x_t}, ("s", "to", "t"): edges})
     if not isinstance(data, HeteroData):
         return from_data(data, length_attr, weight_attr)
     counts = node_counts(data)

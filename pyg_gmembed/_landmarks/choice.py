@@ -57,11 +57,17 @@ def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
 
 
 def choose_landmarks(
-    distances: Distances, count: int, strategy: str, seed: int = 0, allowed: Tensor | None = None
+    distances: Distances,
+    count: int,
+    strategy: str,
+    seed: int = 0,
+    allowed: Tensor | None = None,
+    order: Groups | None = None,
 ) -> Landmarks:
     """Each component picks ``count`` of its ``allowed`` nodes, or of all if it has none allowed.
 
-    Ties go to the lower index, and a component's choice does not depend on the others.
+    Ties go to the first in ``order``, or to the lower index. A component's choice does not depend
+    on the others.
     """
     check_strategy(strategy)
     count = as_count(count, "num_landmarks")
@@ -69,7 +75,7 @@ def choose_landmarks(
     if strategy == "degree" and not degrees.any() and distances.edges() is None:
         raise ValueError(f"{distances} has no edges, so no degrees: use 'farthest' or 'random'.")
     component = distances.components().numpy()
-    groups = Groups.of(component)
+    groups = Groups.of(component) if order is None else order
     members, starts = groups
     owner = component[members]
     usable = np.ones(len(members), bool) if allowed is None else allowed.numpy()[members]
@@ -123,7 +129,7 @@ def _measure(
         nodes, targets = (torch.from_numpy(members[k]) for k in (chosen[c, columns], span))
         out[columns, span] = _padded(distances.between(nodes, targets)).numpy()
 
-    if len(chosen) > 1:
+    if (np.diff(members) < 0).any():
         for row in out:
             row[members] = row.copy()
     _check_range(out.max(initial=0))

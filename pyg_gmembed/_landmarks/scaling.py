@@ -5,7 +5,11 @@ from torch import Tensor, nn
 
 
 def classical_scaling(
-    table: Tensor, num_axes: int, power: float = 2.0, tie_break: float = 1e-8
+    table: Tensor,
+    num_axes: int,
+    power: float = 2.0,
+    tie_break: float = 1e-8,
+    by_position: bool = True,
 ) -> tuple[Tensor, Tensor]:
     """Coordinates whose squared Euclidean distances follow the true ones to the ``power``.
 
@@ -16,6 +20,7 @@ def classical_scaling(
         num_axes: A.
         power: 2 suits flat graphs, and 1 suits trees but needs many more axes.
         tie_break: How unequally nodes count. Saved encoders rely on the value that they pass.
+        by_position: Whether a node's weight follows its row's place, or else its row's values.
 
     Returns:
         The nodes' coordinates ``[G, N, A]``, and the landmarks' ``[G, L, A]``.
@@ -28,7 +33,11 @@ def classical_scaling(
 
     # Unequal weights settle equal variances and the axes' signs.
     position = torch.arange(table.size(1), dtype=table.dtype, device=table.device)
-    weight = (known.any(2) * (1 + tie_break * (position + 1).square().sin())).unsqueeze(-1)
+    phase = (position + 1).square()
+    if not by_position:
+        column = torch.arange(table.size(2), dtype=table.dtype, device=table.device)
+        phase = (table.clamp(min=0) * (column + 2).sqrt() * 7).sum(2)
+    weight = (known.any(2) * (1 + tie_break * phase.sin())).unsqueeze(-1)
     weight = weight / weight.sum(1, keepdim=True).clamp(min=1)
     variance, axes = torch.linalg.eigh(product.mT @ (weight * product))
     variance = variance.flip(-1)[:, None, :num_axes]

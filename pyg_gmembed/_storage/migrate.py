@@ -112,6 +112,10 @@ def _checkpoint_3_to_4(header: Header, tensors: State) -> File:
     return new | {"tailors_landmarks": False}, tensors
 
 
+def _encoder_1_to_2(header: Header, tensors: State) -> File:
+    return header | {"num_hops": 0, "ties": "index"}, tensors
+
+
 def _with_one_network(
     encoder: Header | None, header: Header, tensors: State, prefix: str
 ) -> tuple[Header | None, State]:
@@ -137,5 +141,5 @@ def _with_one_network(
 _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
     "embedding": [_unchanged, _unchanged, _embedding_3_to_4],
     "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4],
-    "encoder": [],
+    "encoder": [_encoder_1_to_2],
 }

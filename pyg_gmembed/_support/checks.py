@@ -1,5 +1,6 @@
 """Checks of arguments. Neither the compiler nor `torch.func` can trace those of values."""
 
+from collections.abc import Sized
 from operator import index
 from typing import SupportsIndex
 
@@ -16,15 +17,14 @@ def can_read_values() -> bool:
     return not (torch.compiler.is_compiling() or is_transformed())
 
 
-def check_pairs(pair_index: Tensor, num_points: int) -> None:
+def check_pairs(pair_index: Tensor, points: Sized) -> None:
     """Indexing would count −1 from the end, and a cast would take 1.7 for 1."""
     if pair_index.dim() != 2 or len(pair_index) != 2:
         raise ValueError(f"'pair_index' must have shape [2, P], not {list(pair_index.shape)}.")
-    if pair_index.numel() == 0:
-        return
-    if pair_index.is_floating_point() or pair_index.dtype == torch.bool:
+    if (pair_index.is_floating_point() or pair_index.dtype == torch.bool) and pair_index.numel():
         raise TypeError(f"'pair_index' must hold whole numbers, not {pair_index.dtype}.")
-    if can_read_values():
+    if can_read_values() and pair_index.numel():  # `len` would fix the size of an exported model
+        num_points = len(points)
         low, high = map(int, pair_index.aminmax())
         if low < 0 or high >= num_points:
             culprit = low if low < 0 else high

@@ -7,12 +7,14 @@ import warnings
 
 from tqdm import tqdm
 
+_PASSED = ("pyg_gmembed.", "contextlib", "torch.nn.modules.module")  # on the way from the user
+
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the call is."""
     level = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if not frame.f_globals.get("__name__", "").startswith(("pyg_gmembed.", "contextlib")):
+        if not frame.f_globals.get("__name__", "").startswith(_PASSED):
             break
         level += 1
     warnings.warn(message, stacklevel=level)

@@ -13,9 +13,9 @@ from pyg_gmembed._evaluation.scored_pairs import Selection, is_unseen, scored_pa
 from pyg_gmembed._evaluation.summaries import Breakdown
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._sampling import Ladder
+from pyg_gmembed._scores.ratios import MeanDistortion, WorstCaseDistortion
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.metrics import MeanDistortion, WorstCaseDistortion
 
 Estimate = Callable[[Tensor], Tensor]  # of [2, P] pairs
 

@@ -13,6 +13,7 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import remove_self_loops, to_undirected
 
+from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.datasets._generated import GeneratedGraph, Transform
 
 
@@ -34,6 +35,7 @@ class RealGraph(GeneratedGraph):
         name: Which graph.
         transform: Applied to the graph each time that it is taken.
         pre_transform: Applied to the graph once.
+        force_reload: Whether to download the file again.
         local: A folder that has the file somewhere below it. Nothing is then fetched or written.
 
     >>> RealGraph("data", "power")[0].num_nodes  # doctest: +SKIP
@@ -46,6 +48,7 @@ class RealGraph(GeneratedGraph):
         name: str,
         transform: Transform = None,
         pre_transform: Transform = None,
+        force_reload: bool = False,
         *,
         local: str | PathLike[str] | None = None,
     ) -> None:
@@ -56,9 +59,10 @@ class RealGraph(GeneratedGraph):
         if local is not None:
             path = _find(Path(local).expanduser(), file_name, entry)
         else:
-            path = _fetch(Path(root).expanduser() / name / "raw", file_name, entry)
+            path = _fetch(Path(root).expanduser() / name / "raw", file_name, entry, force_reload)
         data, self.names = _parse(path, entry)
         super().__init__(data, transform, pre_transform, name=name)
+        self.root = str(Path(root).expanduser())
         self.name = name
         self.credit: str = entry["credit"]
         self.licence: str = entry["licence"]
@@ -85,7 +89,7 @@ def _find(folder: Path, file_name: str, entry: dict[str, Any]) -> Path:
     raise ValueError(f"{found[0]} is not the published file: its SHA-256 differs.")
 
 
-def _fetch(folder: Path, file_name: str, entry: dict[str, Any]) -> Path:
+def _fetch(folder: Path, file_name: str, entry: dict[str, Any], again: bool) -> Path:
     import pooch
 
     url = entry["url"]
@@ -93,6 +97,9 @@ def _fetch(folder: Path, file_name: str, entry: dict[str, Any]) -> Path:
         folder, "", {file_name: entry["sha256"]}, {file_name: url}, retry_if_failed=1
     )
     try:
+        if again and (folder / file_name).exists():  # the old file stays until the new one is whole
+            with replacing(folder / file_name) as draft:
+                pooch.retrieve(url, entry["sha256"], draft.name, draft.parent)
         return Path(store.fetch(file_name))
     except (OSError, ValueError) as error:
         raise OSError(

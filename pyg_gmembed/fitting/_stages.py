@@ -50,7 +50,7 @@ class Model(NamedTuple):
         encoder.to("cpu", torch.float32)
         decoder = DistanceDecoder(encoder.space, config.alpha)
         seen = problem.seen_input
-        return cls(encoder.calibrate(seen), decoder.calibrate(seen))
+        return cls(encoder.calibrate(seen, from_landmarks=False), decoder.calibrate(seen))
 
 
 def build_training(

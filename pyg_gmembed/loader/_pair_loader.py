@@ -30,8 +30,7 @@ class DistancePairLoader(DataLoader[Data]):
         num_batches: The number of batches in an epoch.
         near: The share of pairs from the lower rungs of a `pyg_gmembed.training.Ladder`: edges,
             and pairs at every scale above them. The others are uniform within their components.
-            The default is low, as an encoder cannot resolve near pairs, and their large errors
-            would swamp the rest.
+            More lowers the error on edges, and raises the mean error.
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
         length_attr: The edges' lengths, where ``distances`` are not given.
@@ -51,7 +50,7 @@ class DistancePairLoader(DataLoader[Data]):
         batch_size: int = 4096,
         *,
         num_batches: int = 1000,
-        near: float = 0.002,
+        near: float = 0.06,
         nodes: Tensor | None = None,
         distances: Distances | None = None,
         length_attr: str | None = LENGTH_ATTR,
@@ -59,6 +58,10 @@ class DistancePairLoader(DataLoader[Data]):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
+        self.data = data  # Lightning copies a loader from its attributes, with another sampler
+        if "dataset" in kwargs:
+            super().__init__(batch_size=None, **kwargs)
+            return
         batch_size = as_count(batch_size, "batch_size")
         num_batches = as_count(num_batches, "num_batches")
         if distances is None:
@@ -67,9 +70,9 @@ class DistancePairLoader(DataLoader[Data]):
             raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
         seed = int(torch.randint(2**62, ())) if seed is None else seed
         ladder = Ladder(distances, nodes=nodes, holdout=holdout, seed=seed)
-        batches = _Batches(data, ladder.gathered(near), batch_size)
+        batches = _Batches(data, ladder.gathered(near), batch_size, num_batches)
         batches[0]  # searches now, once, and not in every worker
-        super().__init__(batches, batch_size=None, sampler=_Steps(num_batches), **kwargs)
+        super().__init__(batches, batch_size=None, **{"sampler": _Steps(num_batches)} | kwargs)
 
 
 class _Steps(DistributedSampler[int]):
@@ -93,7 +96,8 @@ class _Steps(DistributedSampler[int]):
 
 
 class _Batches(Dataset[Data]):
-    def __init__(self, data: Data, pairs: PairSource, size: int) -> None:
+    def __init__(self, data: Data, pairs: PairSource, size: int, length: int) -> None:
+        self._length = length
         self._pairs = pairs
         self._size = size
         self._attributes = {
@@ -103,6 +107,10 @@ class _Batches(Dataset[Data]):
             and value.shape[:1] == (data.num_nodes,)
             and not key.startswith(("edge_", "pair_", "adj"))
         }
+
+    def __len__(self) -> int:
+        """That of an epoch. Later steps have batches too."""
+        return self._length
 
     def __getitem__(self, step: int) -> Data:
         (pairs,) = self._pairs.draw(step, self._size)

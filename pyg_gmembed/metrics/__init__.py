@@ -1,17 +1,16 @@
 """Streaming metrics, with ``update``, ``compute`` and ``reset`` as in PyG.
 
-Each takes ``distributed=True``, with which ``compute`` covers all ranks of the process group. One
-that is made after ``import torchmetrics`` also works in a ``MetricCollection`` and in Lightning's
-``self.log``.
+Where torchmetrics is installed, each is one of its ``Metric``s. In a process group, ``compute``
+covers all ranks, so every rank must call it.
 """
 
-from pyg_gmembed.metrics._distortion import (
+from pyg_gmembed.metrics._metrics import (
     DistortionCurve,
     MaxRelativeError,
     MeanDistortion,
+    NeighborMAP,
     WorstCaseDistortion,
 )
-from pyg_gmembed.metrics._ranking import NeighborMAP
 
 __all__ = [
     "DistortionCurve",

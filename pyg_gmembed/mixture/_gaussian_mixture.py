@@ -105,6 +105,14 @@ class GaussianMixture:
         """Move or cast, as `torch.Tensor.to` does."""
         return self._map(lambda t: t.to(*args, **kwargs))
 
+    def cpu(self) -> GaussianMixture:
+        """The same on the CPU."""
+        return self._map(Tensor.cpu)
+
+    def cuda(self, device: torch.device | int | None = None) -> GaussianMixture:
+        """The same on a GPU."""
+        return self._map(lambda t: t.cuda(device))
+
     def double(self) -> GaussianMixture:
         """The same in float64, and on the CPU if their device lacks that type."""
         return self._map(to_float64)

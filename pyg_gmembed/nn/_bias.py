@@ -1,10 +1,15 @@
 """Distances between points as a bias on attention."""
 
+from contextlib import AbstractContextManager
+
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_batch
 
 from pyg_gmembed._support.checks import check_sizes
+from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.nn._attention import AdditiveMask, biased
 from pyg_gmembed.spaces import Points, Space
 
 
@@ -42,33 +47,72 @@ class DistanceBias(nn.Module):
         self.hidden.reset_parameters()
         self.output.reset_parameters()
 
-    def forward(self, z: Points, batch: Tensor | None = None) -> Tensor:
+    def forward(
+        self, z: Points, batch: Tensor | Data | None = None, batch_size: int | None = None
+    ) -> Tensor:
         """The bias, with nodes in the places that PyG's ``to_dense_batch`` gives them.
 
         Args:
             z: A point for each node.
-            batch: Each node's graph, in ascending order. By default there is one graph.
+            batch: The `Batch` or graph. Pairs that no path joins then get a learned constant. Or
+                just each node's graph, in ascending order. By default there is one graph.
+            batch_size: The number of graphs, if ``batch`` is a tensor and the last may be empty.
 
         Returns:
             ``[B, num_heads, N, N]``, for B graphs of at most N nodes. It is also the padding mask:
             −∞ keeps every node from attending to padding, which attends only to itself.
         """
         nodes = torch.arange(len(z), device=self.slope.device)
-        if batch is not None and (batch.shape != nodes.shape or (batch.diff() < 0).any()):
+        component = None
+        if isinstance(batch, Data):
+            component = GraphDistances(batch, None).components().to(nodes.device)
+            batch, batch_size = batch.batch, getattr(batch, "num_graphs", None)
+        if any(own is not None and own.shape != nodes.shape for own in (batch, component)) or (
+            batch is not None and (batch.diff() < 0).any()
+        ):
             raise ValueError(f"'batch' must hold {len(z)} points' graphs, in ascending order.")
-        dense, is_node = to_dense_batch(nodes, batch)
+        dense, is_node = to_dense_batch(nodes, batch, batch_size=batch_size)
         is_pair = is_node.unsqueeze(2) & is_node.unsqueeze(1)
         graph, row, column = is_pair.triu(1).nonzero().T
-        distance = self.space.distance(z, torch.stack([dense[graph, row], dense[graph, column]]))
+        ends = torch.stack([dense[graph, row], dense[graph, column]])
 
-        values = self._heads(distance.to(self.slope.dtype))
+        values = self._heads(self.space.distance(z, ends).to(self.slope.dtype))
+        if component is not None:
+            values = values.where(torch.eq(*component[ends]).unsqueeze(1), self._without_path())
         bias = values.new_full((*is_pair.shape, len(self.slope)), -torch.inf)
         bias[graph, row, column] = values
         bias[graph, column, row] = values
         place = torch.arange(dense.size(1), device=dense.device)
         bias[:, place, place] = self._heads(self.slope.new_zeros(1))
-        return bias.permute(0, 3, 1, 2).contiguous()
+        bias = bias.permute(0, 3, 1, 2).contiguous()
+        may_take_fast_path = not (bias.requires_grad or torch.compiler.is_compiling())
+        return bias.as_subclass(AdditiveMask) if may_take_fast_path else bias
+
+    def applied(
+        self, model: nn.Module, z: Points, batch: Tensor | Data | None = None
+    ) -> AbstractContextManager[None]:
+        """A context in which the bias enters every ``MultiheadAttention`` of a model.
+
+        That serves PyG's ``GPSConv``, which takes no mask, and torch's transformer layers.
+
+        Args:
+            model: A layer, or a module that has some.
+            z: A point for each node.
+            batch: As in `forward`.
+
+        >>> from torch_geometric.nn import GPSConv
+        >>> from pyg_gmembed.spaces import Normed
+        >>> conv, x, no_edges = GPSConv(8, None, heads=2), torch.randn(5, 8), torch.empty(2, 0)
+        >>> with DistanceBias(Normed(3), num_heads=2).applied(conv, torch.randn(5, 3)):
+        ...     conv(x, no_edges).shape
+        torch.Size([5, 8])
+        """
+        return biased(model, self(z, batch))
 
     def _heads(self, distance: Tensor) -> Tensor:
         log_distance = distance.log1p().unsqueeze(1)
         return self.output(self.hidden(log_distance).relu()) - self.slope * log_distance
+
+    def _without_path(self) -> Tensor:
+        """It starts as for a far pair, and the MLP learns it at an input that no distance gives."""
+        return self.output(self.hidden(self.slope.new_full([1], -1)).relu()) - self.slope

@@ -1,6 +1,5 @@
 """The scale of a table of landmark distances, and the modules that need it."""
 
-import warnings
 from typing import Any
 
 import torch
@@ -12,15 +11,15 @@ class Calibrated(nn.Module):
 
     _is_calibrated = False
 
-    def _warn_if_uncalibrated(self) -> None:
-        is_learning = self.training and torch.is_grad_enabled()
-        if is_learning and not self._is_calibrated and not torch.compiler.is_compiling():
-            warnings.warn(
-                f"This {type(self).__name__} is not calibrated, so it takes distances to be about "
-                "1. Call its calibrate(data.landmark_dist) before training.",
-                stacklevel=5,  # past forward and the two frames of Module.__call__
-            )
+    # A state has this key only while it holds.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not self._is_calibrated:
+            destination[prefix + "uncalibrated"] = torch.tensor(True)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        self._is_calibrated |= any(prefix + name in state_dict for name in self._buffers)
+        is_uncalibrated = state_dict.pop(prefix + "uncalibrated", False)
+        if any(prefix + name in state_dict for name in self._buffers):
+            self._is_calibrated = is_uncalibrated is False
         super()._load_from_state_dict(state_dict, prefix, *rest)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._landmarks.sample import typical_distance
-from pyg_gmembed._support.checks import check_pairs
+from pyg_gmembed._support.checks import can_read_values, check_pairs
 from pyg_gmembed.nn._calibration import Calibrated
 from pyg_gmembed.spaces import Points, Space
 
@@ -20,6 +20,10 @@ if TYPE_CHECKING:  # a query needs the decoder, but not PyG
 _LACKS_UNIT = (
     "This decoder was trained in each graph's own unit. Call its calibrate(data.distance_unit), "
 )
+
+
+def _counts_up(rows: Tensor) -> bool:
+    return torch.equal(rows, torch.arange(len(rows), device=rows.device))
 
 
 class DistanceDecoder(Calibrated):
@@ -98,7 +102,11 @@ class DistanceDecoder(Calibrated):
             return self._estimate_batch(z, pair_index)
         if self._lacks_unit:
             raise ValueError(_LACKS_UNIT + "or pass the batch in place of its 'pair_index'.")
-        self._warn_if_uncalibrated()
+        if not self._is_calibrated:
+            raise ValueError(
+                "This decoder has no unit of length yet. Call its calibrate(data.landmark_dist), "
+                "or pass the batch in place of its 'pair_index'."
+            )
         return self._estimate_pairs(z, pair_index)
 
     @property
@@ -117,6 +125,11 @@ class DistanceDecoder(Calibrated):
 
         return estimate
 
+    def keep_unit(self) -> Self:
+        """@private Take the unit as it is, calibrated or not."""
+        self._is_calibrated = True
+        return self
+
     def adopt_unit(self, distance_unit: Tensor | None) -> None:
         """@private Serve one graph from now on, if training was in each graph's own unit."""
         if not self._lacks_unit:
@@ -128,7 +141,15 @@ class DistanceDecoder(Calibrated):
     def _estimate_batch(self, z: Points, batch: Data) -> Tensor:
         if "pair_index" not in batch:
             raise ValueError("The batch has no 'pair_index': apply AddDistancePairs to it.")
-        if len(z) > batch.num_nodes:  # fewer are in order, as a batch's seed nodes come first
+        rows = batch.get("pair_row_index")  # `subgraph` slices these, and leaves the pairs alone
+        if rows is not None and can_read_values() and not _counts_up(rows):
+            raise ValueError("The nodes were renumbered after AddDistancePairs, so apply it again.")
+        if can_read_values() and len(z) < batch.num_nodes and (batch.pair_index >= len(z)).any():
+            raise ValueError(
+                f"There are {len(z)} points for {batch.num_nodes} nodes, and near pairs reach past "
+                "the seed nodes. Pass every node's point, or use AddDistancePairs(near=0)."
+            )
+        if len(z) > batch.num_nodes:
             raise ValueError(
                 f"The pairs number a batch's {batch.num_nodes} nodes, but there are {len(z)} "
                 "points. If those are the whole graph's, pass z[batch.n_id]."
@@ -142,11 +163,13 @@ class DistanceDecoder(Calibrated):
         return self._estimate_pairs(z, batch.pair_index)
 
     def _estimate_pairs(self, z: Points, pair_index: Tensor) -> Tensor:
-        check_pairs(pair_index, len(z))
-        distance = self.space.distance(z, pair_index).to(self.unit.dtype).to(self.unit.device)
+        check_pairs(pair_index, z)
+        dtype = torch.promote_types(self.unit.dtype, torch.float32)  # the floor is below float16
+        distance = self.space.distance(z, pair_index).to(dtype).to(self.unit.device)
         # The floor keeps the power's gradient finite at 0, and the sign makes the result 0 there.
         log = distance.clamp(min=1e-30).log()
-        return ((log - self.log_scale) / self.alpha).exp() * (self.unit * distance.detach().sign())
+        estimate = ((log - self.log_scale) / self.alpha).exp()
+        return (estimate * (self.unit * distance.detach().sign())).to(self.unit.dtype)
 
     # A state has this key only while it holds.
 

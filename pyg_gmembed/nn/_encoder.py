@@ -1,14 +1,16 @@
 """Networks from a node's landmark distances to its point."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._landmarks.sample import sample_rows, typical_distance
 from pyg_gmembed._support.checks import as_count
+from pyg_gmembed._support.feedback import warn
 from pyg_gmembed.nn._calibration import Calibrated
 from pyg_gmembed.nn._linear import relu_network
+from pyg_gmembed.nn._start import LandmarkStart, landmark_start
 from pyg_gmembed.spaces import Mixture, Points, Space
 
 
@@ -30,6 +32,9 @@ class LandmarkEncoder(Calibrated):
 
     centre: Tensor
     spread: Tensor
+    whitening: Tensor | None
+    shortcut: Tensor
+    output_scale: Tensor
 
     def __init__(
         self,
@@ -49,15 +54,26 @@ class LandmarkEncoder(Calibrated):
         self.network = relu_network([self.num_landmarks, *hidden, space.num_floats], generator)
         self.register_buffer("centre", torch.zeros(num_landmarks))
         self.register_buffer("spread", torch.ones(()))
+        for name in LandmarkStart._fields:
+            self.register_buffer(name, None)
 
     def reset_parameters(self) -> None:
         """Draw new weights, and keep the calibration."""
         for module in self.network.modules():
             if isinstance(module, nn.Linear):
                 module.reset_parameters()
+        if self.whitening is not None:
+            self._silence_network()
 
-    def calibrate(self, landmark_dist: Tensor) -> Self:
-        """Set the centre and scale of the input, once, from the whole table or a sample of it."""
+    def calibrate(self, landmark_dist: Tensor, from_landmarks: bool = True) -> Self:
+        """Set the centre and scale of the input, once, from the whole table or a sample of it.
+
+        Args:
+            landmark_dist: ``[N, L]``.
+            from_landmarks: Whether the first call also makes the points start from the landmarks.
+                For mixtures and norms, the output is then a fixed linear map of the input, plus the
+                network, which starts at 0. At order ∞, that map gives the landmarks' lower bound.
+        """
         self._check_width(landmark_dist)
         rows = sample_rows(landmark_dist).view(-1, self.num_landmarks)
         known = rows >= 0
@@ -65,6 +81,12 @@ class LandmarkEncoder(Calibrated):
         spread = float((((rows - centre) * known).square().sum() / known.sum().clamp(min=1)).sqrt())
         self.centre.copy_(centre.to(self.centre.dtype))
         self.spread.fill_(spread or typical_distance(rows))
+        if from_landmarks and not self._is_calibrated and self.space.flat_part is not None:
+            x = (rows - centre) * known / float(self.spread)
+            start = landmark_start(x, self.space, float(self.spread) / typical_distance(rows))
+            for name, value in start._asdict().items():
+                setattr(self, name, value.to(self.centre))
+            self._silence_network()
         self._is_calibrated = True
         return self
 
@@ -72,12 +94,34 @@ class LandmarkEncoder(Calibrated):
         """The ``[N, space.num_floats]`` numbers that the space turns into points."""
         self._check_width(landmark_dist)
         x = landmark_dist.to(self.centre.dtype)
-        return self.network((x - self.centre).masked_fill(x < 0, 0) / self.spread)
+        x = (x - self.centre).masked_fill(x < 0, 0) / self.spread
+        if self.whitening is None:
+            return self.network(x)
+        return x @ self.shortcut + self.output_scale * self.network(x @ self.whitening)
 
     def forward(self, landmark_dist: Tensor) -> Points:
         """A point for each row of ``landmark_dist``."""
-        self._warn_if_uncalibrated()
+        is_learning = self.training and torch.is_grad_enabled()
+        if is_learning and not self._is_calibrated and not torch.compiler.is_compiling():
+            warn(
+                f"This {type(self).__name__} is not calibrated, so it takes distances to be about "
+                "1. Call its calibrate(data.landmark_dist) before training."
+            )
         return self.space.project(self.raw(landmark_dist))
+
+    def _silence_network(self) -> None:
+        for parameter in self.network[-1].parameters():
+            nn.init.zeros_(parameter)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        """A state has the start's buffers only if its encoder had them."""
+        width, floats = self.num_landmarks, self.space.num_floats
+        shapes = (width, width), (width, floats), (floats,)
+        has_start = prefix + "whitening" in state_dict
+        if prefix + "centre" in state_dict:
+            for name, shape in zip(LandmarkStart._fields, shapes, strict=True):
+                setattr(self, name, self.centre.new_zeros(shape) if has_start else None)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _check_width(self, landmark_dist: Tensor) -> None:
         if landmark_dist.shape[-1:] != (self.num_landmarks,):

@@ -64,6 +64,7 @@ class DistortionLoss(nn.Module):
             raise ValueError(
                 f"There are {list(estimate.shape)} estimates for {list(target.shape)} distances."
             )
+        estimate = estimate.to(torch.promote_types(estimate.dtype, torch.float32))  # sums overflow
         if self.kind == "worst":
             return self._worst(estimate, target)
         relative = self.kind == "relative"

@@ -34,5 +34,6 @@ class MixtureReadout(nn.Module):
         """The vectors of the mixtures ``p``."""
         if p.dim != self.dim:
             raise ValueError(f"The readout takes mixtures of {self.dim} dimensions, not {p.dim}.")
-        hidden = self.hidden(p.atoms(full=False)).relu()
-        return self.output((p.shares.unsqueeze(-1) * hidden).sum(-2))
+        dtype = self.hidden.weight.dtype  # a head in half precision still gives float32
+        hidden = self.hidden(p.atoms(full=False).to(dtype)).relu()
+        return self.output((p.shares.to(dtype).unsqueeze(-1) * hidden).sum(-2))

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._evaluation.scored_pairs import Selection, has_held_out_pairs, scored_pairs
+from pyg_gmembed._scores.ratios import DistortionCurve
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.metrics import DistortionCurve
 from pyg_gmembed.plot._axes import add_colorbar, add_legend, axes
 
 if TYPE_CHECKING:

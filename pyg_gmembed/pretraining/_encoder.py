@@ -33,6 +33,8 @@ class PretrainedEncoder(LandmarkSetEncoder):
         space: Where the points live.
         num_landmarks: How many `add_landmarks` gives each component.
         length_attr: The edge attribute with lengths, or None for hops.
+        num_hops: The most shells of the distance profile that its features include, or 0.
+        ties: As in `AddLandmarkDistances`.
         generator: What the first weights are drawn from. By default, torch's own.
     """
 
@@ -42,10 +44,13 @@ class PretrainedEncoder(LandmarkSetEncoder):
         num_landmarks: int,
         length_attr: str | None,
         *,
+        num_hops: int = 8,
+        ties: str = "structure",
         generator: torch.Generator | None = None,
     ) -> None:
-        super().__init__(space, generator=generator)
-        self.add_landmarks = AddLandmarkDistances(num_landmarks, length_attr=length_attr)
+        super().__init__(space, ties=ties, generator=generator)
+        self.num_hops = as_count(num_hops, "num_hops", least=0)
+        self.add_landmarks = AddLandmarkDistances(num_landmarks, length_attr=length_attr, ties=ties)
         """The transform that gives a graph the ``landmark_dist`` that the encoder reads."""
 
         self.decoder = DistanceDecoder(space)
@@ -56,11 +61,13 @@ class PretrainedEncoder(LandmarkSetEncoder):
         header = describe_space(self.space) | {
             "num_landmarks": self.add_landmarks.num_landmarks,
             "length_attr": self.add_landmarks.length_attr,
+            "num_hops": self.num_hops,
+            "ties": self.ties,
         }
         container.write(path, "encoder", header, self.state_dict())
 
     def extra_repr(self) -> str:
-        return f"add_landmarks={self.add_landmarks}"
+        return f"add_landmarks={self.add_landmarks}, num_hops={self.num_hops}"
 
     def _finished(self) -> "PretrainedEncoder":
         """DDP refuses parameters that get no gradient, as the decoder's do not in fine-tuning."""
@@ -75,6 +82,7 @@ def pretrain_encoder(
     space: Space | None = None,
     *,
     num_landmarks: int = 16,
+    num_hops: int = 8,
     length_attr: str | None = LENGTH_ATTR,
     steps: int = 600,
     seed: int = 0,
@@ -89,6 +97,7 @@ def pretrain_encoder(
             Each step reads 16 of them.
         space: Where the points live. By default ``Mixture(5)``.
         num_landmarks: How many each component gets.
+        num_hops: How far the profile among its features looks, as in `AddDistanceProfile`, or 0.
         length_attr: The edge attribute with lengths, as in `fit`.
         steps: The number of steps.
         seed: Fixes the result, on a given machine and number of threads.
@@ -111,7 +120,9 @@ def pretrain_encoder(
     generator = torch.Generator().manual_seed(as_seed(seed))
     with training_settings(), progress_bar(progress) as bar:
         space = Mixture(5) if space is None else copy.deepcopy(space)
-        encoder = PretrainedEncoder(space, num_landmarks, length_attr, generator=generator)
+        encoder = PretrainedEncoder(
+            space, num_landmarks, length_attr, num_hops=num_hops, generator=generator
+        )
         table = _draw(dataset, _CALIBRATION_GRAPHS, encoder, generator).landmark_dist
         if not (table > 0).any():
             raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
@@ -155,7 +166,9 @@ def _draw(
         )
     edgeless = Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=1)
     seed = int(torch.randint(2**62, (), generator=generator))
-    add_landmarks = AddLandmarkDistances(encoder.add_landmarks.num_landmarks, "random", seed=seed)
+    add_landmarks = AddLandmarkDistances(
+        encoder.add_landmarks.num_landmarks, "random", seed=seed, ties="index"
+    )
     return add_landmarks(Batch.from_data_list(graphs or [edgeless]))
 
 
@@ -180,6 +193,9 @@ def load_encoder(
         # Sizes from the file are tried without memory, against the weights that it holds.
         with torch.device("meta"):
             settings = header["num_landmarks"], header["length_attr"]
-            encoder = PretrainedEncoder(load_space(header, space, "load_encoder"), *settings)
+            options = {name: header[name] for name in ("num_hops", "ties")}
+            encoder = PretrainedEncoder(
+                load_space(header, space, "load_encoder"), *settings, **options
+            )
         encoder.load_state_dict(tensors, assign=True)
     return encoder._finished()

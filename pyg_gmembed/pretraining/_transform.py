@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._graphs.attach import attach, batch_of, device_of
+from pyg_gmembed._graphs.attach import attach, attached, batch_of, device_of
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.mixture import GaussianMixture, quantile_features
@@ -17,6 +17,7 @@ from pyg_gmembed.pretraining._encoder import PretrainedEncoder
 from pyg_gmembed.pretraining._matching import rows_for
 from pyg_gmembed.pretraining._result import Pretrained
 from pyg_gmembed.spaces import Points
+from pyg_gmembed.transforms import AddDistanceProfile
 
 
 @functional_transform("add_mixture_embedding")
@@ -35,7 +36,8 @@ class AddMixtureEmbedding(BaseTransform):
             searches for it if it is absent.
         attr_name: Where the features go. None appends them to ``x``. Pretrained features are then
             scaled up beside the ``x`` that `pretrain` saw, which would drown them.
-        num_quantiles: The number of features, for each dimension of the mixtures.
+        num_quantiles: The number of features, for each dimension of the mixtures. With an encoder,
+            up to three quarters of them are the node's `AddDistanceProfile` instead.
 
     >>> from pyg_gmembed import pretrain
     >>> from pyg_gmembed.datasets import WheelGraph
@@ -58,7 +60,7 @@ class AddMixtureEmbedding(BaseTransform):
             self._features = embedding._features * scale
             weights = [self._features]
         elif isinstance(embedding, Embedding):
-            self._features = self._quantiles(embedding.points)
+            self._features = _quantiles(embedding.points, self.num_quantiles)
             weights = [embedding.state.raw]
         elif isinstance(embedding, PretrainedEncoder):
             self._source = copy.deepcopy(embedding).cpu().eval()  # later training changes nothing
@@ -77,24 +79,32 @@ class AddMixtureEmbedding(BaseTransform):
         if not data.node_stores:  # a HeteroData without node types
             return data
         if isinstance(self._source, PretrainedEncoder):
-            features = self._quantiles(_encode(self._source, copy.copy(data).cpu()))
+            features = self._encoded(self._source, copy.copy(data).cpu())
         else:
             features = self._features[rows_for(data, self._source)]
         return attach(data, features.to(device_of(data)), self.attr_name)
 
-    def _quantiles(self, points: Points) -> Tensor:
-        if not isinstance(points, GaussianMixture):
-            raise TypeError("The points are not mixtures. Vectors can be attached as they are.")
-        return quantile_features(points, self.num_quantiles)
+    @torch.no_grad()
+    def _encoded(self, encoder: PretrainedEncoder, data: Data | HeteroData) -> Tensor:
+        if "landmark_dist" not in data:
+            data = encoder.add_landmarks(data)
+        batch = batch_of(data) if isinstance(data, Batch) else None
+        points = encoder(attached(data, "landmark_dist"), batch)
+        quantiles = _quantiles(points, self.num_quantiles)
+        num_hops = min(encoder.num_hops, self.num_quantiles // 4)
+        if num_hops == 0:
+            return quantiles
+        width = quantiles.size(1) - 3 * num_hops
+        spaced = (2 * torch.arange(width) + 1) * quantiles.size(1) // (2 * width)
+        profile = attached(AddDistanceProfile(num_hops)(data), "distance_profile")
+        return torch.cat([profile.to(quantiles.dtype), quantiles[:, spaced]], 1)
 
     def __repr__(self) -> str:
         settings = f"attr_name={self.attr_name!r}, num_quantiles={self.num_quantiles}"
         return f"{type(self).__name__}({self._label}, {settings})"
 
 
-@torch.no_grad()
-def _encode(encoder: PretrainedEncoder, data: Data | HeteroData) -> Points:
-    if "landmark_dist" not in data:
-        data = encoder.add_landmarks(data)
-    table = torch.cat([store.landmark_dist for store in data.node_stores])
-    return encoder(table, batch_of(data) if isinstance(data, Batch) else None)
+def _quantiles(points: Points, count: int) -> Tensor:
+    if not isinstance(points, GaussianMixture):
+        raise TypeError("The points are not mixtures. Vectors can be attached as they are.")
+    return quantile_features(points, count)

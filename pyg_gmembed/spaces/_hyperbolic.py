@@ -41,7 +41,7 @@ class Hyperbolic(Space):
         return to_float64(raw) * to_float64(self.log_scale).exp()
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
-        check_pairs(pair_index, len(z))
+        check_pairs(pair_index, z)
         radius, direction = _polar(z)
         first, second = pair_index.to(radius.device)
         rows = torch.cat([radius, radius.sinh(), direction], -1)

@@ -109,8 +109,9 @@ class Mixture(Space):
 
     def distance(self, z: GaussianMixture, pair_index: Tensor) -> Tensor:
         check_devices(z.mean, pair_index)
-        check_pairs(pair_index, len(z))
-        if len(z) > 4 * pair_index.numel():  # a table of every mixture would cost more than copies
+        check_pairs(pair_index, z)
+        # A table of every mixture may cost more than copies.
+        if not torch.compiler.is_compiling() and len(z) > 4 * pair_index.numel():
             z = z[pair_index.flatten()]
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
         return paired_distances(z, z, pair_index, self.order)
@@ -162,6 +163,10 @@ class Mixture(Space):
     @property
     def is_like_a_norm(self) -> bool:
         return self.is_separable and self.weights == "uniform"
+
+    @property
+    def flat_part(self) -> tuple[int, float]:
+        return sum(self._sizes[:2]), self.order
 
     def with_gap(self, gap: float, clearance: float = 1.0) -> Self:
         """@private A copy whose components lie ``clearance`` · ``gap`` apart, and are no wider."""

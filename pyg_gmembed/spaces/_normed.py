@@ -31,7 +31,7 @@ class Normed(Space):
             raise ValueError(f"'p' must be at least 1, not {p}.")
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
-        check_pairs(pair_index, len(z))
+        check_pairs(pair_index, z)
         gap = z.index_select(0, pair_index[0]) - z.index_select(0, pair_index[1])
         # torch's own norm is several times slower on short rows.
         if self.p == math.inf:
@@ -51,6 +51,10 @@ class Normed(Space):
     @property
     def is_like_a_norm(self) -> bool:
         return True
+
+    @property
+    def flat_part(self) -> tuple[int, float]:
+        return self.dim, self.p
 
     def compiled_geometry(self, mobility: float = 1.0) -> Geometry:
         return NormedGeometry(self.dim, self.p)

@@ -21,6 +21,7 @@ _OFFERS = (
     "pair_distance",
     "is_separable",
     "is_like_a_norm",
+    "flat_part",
 )
 
 
@@ -96,6 +97,11 @@ class Space(nn.Module, ABC):
     def is_like_a_norm(self) -> bool:
         """@private Whether landmark distances make good raw numbers to start from."""
         return False
+
+    @property
+    def flat_part(self) -> tuple[int, float] | None:
+        """@private How many leading raw numbers act as coordinates under a p-norm, and that p."""
+        return None
 
     def pair_distance(self, z: Points) -> PairDistance:
         """@private A function from the indices of two of these CPU points to their `distance`."""

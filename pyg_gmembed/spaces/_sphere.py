@@ -33,7 +33,7 @@ class Sphere(Space):
         return torch.nn.functional.normalize(shifted, dim=-1)
 
     def distance(self, z: Tensor, pair_index: Tensor) -> Tensor:
-        check_pairs(pair_index, len(z))
+        check_pairs(pair_index, z)
         a, b = z.index_select(0, pair_index[0]), z.index_select(0, pair_index[1])
         # Unlike the arccosine of a product, this is accurate for close and for opposite points.
         return 2 * torch.atan2((a - b).norm(dim=-1), (a + b).norm(dim=-1))

@@ -35,7 +35,7 @@ class Objective:
         ranking: Ranking | None = None,
         trains_decoder: bool = True,
     ) -> None:
-        self.decoder = decoder
+        self.decoder = decoder.keep_unit()  # free points grow to any scale
         self.loss = DistortionLoss() if loss is None else loss
         self.ranking = ranking
         self.trains_decoder = trains_decoder

@@ -1,7 +1,13 @@
 """PyG transforms that attach landmark distances, and pairs to train on."""
 
 from pyg_gmembed.transforms._add_distance_pairs import AddDistancePairs
+from pyg_gmembed.transforms._add_distance_profile import AddDistanceProfile
 from pyg_gmembed.transforms._add_landmark_coordinates import AddLandmarkCoordinates
 from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
 
-__all__ = ["AddDistancePairs", "AddLandmarkCoordinates", "AddLandmarkDistances"]
+__all__ = [
+    "AddDistancePairs",
+    "AddDistanceProfile",
+    "AddLandmarkCoordinates",
+    "AddLandmarkDistances",
+]

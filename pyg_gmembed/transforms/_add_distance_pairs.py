@@ -8,15 +8,16 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.attach import device_of
+from pyg_gmembed._graphs.attach import device_of, mark_slices
 from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
+from pyg_gmembed._sampling.ladder import check_near
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.transforms._whole_graphs import has_marks_of_sampling
 
-_MARKS_OF_SAMPLING = ("input_id", "e_id", "num_sampled_nodes", "node_norm", "root_n_id")
 _MIN_DRAWS = 32  # so that some are left after the holdout
 
 
@@ -28,13 +29,17 @@ class AddDistancePairs(BaseTransform):
     pass the full graph's ``distances``, which are looked up through ``n_id``. Without them the
     input must be a whole graph, or a `Batch` of whole graphs.
 
-    Pairs join the seed nodes of a batch that has them. Their distances are positive and finite, so
-    an input with no such pair gets none. They come from torch's generator, which
-    `torch.manual_seed` fixes and which differs between workers and epochs.
+    Pairs join the seed nodes of a batch that has them, but a near one joins a seed to a neighbour.
+    Their distances are positive and finite, so an input with no such pair gets none. They come from
+    torch's generator, which `torch.manual_seed` fixes and which differs between workers and epochs.
+    They follow their graphs out of a `Batch`. ``subgraph`` cannot renumber them, so a decoder
+    refuses its result.
 
     Args:
         num_pairs: P, or with ``per_graph`` the number for each graph.
         distances: The full graph's distances.
+        near: With ``distances``, the share of pairs that are edges of the batch. Nodes that were
+            sampled at random lie far apart, so a model would learn nothing of short distances.
         num_sources: The most searches that one graph's pairs may cost.
         length_attr: The edges' lengths, where ``distances`` are not given.
         holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does. A
@@ -56,6 +61,7 @@ class AddDistancePairs(BaseTransform):
         num_pairs: int,
         distances: Distances | None = None,
         *,
+        near: float = 0.05,
         num_sources: int = 64,
         length_attr: str | None = LENGTH_ATTR,
         holdout: int | None = None,
@@ -66,6 +72,8 @@ class AddDistancePairs(BaseTransform):
             raise TypeError("'distances' must be a Distances, such as GraphDistances(data).")
         self.num_pairs = as_count(num_pairs, "num_pairs")
         self.distances = distances
+        check_near(near)
+        self.near = near
         self.num_sources = as_count(num_sources, "num_sources")
         self.length_attr = length_attr
         self.holdout = None if holdout is None else as_seed(holdout)
@@ -102,10 +110,32 @@ class AddDistancePairs(BaseTransform):
             order = order[_take_from_each(quota[picks[0, order]], self.num_pairs)]
             index = local[copy[picks[:, order]]]
             dist = dist[order]
-        device = device_of(data)
-        data.pair_index = torch.from_numpy(np.ascontiguousarray(index)).to(device)
-        data.pair_dist = torch.from_numpy(dist).to(device)
-        return data
+        if self.distances is not None:
+            near_index, near_dist = self._near_pairs(data, distances, ids, local, rng)
+            far = slice(self.num_pairs - len(near_dist))
+            index, dist = np.hstack([index[:, far], near_index]), np.hstack([dist[far], near_dist])
+        return _with_pairs(data, torch.from_numpy(index), torch.from_numpy(dist))
+
+    def _near_pairs(
+        self,
+        data: Data,
+        distances: Distances,
+        ids: np.ndarray,
+        seeds: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        edges = from_data(data, None).edge_index.numpy()
+        edges = edges[:, np.isin(edges[1], seeds)]
+        if edges.size == 0 or not (count := int(self.near * self.num_pairs)):
+            return edges[:, :0], np.empty(0, np.float32)
+        edges = rng.choice(edges, count, axis=1)
+        ends = torch.from_numpy(ids[edges])
+        dist = distances.paired(ends).float().numpy()
+        kept = (dist > 0) & (dist < np.inf)
+        if self.holdout is not None:  # the batch's edges need not be those of the distances
+            is_edge = distances.neighborhoods.has_edge(ends).numpy()
+            kept &= ~hashing.reserved(*ends.contiguous().numpy(), self.holdout) | is_edge
+        return edges[:, kept], dist[kept]
 
     def _lookup(self, data: Data) -> tuple[Distances, np.ndarray]:
         """The distances to use, and the number that each of the input's nodes has in them."""
@@ -129,8 +159,24 @@ class AddDistancePairs(BaseTransform):
         return f"{type(self).__name__}({settings})"
 
 
+def _with_pairs(data: Data, index: Tensor, dist: Tensor) -> Data:
+    device = device_of(data)
+    if isinstance(data, Batch) and "ptr" in data:
+        graph = data.batch.cpu()[index]
+        if torch.equal(*graph):  # the batches of some samplers have pairs across their graphs
+            graph, order = graph[0].sort(stable=True)
+            index, dist = index[:, order], dist[order]
+            limits = torch.searchsorted(graph, torch.arange(len(data.ptr)))
+            mark_slices(data, None, "pair_index", limits, data.ptr[:-1])
+            mark_slices(data, None, "pair_dist", limits)
+            mark_slices(data, None, "pair_row_index", data.ptr, data.ptr[:-1])
+    data.pair_row_index = torch.arange(data.num_nodes, device=device)  # tells if pairs are stale
+    data.pair_index, data.pair_dist = index.contiguous().to(device), dist.to(device)
+    return data
+
+
 def _is_sampled(data: Data) -> bool:
-    if any(mark in data for mark in _MARKS_OF_SAMPLING):
+    if has_marks_of_sampling(data):
         return True
     if (table := data.get("landmark_dist")) is not None:  # a whole graph holds its own landmarks
         lacks_landmark = (table > 0).any(0) & ~(table == 0).any(0)

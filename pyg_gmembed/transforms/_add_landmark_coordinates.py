@@ -10,13 +10,14 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._graphs.attach import attach, device_of
+from pyg_gmembed._graphs.attach import attach, check_attr_name, device_of
 from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
+from pyg_gmembed.transforms._ties import structural_order
+from pyg_gmembed.transforms._whole_graphs import require_whole
 
 _POWER = 1.5  # of distances: between what suits flat graphs and what suits trees
 
@@ -28,7 +29,8 @@ class AddLandmarkCoordinates(BaseTransform):
     A column of landmark distances means nothing from one graph to the next, and grows with the
     graph. These coordinates come from classical scaling on each component's landmarks, longest axis
     first. They are measured in the graph's own unit, its mean distance to a landmark, and
-    `pyg_gmembed.nn.DistanceDecoder` turns estimates back with that. An axis has an arbitrary sign.
+    `pyg_gmembed.nn.DistanceDecoder` turns estimates back with that. Renumbering a graph changes
+    them only by one of its symmetries, as in `AddLandmarkDistances`.
 
     Args:
         num_axes: The number of coordinates. Those that a small component lacks are 0.
@@ -50,8 +52,8 @@ class AddLandmarkCoordinates(BaseTransform):
         *,
         length_attr: str | None = "edge_length",
     ) -> None:
-        AddLandmarkDistances(num_landmarks, attr_name=attr_name)  # checks these two
-        if as_count(num_axes, "num_axes") >= num_landmarks:
+        check_attr_name(attr_name)
+        if as_count(num_axes, "num_axes") >= as_count(num_landmarks, "num_landmarks"):
             raise ValueError(
                 "'num_axes' must be a whole number above 0 and below 'num_landmarks', "
                 f"{num_landmarks}, not {num_axes!r}."
@@ -62,9 +64,12 @@ class AddLandmarkCoordinates(BaseTransform):
         self.length_attr = length_attr
 
     def forward(self, data: Data) -> Data:
-        distances = GraphDistances(from_data(data, self.length_attr))
-        component = distances.components().numpy()
-        table = choose_landmarks(distances, self.num_landmarks, "farthest").table.numpy()
+        require_whole(data, self)
+        graph = from_data(data, self.length_attr)
+        distances = GraphDistances(graph)
+        order = structural_order(data, graph, distances)
+        found = choose_landmarks(distances, self.num_landmarks, "farthest", order=order)
+        table = found.table.numpy()
 
         unit = np.ones(len(table))
         for start, stop in pairwise(data.ptr.tolist() if isinstance(data, Batch) else [0, None]):
@@ -73,7 +78,7 @@ class AddLandmarkCoordinates(BaseTransform):
                 unit[start:stop] = rows[rows > 0].mean(dtype=np.float64)
 
         coordinates = np.zeros((len(table), self.num_axes))
-        for nodes in np.split(component.argsort(kind="stable"), np.bincount(component).cumsum()):
+        for nodes in np.split(order.members, order.starts[1:]):
             rows = table[nodes, : len(nodes)] / unit[nodes, None]  # further columns are padding
             if rows.any():
                 coordinates[nodes] = _scaled_coordinates(rows, self.num_axes)

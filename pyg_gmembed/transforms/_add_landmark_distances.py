@@ -10,12 +10,14 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.attach import attach, batch_of, device_of
+from pyg_gmembed._graphs.attach import attach, batch_of, check_attr_name, device_of
 from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._landmarks.choice import check_strategy, choose_landmarks, given_landmarks
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.transforms._ties import structural_order
+from pyg_gmembed.transforms._whole_graphs import require_whole
 
 
 @functional_transform("add_landmark_distances")
@@ -24,12 +26,12 @@ class AddLandmarkDistances(BaseTransform):
 
     Each connected component picks its own landmarks, and −1 pads one with fewer than L nodes. A
     `Batch` gives what its graphs would one by one. In a `HeteroData`, paths take edges of every
-    type, and each node type gets its own rows.
+    type, and each node type gets its own rows. A sampled batch is an error.
 
     Args:
         num_landmarks: L. It may be left out if ``landmarks`` are given.
         strategy: ``"farthest"`` spreads landmarks out, ``"degree"`` takes the hubs, and
-            ``"random"`` any. Ties go to the lower index.
+            ``"random"`` any.
         attr_name: Where the distances go. None appends them to ``x``.
         landmarks: Given nodes, the same in every graph. −1 then marks no path. Those of a
             `HeteroData` are numbered type by type, as in ``to_homogeneous``.
@@ -37,10 +39,13 @@ class AddLandmarkDistances(BaseTransform):
         directed: Whether paths from the landmarks must follow the edges. −1 marks no path.
         dtype: A smaller type saves memory. One that cannot hold the distances is an error.
         seed: Fixes the random strategy. With None, each call draws anew from torch's generator.
+        ties: ``"structure"`` breaks them by colour refinement, so that renumbering a graph changes
+            the result only by one of its symmetries. That holds for nearly all graphs of up to some
+            thousand edges. ``"index"`` takes the first node.
 
     >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=4)
-    >>> AddLandmarkDistances(2)(path).landmark_dist.tolist()
-    [[0.0, 2.0], [1.0, 1.0], [2.0, 0.0], [0.0, -1.0]]
+    >>> AddLandmarkDistances(2)(path).landmark_dist.sort().values.tolist()
+    [[0.0, 2.0], [1.0, 1.0], [0.0, 2.0], [-1.0, 0.0]]
     """
 
     def __init__(
@@ -54,6 +59,7 @@ class AddLandmarkDistances(BaseTransform):
         directed: bool = False,
         dtype: torch.dtype = torch.float32,
         seed: int | None = 0,
+        ties: str = "structure",
     ) -> None:
         self.landmarks = None
         if landmarks is not None:
@@ -66,8 +72,10 @@ class AddLandmarkDistances(BaseTransform):
         if num_landmarks is None:
             raise ValueError("Give 'num_landmarks' or 'landmarks'.")
         check_strategy(strategy)
-        if attr_name is not None and ("index" in attr_name or "batch" in attr_name):
-            raise ValueError(f"PyG would add offsets to '{attr_name}' in a batch: rename it.")
+        check_attr_name(attr_name)
+        if ties not in ("structure", "index"):
+            raise ValueError(f"'ties' must be 'structure' or 'index', not {ties!r}.")
+        self.ties = ties
         self.num_landmarks = as_count(num_landmarks, "num_landmarks")
         self.strategy = strategy
         self.attr_name = attr_name
@@ -77,12 +85,16 @@ class AddLandmarkDistances(BaseTransform):
         self.seed = None if seed is None else operator.index(seed)
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
-        distances = GraphDistances(from_pyg(data, self.length_attr), directed=self.directed)
+        require_whole(data, self)
+        graph = from_pyg(data, self.length_attr)
+        distances = GraphDistances(graph, directed=self.directed)
         if self.landmarks is None:
             seed = self.seed
             if seed is None:
                 seed = int(torch.randint(2**62, ())) if self.strategy == "random" else 0
-            table = choose_landmarks(distances, self.num_landmarks, self.strategy, seed).table
+            order = structural_order(data, graph, distances) if self.ties == "structure" else None
+            choice = self.num_landmarks, self.strategy, seed
+            table = choose_landmarks(distances, *choice, order=order).table
         elif isinstance(data, Batch):
             table = _given_in_each(distances, self.landmarks, batch_of(data))
         else:

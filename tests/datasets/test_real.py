@@ -58,6 +58,18 @@ def test_the_cache_is_used_until_it_is_damaged(replies, tmp_path):
     assert RealGraph(tmp_path, "toy")[0].num_nodes == 3 and not replies
 
 
+def test_force_reload_downloads_again_and_keeps_the_old_file_if_that_fails(
+    replies, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    replies += [CONTENT, CONTENT, CONTENT[:8]]
+    assert RealGraph(root="~/graphs", name="toy").root == str(tmp_path / "graphs")
+    RealGraph("~/graphs", "toy", force_reload=True)
+    with pytest.raises(OSError, match="Could not download"):
+        RealGraph("~/graphs", "toy", force_reload=True)
+    assert RealGraph("~/graphs", "toy")[0].num_nodes == 3 and not replies
+
+
 def test_a_local_folder_is_checked_and_not_written_to(replies, tmp_path):
     with pytest.raises(FileNotFoundError, match="toy.edges"):
         RealGraph(tmp_path / "cache", "toy", local=tmp_path)

@@ -74,10 +74,12 @@ def test_batches_get_the_full_graphs_rows_and_distances(make, source, tmp_path):
         assert torch.equal(batch.landmark_dist, data.landmark_dist[batch.n_id])
         assert torch.equal(batch.pair_dist, true[ends[0], ends[1]]) and (ends[0] != ends[1]).all()
         assert len(batch.pair_dist) == 50
+        far, near = batch.pair_index.split([48, 2], 1)  # a near pair has one seed, and one edge
+        of_seeds = torch.cat([far.flatten(), near[1]])
         if "batch_size" in batch:
-            assert batch.pair_index.max() < batch.batch_size
+            assert of_seeds.max() < batch.batch_size
         elif "edge_label_index" in batch:
-            assert torch.isin(batch.pair_index, batch.edge_label_index).all()
+            assert torch.isin(of_seeds, batch.edge_label_index).all()
 
 
 @each_loader

@@ -1,9 +1,12 @@
 import pytest
 import torch
-from helpers import pot_mw2_squared
+from helpers import graph, pot_mw2_squared
+from torch_geometric.data import Batch
+from torch_geometric.nn import GPSConv
+from torch_geometric.utils import to_dense_batch
 
 from pyg_gmembed.nn import DistanceBias
-from pyg_gmembed.spaces import Mixture
+from pyg_gmembed.spaces import Mixture, Normed
 
 
 def test_each_entry_follows_pots_distance_and_padding_is_masked():
@@ -14,10 +17,10 @@ def test_each_entry_follows_pots_distance_and_padding_is_masked():
     z = space.project(torch.randn(5, 9, dtype=torch.float64))
     bias = module(z, torch.tensor([0, 0, 2, 2, 2]))
     assert bias.shape == (3, 2, 3, 3)
-    for graph, nodes in {0: [0, 1], 2: [2, 3, 4]}.items():
+    for k, nodes in {0: [0, 1], 2: [2, 3, 4]}.items():
         squares = torch.tensor([[pot_mw2_squared(z[u], z[v]) for v in nodes] for u in nodes])
         expected = torch.tensor([-4.0, -2.0])[:, None, None] * squares.abs().sqrt().log1p()
-        own = bias[graph, :, : len(nodes), : len(nodes)]
+        own = bias[k, :, : len(nodes), : len(nodes)]
         torch.testing.assert_close(own, expected, atol=1e-5, rtol=1e-5)
     attention = bias.softmax(-1)
     assert attention.isfinite().all() and not attention[0, :, :2, 2].any()
@@ -42,3 +45,63 @@ def test_one_graph_needs_no_batch_and_a_bad_batch_is_refused():
     for batch in ([1, 0, 0], [0, 0]):
         with pytest.raises(ValueError, match="ascending"):
             module(z, torch.tensor(batch))
+
+
+@pytest.fixture
+def fragments():
+    """Two graphs, of which the first has two components, and an empty one."""
+    graphs = [graph([(0, 1), (2, 3), (3, 4)], 5), graph([(0, 1), (1, 2)], 3), graph([], 0)]
+    return Batch.from_data_list(graphs)
+
+
+def test_pairs_without_a_path_get_one_learned_constant(fragments):
+    bias, z = DistanceBias(Normed(2), 3), torch.randn(8, 2)
+    found, plain = bias(z, fragments), bias(z, fragments.batch, batch_size=3)
+    assert found.shape == plain.shape == (3, 3, 5, 5)
+    across = found[0, :, :2, 2:].flatten(1)
+    assert (across == across[:, :1]).all() and (plain[0, :, :2, 2:].flatten(1).diff() != 0).all()
+    assert torch.equal(found[1:], plain[1:]) and torch.equal(
+        found[0, :, 2:, 2:], plain[0, :, 2:, 2:]
+    )
+    assert torch.autograd.grad(across.sum(), bias.output.weight)[0].any()
+
+
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}])
+def test_torchs_encoder_layer_gives_the_same_in_evaluation(options):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True, **options)
+    model = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    bias, z, batch = DistanceBias(Normed(2), 2), torch.randn(7, 2), torch.tensor([0] * 4 + [1] * 3)
+    x, is_node = to_dense_batch(torch.randn(7, 8), batch)
+    expected = model(x, bias(z, batch).flatten(0, 1))[is_node]
+    padding = torch.zeros(is_node.shape).masked_fill(~is_node, -1e9)
+    with torch.no_grad():
+        for own in (None, padding):
+            found = model.eval()(x, bias(z, batch).flatten(0, 1), own)
+            assert type(found) is torch.Tensor
+            torch.testing.assert_close(found[is_node], expected)
+        with bias.applied(model, z, batch):
+            torch.testing.assert_close(model(x)[is_node], expected)
+
+
+def test_gps_attends_by_the_bias_in_training_and_evaluation():
+    conv, bias = GPSConv(8, None, heads=2, norm=None), DistanceBias(Normed(1), 2)
+    batch = Batch.from_data_list([graph([(0, 1), (1, 2), (2, 3)]), graph([(0, 1)])])
+    x, z = torch.randn(6, 8), torch.tensor([0.0, 0, 1e6, 1e6, 0, 1])[:, None]
+    torch.nn.init.zeros_(bias.output.weight)
+
+    def run(x):
+        with bias.applied(conv, z, batch):
+            return conv(x, batch.edge_index, batch.batch)
+
+    out = run(x)
+    assert torch.autograd.grad(out.square().sum(), bias.slope)[0].all()
+    torch.testing.assert_close(out[:2], conv(x[:2], None))  # far nodes might as well be absent
+    assert not torch.allclose(out, conv(x, batch.edge_index, batch.batch), atol=1e-3)
+    with torch.no_grad():
+        conv.eval()
+        torch.testing.assert_close(run(x), out)
+    with (
+        pytest.raises(ValueError, match="shape"),
+        DistanceBias(Normed(1), 4).applied(conv, z, batch),
+    ):
+        conv(x, batch.edge_index, batch.batch)

@@ -1,5 +1,7 @@
 """The guards against a forgotten `calibrate`, and against pairs of other points."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import path
@@ -16,23 +18,25 @@ PAIR = torch.tensor([[0], [1]])
 LINE = torch.arange(10.0).view(-1, 1)
 
 
-@pytest.mark.parametrize(
-    ("make", "inputs"),
-    [
-        (lambda: DistanceDecoder(Normed(1)), (LINE, PAIR)),
-        (lambda: LandmarkEncoder(1, Normed(1), 4), (LINE,)),
-    ],
-)
-def test_training_without_calibration_warns(make, inputs):
+def test_an_encoder_that_trains_without_calibration_warns():
+    make = partial(LandmarkEncoder, 1, Normed(1), 4)
     with pytest.warns(UserWarning, match="not calibrated") as caught:
-        make()(*inputs)
+        make()(LINE)
     assert caught[0].filename == __file__
 
     calibrated = make().calibrate(torch.ones(3, 1))
     loaded = make()
     loaded.load_state_dict(calibrated.state_dict())
     for module in (calibrated, loaded, make().eval()):
-        module(*inputs)
+        module(LINE)
+
+
+def test_a_decoder_without_a_unit_refuses_bare_pairs():
+    decoder = DistanceDecoder(Normed(1))
+    with pytest.raises(ValueError, match="calibrate"):
+        decoder(LINE, PAIR)
+    decoder.load_state_dict(DistanceDecoder(Normed(1)).calibrate(torch.ones(3)).state_dict())
+    assert decoder(LINE, PAIR) == 1
 
 
 def test_the_first_batch_with_pairs_calibrates_in_training_and_never_again():

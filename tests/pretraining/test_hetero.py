@@ -33,7 +33,7 @@ def joined(data, name):
 @pytest.mark.parametrize("has_lengths", [False, True])
 @pytest.mark.parametrize("options", [{"num_landmarks": 3}, {"landmarks": [0, 4], "directed": True}])
 def test_landmark_distances_come_back_by_type_also_in_a_batch(options, has_lengths):
-    transform = AddLandmarkDistances(**options)
+    transform = AddLandmarkDistances(**options, ties="index")
     graphs = [library(3, has_lengths), library(4, has_lengths)]
     batch = transform(Batch.from_data_list(graphs))
     for data, in_batch in zip(graphs, batch.to_data_list(), strict=True):
@@ -87,7 +87,7 @@ def test_mixture_features_are_attached_by_type():
     sampled = transform(data.subgraph({"paper": torch.tensor([1, 4])}))
     assert torch.equal(sampled["paper"].mixture_pe, x["paper"][[1, 4]])
 
-    encode = gm.AddMixtureEmbedding(PretrainedEncoder(Mixture(2), 16, None))
+    encode = gm.AddMixtureEmbedding(PretrainedEncoder(Mixture(2), 16, None, ties="index"))
     batch = encode(Batch.from_data_list([library(4), library()]))
     expected = encode(library().to_homogeneous()).mixture_pe
     torch.testing.assert_close(joined(batch[1], "mixture_pe"), expected)

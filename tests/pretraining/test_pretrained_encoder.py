@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from helpers import RELEASED, graph, path, true_distances
+from helpers import RELEASED, graph, grid, path, true_distances
 from torch_geometric.data import Batch
 from torch_geometric.utils import to_networkx
 
@@ -11,7 +11,7 @@ from pyg_gmembed._storage import container
 from pyg_gmembed.datasets import RandomTree
 from pyg_gmembed.io import Graph
 from pyg_gmembed.mixture import quantile_features
-from pyg_gmembed.transforms import AddLandmarkDistances
+from pyg_gmembed.transforms import AddDistanceProfile, AddLandmarkDistances
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +49,23 @@ def test_a_loaded_encoder_is_the_same_pre_transform_and_finds_its_landmarks(enco
     transform = gm.AddMixtureEmbedding(loaded)
     assert repr(transform) == repr(gm.AddMixtureEmbedding(encoder))
     data = RandomTree(20, pre_transform=transform)[0]
-    expected = quantile_features(encoder(AddLandmarkDistances(8)(data).landmark_dist))
+    quantiles = quantile_features(encoder(AddLandmarkDistances(8)(data).landmark_dist))
+    expected = torch.cat([AddDistanceProfile()(data).distance_profile, quantiles[:, 2::4]], 1)
     assert torch.equal(data.mixture_pe, expected) and "landmark_dist" not in data
     both = transform(Batch.from_data_list([path(4), RandomTree(20)[0]]))
     torch.testing.assert_close(both.get_example(1).mixture_pe, expected)
 
     quantile_features(loaded(AddLandmarkDistances(8)(data).landmark_dist)).sum().backward()
     assert all((p.grad is not None) == p.requires_grad for p in loaded.parameters())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_encoder_keeps_its_answers(version, tmp_path):
+    """Never regenerate these files."""
+    expected = json.loads((RELEASED / f"v{version}-encoder-features.json").read_text())
+    gm.load_encoder(RELEASED / f"v{version}-encoder.safetensors").save(tmp_path / "again")
+    found = gm.AddMixtureEmbedding(gm.load_encoder(tmp_path / "again"), num_quantiles=8)(grid(3, 3))
+    torch.testing.assert_close(found.mixture_pe, torch.tensor(expected), atol=1e-3, rtol=1e-3)
 
 
 def test_a_released_encoder_still_opens():

@@ -40,7 +40,9 @@ def test_the_strategies_choose_what_they_say():
     true, degree = true_distances(data), GraphDistances(data).edges()[0].bincount()
     spread, hubs = (table(data, 6, strategy).argmin(0) for strategy in ("farthest", "degree"))
     assert [int(true[spread[:k]].amin(0).argmax()) for k in range(1, 6)] == spread[1:].tolist()
-    assert hubs.tolist() == degree.argsort(descending=True, stable=True)[:6].tolist()
+    assert torch.equal(degree[hubs], degree.topk(6).values)
+    first_hubs = table(data, 6, "degree", ties="index").argmin(0)
+    assert first_hubs.tolist() == degree.argsort(descending=True, stable=True)[:6].tolist()
     generic = choice.choose_landmarks(MatrixDistances(true), 6, "farthest").nodes[0]
     assert [int(true[generic[:k]].amin(0).argmax()) for k in range(1, 6)] == generic[1:].tolist()
 
@@ -59,7 +61,7 @@ def test_small_graphs_are_padded_in_one_batch():
 
 
 def test_isolated_nodes_are_their_own_landmarks():
-    assert table(graph([(0, 1)], 5), 2).tolist() == [[1, 0], [0, 1], *[[0, -1]] * 3]
+    assert table(graph([(0, 1)], 5), 2, ties="index").tolist() == [[1, 0], [0, 1], *[[0, -1]] * 3]
     assert table(Data(num_nodes=66), 3).tolist() == [[0, -1, -1]] * 66
     assert table(Data(num_nodes=0), 3).shape == (0, 3)
     many = Batch.from_data_list([grid(10, 10), *[path(2)] * 400])
