@@ -1,32 +1,16 @@
-"""Classify graphs with a transformer that sees no edges, only a bias from its nodes' mixtures."""
+"""Classify graphs with GPS layers that see no edges, only a bias from the nodes' mixtures."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import torch
 from graph_classification import accuracy, arguments, load, transformed
-from torch_geometric.nn import global_mean_pool
-from torch_geometric.utils import to_dense_batch
+from torch_geometric.nn import GPSConv, global_mean_pool
 
 import pyg_gmembed as gm
 from pyg_gmembed.nn import DistanceBias
 
 CHANNELS, HEADS = 32, 4
-
-
-class Block(torch.nn.Module):
-    """torch's own layer will not do: in evaluation, its fast path takes any bias for a mask."""
-
-    def __init__(self):
-        super().__init__()
-        self.project = torch.nn.Linear(CHANNELS, 3 * CHANNELS)
-        self.mlp = torch.nn.Sequential(
-            torch.nn.Linear(CHANNELS, CHANNELS), torch.nn.ReLU(), torch.nn.LayerNorm(CHANNELS)
-        )
-
-    def forward(self, x, bias):
-        query, key, value = self.project(x).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        seen = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=bias)
-        return x + self.mlp(x + seen.transpose(1, 2).flatten(2))
 
 
 class Transformer(torch.nn.Module):
@@ -37,20 +21,22 @@ class Transformer(torch.nn.Module):
         self.encoder = encoder
         self.bias = None if encoder is None else DistanceBias(encoder.space, HEADS)
         self.input = torch.nn.Linear(in_channels, CHANNELS)
-        self.blocks = torch.nn.ModuleList([Block(), Block()])
+        self.layers = torch.nn.ModuleList(
+            GPSConv(CHANNELS, None, HEADS, norm=None) for _ in range(2)
+        )
         self.output = torch.nn.Linear(CHANNELS, num_classes)
 
     def forward(self, batch):
-        x, is_node = to_dense_batch(self.input(batch.x), batch.batch)
-        if self.encoder is None:
-            bias = is_node[:, None, None]
-        else:
+        attention = nullcontext()
+        if self.encoder is not None:
             with torch.no_grad():  # leave this out to fine-tune the encoder
                 mixtures = self.encoder(batch.landmark_dist, batch.batch)
-            bias = self.bias(mixtures, batch.batch)  # [B, heads, N, N], which also masks padding
-        for block in self.blocks:
-            x = block(x, bias)
-        return self.output(global_mean_pool(x[is_node], batch.batch))
+            attention = self.bias.applied(self.layers, mixtures, batch)
+        x = self.input(batch.x)
+        with attention:
+            for layer in self.layers:
+                x = layer(x, batch.edge_index, batch.batch)
+        return self.output(global_mean_pool(x, batch.batch))
 
 
 def biased_accuracy(splits, encoder, epochs=40):

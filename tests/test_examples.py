@@ -6,6 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import grid, path
@@ -53,6 +54,20 @@ def test_clusters_are_the_clubs_two_sides(run):
 def test_mixtures_tell_trees_from_regular_graphs(run):
     out = run("graph_classification", "--dataset Toy --epochs 60 --steps 20")
     assert numbers(out, "pretrained")[0] > 0.8
+
+
+def test_only_the_profile_tells_a_gin_one_ring_from_two(run, tmp_path):
+    raw = tmp_path / "TU" / "Rings" / "raw"
+    raw.mkdir(parents=True)
+    nodes = np.arange(60 * 12)
+    size = np.where(nodes // 12 % 2, 6, 12)
+    ends = np.stack([nodes, nodes - nodes % size + (nodes + 1) % size], 1) + 1
+    tables = {"A": np.vstack([ends, ends[:, ::-1]]), "graph_indicator": nodes // 12 + 1}
+    tables |= {"node_labels": nodes % 2, "graph_labels": np.arange(60) % 2}
+    for name, table in tables.items():
+        np.savetxt(raw / f"Rings_{name}.txt", table, "%d", ",")
+    out = run("distance_profile", "--dataset Rings --root .")
+    assert numbers(out, "plain")[0] < 0.8 and numbers(out, "profile")[0] == 1
 
 
 def test_only_the_bias_shows_a_transformer_the_edges(run):
