@@ -26,9 +26,9 @@ def from_pyg(
 ) -> InputGraph:
     """PyG's own conversion would copy every feature."""
     if is_two_sided(data):
-        edges = {key: value for key, value in data.items() if key.startswith(("edge", "weight"))}
-        edges |= {key: data[key] for key in (length_attr, weight_attr) if key in data}
-        data = HeteroData({"s": {"x": data.x_s}, "t": {"x": data.x_t}, ("s", "to", "t"): edges})
+        arcs = {key: value for key, value in data.items() if key.startswith(("edge", "weight"))}
+        arcs |= {key: data[key] for key in (length_attr, weight_attr) if key in data}
+        data = HeteroData({"s": {"x": data.x_s}, "t": {"x": data.x_t}, ("s", "to", "t"): arcs})
     if not isinstance(data, HeteroData):
         return from_data(data, length_attr, weight_attr)
     counts = node_counts(data)

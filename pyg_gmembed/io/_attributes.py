@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -13,6 +14,7 @@ from scipy.sparse import csr_array, hstack
 from pyg_gmembed.io._headings import is_id, is_row_names
 from pyg_gmembed.io._layout import find_layout
 from pyg_gmembed.io._numbers import is_number, parse_numbers
+from pyg_gmembed.io._records import folded
 from pyg_gmembed.io._source import Options, Source
 from pyg_gmembed.io._table import Cells, Row, Table
 
@@ -27,6 +29,8 @@ class NodeTable(NamedTuple):
 
 def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTable:
     """The graph's names settle which column has the ids, and whether there is a header."""
+    import pyarrow.compute as pc
+
     file = Source(path, Options())
     layout = find_layout(file)
     top = layout.header or layout.body[0]
@@ -35,9 +39,11 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     table.widths = range(1, table.width + 1)
     if layout.header:
         table.start = layout.table.start
-    columns = table.columns([], range(table.width))
+    columns = [pc.utf8_normalize(cells, "NFC") for cells in table.columns([], range(table.width))]
+    given, names = names, [normalize("NFC", name) for name in names]  # two ways to type an accent
     labels = [top.field(k) if layout.header else str(k + 1) for k in range(table.width)]
-    key = _id_column(file, columns, labels, set(names))
+    known = set(names)
+    key = _id_column(file, columns, labels, known)
     if not layout.header and len(layout.body) > 1 and _is_header(top, key, names):
         labels = [top.field(k) for k in range(table.width)]
         table.start = layout.body[1].line
@@ -54,11 +60,12 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     x = hstack([_encoded(table, columns[k], labels[k], ids) for k in others], "csr")
 
     row = {name: k for k, name in enumerate(ids)}
-    order = [row.pop(name) for name in names]
+    order = [row[name] for name in names]
+    row = {name: row[name] for name in ids if name not in known}
     listed = ", ".join(repr(labels[k]) for k in others[:8]) + ", …" * (len(others) > 8)
     summary = f"ids in column {labels[key]!r}, and attributes in {listed}."
     summary += f" {len(row):,} of its nodes have no edges." if row else ""
-    return NodeTable([*names, *row], x[[*order, *row.values()]], summary)
+    return NodeTable([*given, *row], x[[*order, *row.values()]], summary)
 
 
 def _is_header(top: Row, key: int, names: Sequence[str]) -> bool:
@@ -104,7 +111,7 @@ def _encoded(table: Table, cells: Cells, label: str, ids: list[str]) -> csr_arra
         table.source.fail(f"{fault}; fill it in, or leave the column out", table.line_of(row))
 
     is_prose = len(set(filled)) > len(filled) / 2
-    tokens = [re.findall(r"\w+", text.casefold()) if is_prose else [text] for text in texts]
+    tokens = [re.findall(r"\w+", text) if is_prose else [text] for text in map(folded, texts)]
     index: dict[str, int] = {}
     places = [index.setdefault(token, len(index)) for own in tokens for token in own]
     rows = np.arange(len(texts)).repeat([len(own) for own in tokens])

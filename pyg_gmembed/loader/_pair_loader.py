@@ -72,7 +72,8 @@ class DistancePairLoader(DataLoader[Data]):
         ladder = Ladder(distances, nodes=nodes, holdout=holdout, seed=seed)
         batches = _Batches(data, ladder.gathered(near), batch_size, num_batches)
         batches[0]  # searches now, once, and not in every worker
-        super().__init__(batches, batch_size=None, **{"sampler": _Steps(num_batches)} | kwargs)
+        kwargs.setdefault("sampler", _Steps(num_batches))
+        super().__init__(batches, batch_size=None, **kwargs)
 
 
 class _Steps(DistributedSampler[int]):

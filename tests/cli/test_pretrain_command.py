@@ -120,3 +120,11 @@ def test_a_bad_table_names_the_node(change, message, tmp_path, capsys):
     (tmp_path / "people.csv").write_text(text.replace(*change))
     assert main(["pretrain", "friends.csv", "--attributes", "people.csv", "-o", "e"]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_two_spellings_of_an_accent_are_one_id_and_one_category(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "id,town\nZoe\u0308,Gene\u0300ve\na,Genève\nb,Bern\nc,Bern\n", "utf-8"
+    )
+    table = gm.io.read_attributes(tmp_path / "t.csv", ["a", "b", "c", "Zoë"])
+    assert table.x.toarray().tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]
