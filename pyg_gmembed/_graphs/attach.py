@@ -62,6 +62,8 @@ def _appended(x: Tensor | None, value: Tensor) -> Tensor:
     if x is None:
         return value
     x = x.to_dense() if x.layout != torch.strided else x
+    if x.dim() > 2:
+        raise ValueError(f"Nothing can be appended to an 'x' of shape {list(x.shape)}: flatten it.")
     dtype = torch.promote_types(x.dtype, value.dtype)
     x = x.unsqueeze(-1) if x.dim() == 1 else x
     return torch.cat([x.to(dtype), value.to(x.device, dtype)], -1)

@@ -33,6 +33,7 @@ class InputGraph:
     length_attr: str | None  # where the lengths were looked for
     names: Sequence[str] | None = None
     node_types: dict[str, int] | None = None  # of a `HeteroData`: each type's number of nodes
+    edge_types: list[list[Any]] | None = None  # likewise: source, relation, target, number of arcs
     is_directed: bool = False  # whether its type or its file says so
     weights: np.ndarray | None = None  # [E] strengths, if they were asked for and found
     attributes: Sequence[Any] = ()  # each node type's `x`, unchecked, or None

@@ -34,7 +34,7 @@ def from_pyg(
     counts = node_counts(data)
     ends = [torch.empty(2, 0, dtype=torch.long)]
     lengths = {}
-    weights = []
+    weights, edge_types = [], []
     has_weights = weight_attr is not None and weight_attr in data
     for edge_type, store in data.edge_items():
         source, _, target = edge_type
@@ -44,6 +44,7 @@ def from_pyg(
             edges = from_data(own, length_attr, None if lacks_weights else weight_attr)
         except ValueError as error:
             raise ValueError(f"In {edge_type}: {error}") from None
+        edge_types.append([*edge_type, len(edges.tails)])
         if len(edges.tails):
             ends.append(typed_pairs(edges.edge_index, edge_type, counts))
             lengths[edge_type] = edges.lengths
@@ -65,6 +66,7 @@ def from_pyg(
         sum(counts.values()),
         length_attr,
         node_types=counts,
+        edge_types=edge_types,
         weights=np.concatenate(weights) if weight_attr and weights else None,
         attributes=[data[kind].get("x") if kind in data.node_types else None for kind in counts],
     )

@@ -21,7 +21,7 @@ class Neighborhoods:
 
     @classmethod
     def of_arcs(cls, arcs: Tensor, num_nodes: int) -> Self:
-        """Of ``[2, E]`` checked and distinct arcs, each of weight 1."""
+        """Of ``[2, E]`` checked arcs, each of weight 1. Repeats add up."""
         ones = np.ones(arcs.size(1), np.float32)
         return cls(csr_array((ones, tuple(arcs.int().numpy())), (num_nodes, num_nodes)))
 

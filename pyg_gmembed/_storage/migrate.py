@@ -39,8 +39,11 @@ def _embedding_3_to_4(header: Header, tensors: State) -> File:
     new["scale"] = torch.ones(len(tensors["landmarks"]))
     if "edges" in tensors:
         new["pretrained.edges"] = tensors.pop("edges")
-        unused = {"weights": None, "weight_attr": None, "attributes": None, "has_attributes": False}
-        header |= prefixed("pretrained", unused | {"directed": False, "appended_scale": 1.0})
+        absent = dict.fromkeys(
+            ["weights", "weight_attr", "attributes", "edge_types", "typed_edges"]
+        )
+        plain = {"directed": False, "has_attributes": False, "appended_scale": 1.0}
+        header |= prefixed("pretrained", absent | plain)
     encoder, tensors = _with_one_network(header["encoder"], header, tensors, "encoder.network")
     holdout = header.pop("reserve")
     header |= {"encoder": encoder, "holdout": None if holdout < 0 else holdout}

@@ -16,7 +16,7 @@ from pyg_gmembed.io._layout import find_layout
 from pyg_gmembed.io._numbers import is_number, parse_numbers
 from pyg_gmembed.io._records import folded
 from pyg_gmembed.io._source import Options, Source
-from pyg_gmembed.io._table import Cells, Row, Table
+from pyg_gmembed.io._table import Cells, Table
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 
@@ -44,7 +44,10 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     labels = [top.field(k) if layout.header else str(k + 1) for k in range(table.width)]
     known = set(names)
     key = _id_column(file, columns, labels, known)
-    if not layout.header and len(layout.body) > 1 and _is_header(top, key, names):
+    first = normalize("NFC", top.field(key))
+    if not (layout.header or first in known or is_number(first)) and len(layout.body) > 1:
+        if not _says_id(first):
+            file.note(f"{first!r} is no node of the graph, so its row is taken as the header")
         labels = [top.field(k) for k in range(table.width)]
         table.start = layout.body[1].line
         columns = [column[1:] for column in columns]
@@ -66,12 +69,6 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     summary = f"ids in column {labels[key]!r}, and attributes in {listed}."
     summary += f" {len(row):,} of its nodes have no edges." if row else ""
     return NodeTable([*given, *row], x[[*order, *row.values()]], summary)
-
-
-def _is_header(top: Row, key: int, names: Sequence[str]) -> bool:
-    """It may also be the row of a node without edges."""
-    label = top.field(key)
-    return label not in names and (_says_id(label) or not any(map(is_number, top.fields)))
 
 
 def _says_id(label: str) -> bool:

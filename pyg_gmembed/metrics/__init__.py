@@ -4,13 +4,9 @@ Where torchmetrics is installed, each is one of its ``Metric``s. In a process gr
 covers all ranks, so every rank must call it.
 """
 
-from pyg_gmembed.metrics._metrics import (
-    DistortionCurve,
-    MaxRelativeError,
-    MeanDistortion,
-    NeighborMAP,
-    WorstCaseDistortion,
-)
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = [
     "DistortionCurve",

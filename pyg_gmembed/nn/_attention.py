@@ -24,47 +24,44 @@ def biased(model: nn.Module, bias: Tensor) -> Iterator[None]:
                 f"A layer needs a bias of shape {expected} and no mask of its own. The bias "
                 f"has shape {list(bias.shape)}."
             )
-        # The bias masks the padding itself.
-        return args, kwargs | {
-            "attn_mask": bias.flatten(0, 1).to(query.dtype),
-            "key_padding_mask": None,
-        }
+        mask = bias.to(query.dtype)
+        if (padding := kwargs.get("key_padding_mask")) is not None:
+            if padding.dtype == torch.bool:
+                padding = mask.new_zeros(padding.shape).masked_fill(padding, -torch.inf)
+            is_self = torch.eye(query.size(1), dtype=torch.bool, device=mask.device)
+            mask = mask.where(is_self, mask + padding[:, None, None])  # no row is left empty
+        return args, kwargs | {"attn_mask": mask.flatten(0, 1), "key_padding_mask": None}
 
-    with ExitStack() as hooks:
+    with ExitStack() as undo:
         for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(with_bias, with_kwargs=True))
+            undo.enter_context(layer.register_forward_pre_hook(with_bias, with_kwargs=True))
+        for stack in model.modules():
+            if isinstance(stack, nn.TransformerEncoder):  # nested tensors take no mask
+                undo.callback(setattr, stack, "use_nested_tensor", stack.use_nested_tensor)
+                stack.use_nested_tensor = False
         yield
 
 
 class AdditiveMask(Tensor):
     """In evaluation, the fast path of ``TransformerEncoderLayer`` masks every entry that is not 0.
 
-    This tensor, and whatever is made of it and other masks, has that one call add it instead.
+    This tensor, and whatever is made of it before attention, has that one call add it instead.
     """
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name in _KEEPS_TYPE:
+        if not any(word in name for word in ("transformer", "attention", "softmax")):
             return super().__torch_function__(func, types, args, kwargs)
         with torch._C.DisableTorchFunctionSubclass():
             own = _encoder_layer if name == "_transformer_encoder_layer_fwd" else func
             return own(*args, **kwargs or {})
 
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.clone()
 
-_KEEPS_TYPE = {
-    "add",
-    "clone",
-    "contiguous",
-    "detach",
-    "expand",
-    "flatten",
-    "mul",
-    "reshape",
-    "to",
-    "view",
-    "__getitem__",
-}
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)
 
 
 def _encoder_layer(x: Tensor, width: int, num_heads: int, *rest: Any) -> Tensor:

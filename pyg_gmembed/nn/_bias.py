@@ -85,8 +85,12 @@ class DistanceBias(nn.Module):
         place = torch.arange(dense.size(1), device=dense.device)
         bias[:, place, place] = self._heads(self.slope.new_zeros(1))
         bias = bias.permute(0, 3, 1, 2).contiguous()
-        may_take_fast_path = not (bias.requires_grad or torch.compiler.is_compiling())
-        return bias.as_subclass(AdditiveMask) if may_take_fast_path else bias
+        may_take_fast_path = not (self.training and bias.requires_grad)
+        return (
+            bias.as_subclass(AdditiveMask)
+            if may_take_fast_path and not torch.compiler.is_compiling()
+            else bias
+        )
 
     def applied(
         self, model: nn.Module, z: Points, batch: Tensor | Data | None = None

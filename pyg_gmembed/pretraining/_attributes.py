@@ -21,6 +21,7 @@ _SAMPLE = 1 << 13  # rows
 class Attributes(NamedTuple):
     x: Tensor  # [N, A]: their principal components, of which each node type has its own
     num_correlated: int  # how many of those vary more than independent columns would
+    width: int  # the most columns that a node type came with
     spread: float  # a typical distance of a raw row from the mean
 
 
@@ -28,21 +29,23 @@ def reduced_attributes(graph: InputGraph, generator: torch.Generator) -> Attribu
     ranges = type_ranges(graph.node_types or {"": graph.num_nodes}).values()
     types = zip(graph.attributes, ranges, strict=False)
     given = [(values, nodes) for values, nodes in types if values is not None and nodes]
-    blocks, num_correlated, spread = [torch.empty(graph.num_nodes, 0)], 0, 0.0
+    blocks, num_correlated, width, spread = [torch.empty(graph.num_nodes, 0)], 0, 0, 0.0
     for values, nodes in given:
         matrix = _checked(values, graph, nodes)
         x = encoded(matrix).principal_components(max(_RANK // len(given), 1), generator)
         blocks.append(pad(x, (0, 0, nodes.start, graph.num_nodes - nodes.stop)))
         sample = matrix[:: len(nodes) // _SAMPLE + 1]
         num_correlated += _num_correlated(sample, generator)
-        spread = max(spread, _spread(sample))
-    return Attributes(torch.cat(blocks, 1), num_correlated, spread)
+        width, spread = max(width, matrix.shape[1]), max(spread, _spread(sample))
+    return Attributes(torch.cat(blocks, 1), num_correlated, width, spread)
 
 
 def _as_matrix(values: Any) -> csr_array | np.ndarray:
     """Numbers with a row for each node."""
     if hasattr(values, "to_torch_sparse_coo_tensor"):  # of torch-sparse
         values = values.to_torch_sparse_coo_tensor()
+    if isinstance(values, Tensor) and (values.dim() != 2 or values.dense_dim()):
+        values = values.to_dense()
     if isinstance(values, Tensor) and values.layout != torch.strided:
         entries = values.detach().cpu().to_sparse_coo().coalesce()
         values = csr_array((entries.values().double(), tuple(entries.indices())), entries.shape)

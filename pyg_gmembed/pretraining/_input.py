@@ -26,8 +26,10 @@ def input_graph(
     if isinstance(given, GraphDistances):
         tails, heads = given.edges().numpy()
         lengths = given.edge_lengths().numpy() if given.has_lengths else None
-        about = given.length_attr, given.names, given.node_types, given.directed
-        graph = InputGraph(tails, heads, lengths, given.num_nodes, *about)
+        about = given.length_attr, given.names, given.node_types
+        graph = InputGraph(
+            tails, heads, lengths, given.num_nodes, *about, is_directed=given.directed
+        )
     elif isinstance(given, Distances):
         raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
     else:

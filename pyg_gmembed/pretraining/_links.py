@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._kernels.threads import run_rounds
 from pyg_gmembed._kernels.walks import NUM_SCORES, walk_scores
 from pyg_gmembed._support.linalg import CHUNK
@@ -19,9 +20,15 @@ _WALKED, _POPULAR = 120, 20  # candidates of each kind, at least
 
 
 class Links:
-    """``attributes`` are ``[N, A]`` undiffused columns, which no edge has influenced."""
+    """``attributes`` are ``[N, A]`` undiffused columns, which no edge has influenced.
 
-    def __init__(self, network: Network, attributes: Tensor | None) -> None:
+    ``known`` are the links that are no candidates. By default those are all arcs.
+    """
+
+    def __init__(
+        self, network: Network, attributes: Tensor | None, known: Neighborhoods | None = None
+    ) -> None:
+        self._known = network.arcs if known is None else known
         self.network = network
         self.attributes = attributes
 
@@ -57,7 +64,7 @@ class Links:
 
     def _unwalked(self, sources: Tensor, walked: Tensor, k: int, is_allowed: Tensor) -> Tensor:
         """The most popular nodes. And where a walk finds few, those with the closest attributes."""
-        arcs, count = self.network.arcs, self.network.num_nodes
+        arcs, count = self._known, self.network.num_nodes
         is_short = (walked >= 0).sum(1) < k
         allowed = is_allowed.nonzero().view(-1)
         popular = self._by_popularity[is_allowed[self._by_popularity]]
@@ -82,7 +89,7 @@ class Links:
         self, sources: Tensor, counts: Tensor, targets: Tensor, is_allowed: Tensor | None = None
     ) -> Tensor:
         """``[P, 4]`` chances to arrive at the targets. It puts candidates in place of −1."""
-        ties, arcs = self.network.ties.matrix, self.network.arcs.matrix
+        ties, arcs = self.network.ties.matrix, self._known.matrix
         graph, links = (ties.indptr, ties.indices, self._shares), (arcs.indptr, arcs.indices)
         allowed = (
             np.ones(self.network.num_nodes, bool) if is_allowed is None else is_allowed.numpy()

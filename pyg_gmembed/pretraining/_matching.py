@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from pyg_gmembed._graphs.edges import is_two_sided
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.hetero import from_pyg, node_counts
 from pyg_gmembed._support.feedback import warn
@@ -21,17 +22,18 @@ _CURE = "For several graphs, pass one encoder that was pretrained on them."
 def rows_for(data: Data | HeteroData, source: Embedding | Pretrained) -> Tensor:
     """Changed edges get a warning, and it is an error if many have been replaced."""
     state = (source.embedding if isinstance(source, Pretrained) else source).state
+    count = len(data.x_s) + len(data.x_t) if is_two_sided(data) else data.num_nodes
     if isinstance(data, HeteroData):
         nodes = _typed_rows(data, state.graph.node_types or {})
         if "n_id" in data or list(node_counts(data)) != list(state.graph.node_types or {}):
             return nodes
     elif "n_id" in data:
         nodes = as_nodes(data.n_id, source.num_nodes, "n_id")
-    elif data.num_nodes == source.num_nodes:
+    elif count == source.num_nodes:
         nodes = torch.arange(source.num_nodes)
     else:
         raise ValueError(
-            f"The embedding has {source.num_nodes} nodes, and this graph {data.num_nodes}. {_CURE}"
+            f"The embedding has {source.num_nodes} nodes, and this graph {count}. {_CURE}"
         )
     if "edge_index" not in data and "adj_t" not in data:
         return nodes

@@ -14,6 +14,8 @@ from pyg_gmembed.pretraining._network import Network
 from pyg_gmembed.pretraining._recipe import AttributeBlocks, attribute_blocks
 from pyg_gmembed.pretraining._record import Record
 
+_MAX_SCALE = 100.0  # an `x` that spreads further needs standardising anyway
+
 
 class Prepared(NamedTuple):
     graph: InputGraph
@@ -42,9 +44,11 @@ def prepare(
         *network.edges(),
         directed=network.directed,
         weight_attr=weight_attr,
+        edge_types=graph.edge_types,
+        typed_edges=None if graph.edge_types is None else graph.edge_index.int(),
         has_attributes=has_attributes,
         attributes=blocks.undiffused.half() if has_attributes else None,
-        appended_scale=max(reduced.spread, 1.0),
+        appended_scale=min(max(reduced.spread, 1.0), _MAX_SCALE),
     )
     return Prepared(graph, network, blocks, record)
 
@@ -61,6 +65,9 @@ def prepare_like(
     new = prepare(
         given, attributes if record.has_attributes else False, *names, record.directed, generator
     )
+    if old.graph.has_lengths not in (None, new.graph.lengths is not None):
+        had, has = ("lengths", "none") if old.graph.has_lengths else ("no lengths", "them")
+        raise ValueError(f"The old graph had {had}, and this one has {has}. Pretrain anew.")
     if record.has_attributes and all(x is None for x in new.graph.attributes):
         raise ValueError(
             "The old features were made from attributes, and this graph has none. Pass them as "

@@ -55,7 +55,7 @@ def pretrain(
         directed: By default a graph is directed if it says so, or if it lists some edges both
             ways, and others one way or with another weight.
         init: The result for an earlier form of the graph. All rows are refreshed, and the columns
-            keep their meaning. Attributes, weights, lengths and direction count as they did then.
+            keep their meaning. The graph is read as it was then.
         steps: The rounds of the mixtures' training. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
         progress: Whether to show a bar on stderr. By default, if that is a terminal.
@@ -73,6 +73,9 @@ def pretrain(
         if init is None:
             given = prepare(graph, attributes, weight_attr, length_attr, directed, generator)
         else:
+            _check_as_before(
+                init, weight_attr=weight_attr, length_attr=length_attr, directed=directed
+            )
             given = prepare_like(init.embedding.state, init._record, graph, attributes, generator)
         needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)
         require_memory(needed, "Pretraining", "Choose a smaller 'dim' or 'space'.")
@@ -83,6 +86,14 @@ def pretrain(
             old_index = old_indices(init.embedding.state, given.graph.names, len(x))
             x = aligned(x, init._features, old_index, given.network.ties)
         return Pretrained(replace(state, features=x), given.record)
+
+
+def _check_as_before(init: Pretrained, **given: Any) -> None:
+    before = init._record._asdict() | init.embedding.state.graph._asdict()
+    defaults = {"weight_attr": WEIGHT_ATTR, "length_attr": LENGTH_ATTR, "directed": None}
+    for name, value in given.items():
+        if value not in (defaults[name], before[name]):
+            raise ValueError(f"'init' was made with {name}={before[name]!r}, so leave that out.")
 
 
 def _checked_dim(dim: int | None, init: Pretrained | None) -> int:

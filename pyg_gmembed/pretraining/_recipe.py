@@ -51,7 +51,7 @@ def attribute_blocks(
 ) -> AttributeBlocks:
     x = attributes.x
     related = _num_related(x, network.ties.matrix, generator) if x.size(1) else 0
-    is_noise = x.size(1) > _UNDIFFUSED_COLUMNS and not (related or attributes.num_correlated)
+    is_noise = attributes.width > _UNDIFFUSED_COLUMNS and not (related or attributes.num_correlated)
     if is_noise or x.size(1) == 0:
         return AttributeBlocks(x[:, :0], 0.0, x[:, :0], 0.0)
     undiffused = x[:, x.norm(dim=0).topk(min(_UNDIFFUSED_COLUMNS, x.size(1))).indices]

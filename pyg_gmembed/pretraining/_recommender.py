@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed.pretraining._links import Links
 from pyg_gmembed.pretraining._network import Network
@@ -30,11 +31,18 @@ class Recommender:
         self._type = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
 
     @torch.no_grad()
-    def best(self, nodes: Tensor, k: int, is_allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def best(
+        self, nodes: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods | None
+    ) -> tuple[Tensor, Tensor]:
         """Scores and indices, each ``[len(nodes), k]``, padded with −infinity and −1."""
+        links = (
+            self._links
+            if known is None
+            else Links(self._links.network, self._links.attributes, known)
+        )
         scores = torch.full((len(nodes), k), -torch.inf)
         indices = torch.full((len(nodes), k), -1)
-        for places, found, columns in self._candidates(self._links, nodes, k, is_allowed):
+        for places, found, columns in self._candidates(links, nodes, k, is_allowed):
             score = self._ranker(columns).masked_fill(found < 0, -torch.inf)
             score, order = score.topk(min(k, found.size(1)))
             scores[places, : score.size(1)] = score

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.indices import as_nodes
@@ -23,6 +25,8 @@ class Record(NamedTuple):
     weights: Tensor | None  # [E] float32, unless all are 1
     directed: bool
     weight_attr: str | None
+    edge_types: list[list[Any]] | None  # source, relation, target, and number of `typed_edges`
+    typed_edges: Tensor | None  # [2, A] int32: a `HeteroData`'s arcs, type by type
     has_attributes: bool
     attributes: Tensor | None  # [N, A] float16: their leading components
     appended_scale: float  # the factor on features that are appended to `x`
@@ -34,10 +38,27 @@ class Record(NamedTuple):
             layouts.append((self.weights, torch.float32, (self.edges.size(1),)))
         if self.attributes is not None:
             layouts.append((self.attributes, torch.float16, (num_nodes, self.attributes.size(1))))
+        if self.typed_edges is not None:
+            count = sum(own[3] for own in self.edge_types or ())
+            layouts.append((self.typed_edges, torch.int32, (2, count)))
+            as_nodes(self.typed_edges, num_nodes, "typed_edges")
         is_whole = all(t.dtype == dtype and t.shape == shape for t, dtype, shape in layouts)
         if not (is_whole and math.isfinite(self.appended_scale)):
             raise TypeError("a part of what was pretrained has the wrong type or shape")
         as_nodes(self.edges, num_nodes, "edges")
+
+    def links_of(self, edge_type: Sequence[str], num_nodes: int) -> Neighborhoods | None:
+        """One relation's arcs, both ways unless the graph is directed. None if it has no types."""
+        if self.edge_types is None or self.typed_edges is None:
+            return None
+        names = [tuple(own[:3]) for own in self.edge_types]
+        if tuple(edge_type) not in names:
+            raise ValueError(f"'edge_type' must be one of {names}, not {edge_type!r}.")
+        parts = self.typed_edges.split([own[3] for own in self.edge_types], 1)
+        arcs = parts[names.index(tuple(edge_type))]
+        return Neighborhoods.of_arcs(
+            arcs if self.directed else torch.cat([arcs, arcs.flip(0)], 1), num_nodes
+        )
 
 
 class HubAverseEmbedding(Embedding):

@@ -148,7 +148,8 @@ class Pretrained:
             k: How many to find for each.
             among: A mask or indices, to which the answers are kept.
             edge_type: For a ``HeteroData``. Then ``nodes`` are numbered within its source type, and
-                ``among`` and the answers within its target type.
+                ``among`` and the answers within its target type. Only that relation's links are
+                left out.
 
         Returns:
             Scores, which rank one node's answers, and indices. Each is ``[*nodes.shape, k]``, best
@@ -162,12 +163,16 @@ class Pretrained:
         tensor([5])
         """
         sources = targets = range(self.num_nodes)
+        known = None
         if edge_type is not None:
+            known = self._record.links_of(edge_type, self.num_nodes)
             sources, targets = end_ranges(edge_type, self.embedding.state.graph.node_types)
         asking, k = self._query(nodes, k, len(sources))
         is_allowed = torch.zeros(self.num_nodes, dtype=torch.bool)
         is_allowed[targets.start : targets.stop] = _mask(among, len(targets))
-        score, index = self._recommender.best(asking.flatten() + sources.start, k, is_allowed)
+        score, index = self._recommender.best(
+            asking.flatten() + sources.start, k, is_allowed, known
+        )
         index = index.where(index < 0, index - targets.start)
         return score.view(*asking.shape, k), index.view(*asking.shape, k)
 

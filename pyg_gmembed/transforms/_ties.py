@@ -10,13 +10,13 @@ from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels.colours import colour_components, hash_rows
 from pyg_gmembed._kernels.graph import to_csr
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.distances import GraphDistances
 
 
-def structural_order(data: Any, graph: InputGraph, distances: Distances) -> Groups:
+def structural_order(data: Any, graph: InputGraph, distances: GraphDistances) -> Groups:
     """Each component's nodes. Renumbering changes their order only by a symmetry of the graph.
 
-    ``x``, ``edge_attr`` and lengths count only among nodes that the edges cannot tell apart.
+    ``x``, ``edge_attr``, lengths and direction count only among nodes that edges cannot tell apart.
     """
     component = distances.components().numpy()
     groups = Groups.of(component)
@@ -25,18 +25,31 @@ def structural_order(data: Any, graph: InputGraph, distances: Distances) -> Grou
     by_type = [_hashes(x, count) + np.uint64(k) for k, (x, count) in parts]
     given = np.concatenate([np.empty(0, np.uint64), *by_type])
 
-    labels = np.empty(0)
-    edge_attr = data.get("edge_attr") if graph.node_types is None else None
-    if edge_attr is not None or graph.lengths is not None:
-        hashes = _hashes(edge_attr, len(graph.tails)) ^ _hashes(graph.lengths, len(graph.tails))
-        labels = (hashes >> np.uint64(12)).astype(np.float64)  # the rows carry them as lengths
-    offsets, heads, labels = to_csr(graph.tails, graph.heads, labels, graph.num_nodes, True)
+    offsets, heads, labels = _labelled_rows(data, graph, distances.directed)
     plain, full = colour_components((offsets, heads, labels.view(np.uint64)), *groups, given)
     return Groups(np.lexsort((full, plain, component)), groups.starts)
 
 
+def _labelled_rows(data: Any, graph: InputGraph, directed: bool) -> tuple[np.ndarray, ...]:
+    """Every edge both ways, with a hash of anything that it carries as its length."""
+    tails, heads, count = graph.tails, graph.heads, graph.num_nodes
+    edge_attr = data.get("edge_attr") if graph.node_types is None else None
+    if edge_attr is None and graph.lengths is None and not directed:
+        return to_csr(tails, heads, np.empty(0), count, True)
+    hashes = _hashes(edge_attr, len(tails)) ^ _hashes(graph.lengths, len(tails))
+    labels = (hashes >> np.uint64(13)).astype(np.float64)
+    if not directed:
+        return to_csr(tails, heads, labels, count, True)
+    is_one_way = ~np.isin(heads * count + tails, tails * count + heads)
+    labels = np.concatenate([labels + 0.25 * is_one_way, labels[is_one_way] + 0.5])
+    tails, heads = np.append(tails, heads[is_one_way]), np.append(heads, tails[is_one_way])
+    return to_csr(tails, heads, labels, count, False)
+
+
 def _hashes(values: Any, count: int) -> np.ndarray:
     """One for each row of numbers. Anything else tells no rows apart."""
+    if isinstance(values, Tensor) and (values.dim() != 2 or values.dense_dim()):
+        values = values.to_dense()
     if isinstance(values, Tensor) and values.layout != torch.strided:
         values = (
             values.double()

@@ -82,6 +82,7 @@ TOWNS = ["Bern", "Thun", "Biel"] * 5
     ("header", "line", "encoding"),
     [
         ("id,age,town\n", "{name},{age},{town}\n", "utf-8"),
+        ("who,2019,2020\n", "{name},{age},{town}\n", "utf-8"),
         ("", "{name} {age} {town}\n", "utf-8"),
         (",age,who,town\r\n", "{k},{age},{name},{town}\r\n", "utf-8-sig"),
         ("Person;Alter;Ort\n", '"{name}";{comma};{town}\n', "utf-16"),
@@ -92,13 +93,15 @@ def test_a_table_of_attributes_is_joined_by_its_ids(header, line, encoding, tmp_
         line.format(k=k, name=name, age=age, comma=str(age).replace(".", ","), town=town)
         for k, (name, age, town) in enumerate(zip(NAMES, AGES, TOWNS, strict=True))
     ]
-    (tmp_path / "people.csv").write_bytes((header + "".join(reversed(rows))).encode(encoding))
+    (tmp_path / "people.csv").write_bytes(
+        (header + "".join(rows[-2::-1] + rows[-1:])).encode(encoding)
+    )
     assert main(["pretrain", "friends.csv", "--attributes", "people.csv", "-o", "e"]) == 0
     assert "1 of its nodes have no edges" in capsys.readouterr().err
 
     data, names = gm.read_graph("friends.csv")
     data.num_nodes, names = 15, [*names, "alone"]
-    x = [[AGES[k], *(TOWNS[k] == town for town in TOWNS[2::-1])] for k in map(NAMES.index, names)]
+    x = [[AGES[k], *(TOWNS[k] == town for town in TOWNS[:3])] for k in map(NAMES.index, names)]
     expected = gm.pretrain(data, attributes=x).features().numpy()
     found = np.stack([exported("e")[name] for name in names])
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from helpers import graph, pot_mw2_squared
@@ -105,3 +107,27 @@ def test_gps_attends_by_the_bias_in_training_and_evaluation():
         DistanceBias(Normed(1), 4).applied(conv, z, batch),
     ):
         conv(x, batch.edge_index, batch.batch)
+
+
+def test_the_bias_survives_ordinary_operations_and_padding_masks_count(tmp_path):
+    wide = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+    model, x, z = torch.nn.TransformerEncoder(wide, 1), torch.randn(1, 4, 8), torch.randn(4, 2)
+    bias = DistanceBias(Normed(2), 2).eval()
+    mask = bias(z).detach()
+    torch.save(mask, tmp_path / "mask")
+    assert torch.equal(torch.load(tmp_path / "mask"), mask)
+    for own in (
+        mask.squeeze(0),
+        mask[0] / 2 - 1,
+        torch.cat([*mask[0].split(1)]),
+        deepcopy(mask)[0],
+    ):
+        expected = wide.train()(x, own)
+        with torch.no_grad():
+            torch.testing.assert_close(wide.eval()(x, own), expected)
+    with torch.no_grad():
+        with bias.applied(model.eval(), z):
+            found = model(x, src_key_padding_mask=torch.tensor([[False, False, False, True]]))
+        with bias.applied(model, z[:3]):
+            torch.testing.assert_close(found[:, :3], model(x[:, :3]))
+    assert model.use_nested_tensor

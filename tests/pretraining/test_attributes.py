@@ -134,3 +134,14 @@ def test_smoothing_among_similar_nodes_serves_a_graph_of_several_leaves():
     data.edge_index = torch.stack([tails, heads + torch.randint(250, heads.shape)])
     x = torch.randn(20, 64)[y] + 3 * torch.randn(count, 64)
     assert probe(features(data, x), y)() > probe(x, y)() + 0.2
+
+
+def test_one_column_of_ages_counts_although_nothing_tells_it_from_noise():
+    data, age = planted(size=150), torch.randint(18, 78, [600])
+    assert probe(features(data, age), (age > 47).long(), 0.01)() > 0.9
+
+
+def test_sparse_attributes_of_any_shape():
+    data, x = planted(), torch.randn(240, 2, 3)
+    for own, sparse_dim in ((x, 3), (x[:, 0], 1), (x[:, 0, 0], 1)):
+        assert torch.equal(features(data, own.to_sparse(sparse_dim)), features(data, own))

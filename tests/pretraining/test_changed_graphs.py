@@ -97,3 +97,14 @@ def test_nodes_are_matched_by_name():
         gm.pretrain(nx.path_graph("abc"), init=old, dim=9)
     with pytest.raises(TypeError, match="a result of pretrain"):
         gm.pretrain(nx.path_graph("abc"), init=old.embedding)
+
+
+def test_a_graph_that_would_be_read_otherwise_is_refused():
+    plain = planted()
+    measured = plain.clone().update({"edge_length": torch.ones(plain.num_edges)})
+    for old, new in ((plain, measured), (measured, plain)):
+        result = gm.pretrain(old, steps=1)
+        with pytest.raises(ValueError, match=r"The old graph had (no )?lengths"):
+            result.extend(new)
+    with pytest.raises(ValueError, match="directed=False, so leave that out"):
+        gm.pretrain(measured, init=result, directed=True)

@@ -123,3 +123,15 @@ def test_shapes_and_bad_input():
             ask(0, 0)
     with pytest.raises(ValueError, match="'edge_type'"):
         result.recommend(0, edge_type=("a", "to", "b"))
+
+
+def test_only_the_relation_that_is_asked_for_is_left_out(tmp_path):
+    data, buys = HeteroData({"u": {"num_nodes": 2}, "i": {"num_nodes": 4}}), ("u", "buys", "i")
+    data["u", "views", "i"].edge_index = torch.tensor([[0, 0, 0, 1], [0, 1, 2, 3]])
+    data[buys].edge_index = torch.tensor([[0, 1], [2, 2]])
+    gm.pretrain(data).save(tmp_path / "e")
+    result = gm.load(tmp_path / "e")
+    assert sorted(result.recommend(0, 4, edge_type=buys)[1].tolist()) == [-1, 0, 1, 3]
+    assert result.recommend(0, 2, edge_type=("u", "views", "i"))[1].tolist() == [3, -1]
+    with pytest.raises(ValueError, match="must be one of"):
+        result.recommend(0, edge_type=("u", "typo", "i"))

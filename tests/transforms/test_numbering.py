@@ -1,5 +1,7 @@
 """Renumbering a graph may change its features only by one of its symmetries."""
 
+from itertools import permutations
+
 import networkx as nx
 import pytest
 import torch
@@ -108,5 +110,17 @@ def test_the_sides_of_a_bipartite_graph_stay_apart():
         assert found.landmark_dist_t.tolist() == [[0], [2], [4]]
     assert AddDistanceProfile(1, None)(data).x_t[:, 2].expm1().round().tolist() == [1, 2, 1]
     assert {side: len(x) for side, x in gm.pretrain(data).features().items()} == {"s": 2, "t": 3}
+    assert gm.AddMixtureEmbedding(gm.pretrain(data))(data).mixture_pe_t.shape == (3, 128)
     with pytest.raises(TypeError, match="'x_s' and 'x_t'"):
         AddDistancePairs(4)(data)
+
+
+@pytest.mark.parametrize("strategy", ["farthest", "degree", "random"])
+def test_direction_breaks_ties_where_it_counts(strategy):
+    data, transform = (
+        graph([(0, 1), (1, 2), (2, 3)]),
+        AddLandmarkDistances(2, strategy, directed=True),
+    )
+    for order in map(torch.tensor, permutations(range(4))):
+        found = transform(data.subgraph(order)).landmark_dist
+        assert torch.equal(found, transform(data).landmark_dist[order])
