@@ -1,9 +1,5 @@
 """Searches against SciPy, igraph and NetworKit, and the transform on small graphs."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
 import igraph
 import networkit
 import numpy as np
@@ -11,13 +7,10 @@ import torch
 from common import arguments, best_time, heading, real_graph, row, timed
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
-from torch_geometric.data import Batch, Data
-from torch_geometric.datasets import TUDataset
-from torch_geometric.transforms import AddRandomWalkPE
+from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.transforms import AddLandmarkDistances
 
 
 def preferential_attachment(num_nodes):
@@ -62,21 +55,8 @@ def landmarks(args):
         row(name, *seconds, f"{min(times) / own:.1f}", f"{set_up:.2g} s")
 
 
-def small_graphs(args):
-    with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(next(Path(args.data).rglob("ENZYMES")), f"{scratch}/ENZYMES")
-        graphs = list(TUDataset(scratch, "ENZYMES"))
-    ours, theirs = AddLandmarkDistances(16), AddRandomWalkPE(16)
-    batch = Batch.from_data_list(graphs)
-    own, peer = (best_time(lambda f=f: [f(graph) for graph in graphs]) for f in (ours, theirs))
-    heading("ENZYMES", "16 landmarks", "AddRandomWalkPE(16)", "Ratio")
-    row("graph by graph", f"{own:.3f} s", f"{peer:.3f} s", f"{peer / own:.1f}")
-    own = best_time(lambda: ours(batch))
-    row("ours as one batch", f"{own:.3f} s", "", f"{peer / own:.1f}")
-
-
 if __name__ == "__main__":
-    sections = {"landmarks": landmarks, "small-graphs": small_graphs}
+    sections = {"landmarks": landmarks}
     args = arguments(__doc__, sections)
     for name in args.only:
         sections[name](args)
