@@ -32,12 +32,8 @@ def state_of_points(
     arrays = _checked_arrays(z, distances.num_nodes)
     if not isinstance(decoder, DistanceDecoder | None):
         raise TypeError(f"'decoder' must be a DistanceDecoder, not a {type(decoder).__name__}.")
-    own = (
-        DistanceDecoder(_space_of(z), 1.0).keep_unit()
-        if decoder is None
-        else copy.deepcopy(decoder)
-    )
-    own.adopt_unit(unit)
+    own = DistanceDecoder(_space_of(z), 1.0) if decoder is None else copy.deepcopy(decoder)
+    own.keep_unit().adopt_unit(unit)
     if isinstance(own.space, Mixture) and not isinstance(z, GaussianMixture):
         raise TypeError(
             "The decoder takes mixtures: pass decoder.space.project(z) for raw numbers."

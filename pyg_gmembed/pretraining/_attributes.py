@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array, csr_array, issparse
 from torch import Tensor
-from torch.nn.functional import pad
 
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.node_types import type_ranges
@@ -33,7 +32,8 @@ def reduced_attributes(graph: InputGraph, generator: torch.Generator) -> Attribu
     for values, nodes in given:
         matrix = _checked(values, graph, nodes)
         x = encoded(matrix).principal_components(max(_RANK // len(given), 1), generator)
-        blocks.append(pad(x, (0, 0, nodes.start, graph.num_nodes - nodes.stop)))
+        blocks.append(x.new_zeros(graph.num_nodes, x.size(1)))
+        blocks[-1][nodes.start : nodes.stop] = x
         sample = matrix[:: len(nodes) // _SAMPLE + 1]
         num_correlated += _num_correlated(sample, generator)
         width, spread = max(width, matrix.shape[1]), max(spread, _spread(sample))
