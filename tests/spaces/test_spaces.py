@@ -136,7 +136,10 @@ def test_high_powers_neither_vanish_nor_overflow(p, unit):
 @pytest.mark.parametrize("space", [Mixture(2), Normed(2), Hyperbolic(2)], ids=repr)
 @pytest.mark.parametrize("size", [3, 100])
 def test_a_bad_pair_gets_one_error_at_any_size(space, size):
-    z, decoder = space.project(torch.randn(size, space.num_floats)), DistanceDecoder(space)
+    z, decoder = (
+        space.project(torch.randn(size, space.num_floats)),
+        DistanceDecoder(space).calibrate(torch.ones(1)),
+    )
     for index in (-1, size):
         with pytest.raises(IndexError, match=f"names point {index}, but there are {size}"):
             decoder(z, torch.tensor([[0], [index]]))
