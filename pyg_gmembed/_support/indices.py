@@ -61,3 +61,11 @@ def as_mask(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
         return given.bool()
     index = as_nodes(given, num_nodes, name).reshape(-1)
     return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
+
+
+def as_selection(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
+    """`as_mask`, for an argument that must leave some node."""
+    mask = as_mask(nodes, num_nodes, name)
+    if not mask.any():
+        raise ValueError(f"'{name}' has no node, so there are no pairs.")
+    return mask

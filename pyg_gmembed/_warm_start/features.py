@@ -45,6 +45,8 @@ def filled(old: Tensor, old_index: Tensor, graph: Neighborhoods, otherwise: Tens
         around = Neighborhoods(graph.matrix[rest.numpy()])
         share = around.mean(is_done[:, None].float())
         is_reached = share.view(-1) > 0
+        if not is_reached.any():
+            break
         x[rest[is_reached]] = (around.mean(x) / share)[is_reached]
         is_done[rest[is_reached]] = True
     x[~is_done] = otherwise.expand_as(x)[~is_done]

@@ -22,7 +22,11 @@ def new_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int
 
 def old_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int) -> Tensor:
     """Each node's index in the old graph, or −1."""
-    new_index = new_indices(old, names, num_nodes)
+    return inverted(new_indices(old, names, num_nodes), num_nodes)
+
+
+def inverted(new_index: Tensor, num_nodes: int) -> Tensor:
+    """`old_indices`, from `new_indices`."""
     kept = (new_index >= 0).nonzero().view(-1)
     return torch.full([num_nodes], -1).index_put_((new_index[kept],), kept)
 

@@ -20,7 +20,7 @@ from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.names import NodeNames
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import Nodes, Numbers, as_mask, as_nodes, as_pairs
+from pyg_gmembed._support.indices import Nodes, Numbers, as_nodes, as_pairs, as_selection
 from pyg_gmembed._support.isolation import on_cpu, standard_settings
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.embedding import _features, _queries
@@ -456,10 +456,7 @@ class Embedding:
         return NearestNodes(self.state, among)
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
-        mask = None if nodes is None else as_mask(nodes, self.num_nodes, name)
-        if mask is not None and not mask.any():
-            raise ValueError(f"'{name}' has no node, so there are no pairs.")
-        return mask
+        return None if nodes is None else as_selection(nodes, self.num_nodes, name)
 
     def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")

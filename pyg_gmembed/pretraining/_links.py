@@ -20,15 +20,9 @@ _WALKED, _POPULAR = 120, 20  # candidates of each kind, at least
 
 
 class Links:
-    """``attributes`` are ``[N, A]`` undiffused columns, which no edge has influenced.
+    """``attributes`` are ``[N, A]`` undiffused columns, which no edge has influenced."""
 
-    ``known`` are the links that are no candidates. By default those are all arcs.
-    """
-
-    def __init__(
-        self, network: Network, attributes: Tensor | None, known: Neighborhoods | None = None
-    ) -> None:
-        self._known = network.arcs if known is None else known
+    def __init__(self, network: Network, attributes: Tensor | None) -> None:
         self.network = network
         self.attributes = attributes
 
@@ -43,16 +37,18 @@ class Links:
         chances = torch.empty_like(chances).index_copy_(0, order, chances)
         return self._columns(ends, chances / self._strength[targets, None])
 
-    def candidates(self, sources: Tensor, k: int, is_allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def candidates(
+        self, sources: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods
+    ) -> tuple[Tensor, Tensor]:
         """``[S, C]`` allowed strangers, padded with −1, and their ``[S, C, F]`` columns.
 
-        There are at least k for each source, if it has so many.
+        A stranger has no ``known`` link from the source. Each source gets at least k, if it can.
         """
         width = max(_WALKED, 2 * k)
         found = torch.full((len(sources), width), -1)
         counts = torch.full_like(sources, width)
-        chances = self._walked(sources, counts, found.view(-1), is_allowed)
-        others = self._unwalked(sources, found, k, is_allowed)
+        chances = self._walked(sources, counts, found.view(-1), is_allowed, known)
+        others = self._unwalked(sources, found, k, is_allowed, known)
         chances = chances.view(len(sources), width, NUM_SCORES)
         chances = torch.cat([chances, torch.zeros(*others.shape, NUM_SCORES)], 1)
 
@@ -62,16 +58,18 @@ class Links:
         own = self.network.ties.degree[ends].log1p().T  # unlike `columns`, tells who is asking
         return found, torch.cat([columns, own], 1).view(*found.shape, -1)
 
-    def _unwalked(self, sources: Tensor, walked: Tensor, k: int, is_allowed: Tensor) -> Tensor:
+    def _unwalked(
+        self, sources: Tensor, walked: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods
+    ) -> Tensor:
         """The most popular nodes. And where a walk finds few, those with the closest attributes."""
-        arcs, count = self._known, self.network.num_nodes
+        count = self.network.num_nodes
         is_short = (walked >= 0).sum(1) < k
         allowed = is_allowed.nonzero().view(-1)
         popular = self._by_popularity[is_allowed[self._by_popularity]]
         others = popular[: k + 1 + _POPULAR].repeat(len(sources), 1)
         others[~is_short, _POPULAR:] = -1
-        for row in (is_short & (arcs.degree[sources] > _POPULAR)).nonzero().view(-1):
-            linked = torch.from_numpy(arcs.matrix[[int(sources[row])]].indices)
+        for row in (is_short & (known.degree[sources] > _POPULAR)).nonzero().view(-1):
+            linked = torch.from_numpy(known.matrix[[int(sources[row])]].indices)
             others[row] = popular[torch.isin(popular, linked).argsort(stable=True)][
                 : others.size(1)
             ]
@@ -82,14 +80,19 @@ class Links:
             others = torch.cat([others, similar.masked_fill(_is_in(similar, others, count), -1)], 1)
 
         ends = torch.stack([sources[:, None].expand_as(others), others.clamp(min=0)])
-        is_known = arcs.has_edge(ends.flatten(1)).view_as(others) | (ends[0] == ends[1])
+        is_known = known.has_edge(ends.flatten(1)).view_as(others) | (ends[0] == ends[1])
         return others.masked_fill(is_known | _is_in(others, walked, count), -1)
 
     def _walked(
-        self, sources: Tensor, counts: Tensor, targets: Tensor, is_allowed: Tensor | None = None
+        self,
+        sources: Tensor,
+        counts: Tensor,
+        targets: Tensor,
+        is_allowed: Tensor | None = None,
+        known: Neighborhoods | None = None,
     ) -> Tensor:
         """``[P, 4]`` chances to arrive at the targets. It puts candidates in place of −1."""
-        ties, arcs = self.network.ties.matrix, self._known.matrix
+        ties, arcs = self.network.ties.matrix, (known or self.network.arcs).matrix
         graph, links = (ties.indptr, ties.indices, self._shares), (arcs.indptr, arcs.indices)
         allowed = (
             np.ones(self.network.num_nodes, bool) if is_allowed is None else is_allowed.numpy()

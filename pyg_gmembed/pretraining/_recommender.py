@@ -35,14 +35,9 @@ class Recommender:
         self, nodes: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods | None
     ) -> tuple[Tensor, Tensor]:
         """Scores and indices, each ``[len(nodes), k]``, padded with −infinity and −1."""
-        links = (
-            self._links
-            if known is None
-            else Links(self._links.network, self._links.attributes, known)
-        )
         scores = torch.full((len(nodes), k), -torch.inf)
         indices = torch.full((len(nodes), k), -1)
-        for places, found, columns in self._candidates(links, nodes, k, is_allowed):
+        for places, found, columns in self._candidates(self._links, nodes, k, is_allowed, known):
             score = self._ranker(columns).masked_fill(found < 0, -torch.inf)
             score, order = score.topk(min(k, found.size(1)))
             scores[places, : score.size(1)] = score
@@ -50,7 +45,12 @@ class Recommender:
         return scores, indices
 
     def _candidates(
-        self, links: Links, nodes: Tensor, k: int, is_allowed: Tensor
+        self,
+        links: Links,
+        nodes: Tensor,
+        k: int,
+        is_allowed: Tensor,
+        known: Neighborhoods | None = None,
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Some places in ``nodes``, and their `Links.candidates` of the types that they link to."""
         k = min(k, len(is_allowed))
@@ -58,7 +58,10 @@ class Recommender:
             is_wanted = is_allowed & self._linked_types[node_type][self._type]
             places = (self._type[nodes] == node_type).nonzero().view(-1)
             for part in places.split(_CANDIDATES // (4 * k + 128) + 1):
-                yield part, *links.candidates(nodes[part], k, is_wanted)
+                yield (
+                    part,
+                    *links.candidates(nodes[part], k, is_wanted, known or links.network.arcs),
+                )
 
     @cached_property
     def _linked_types(self) -> Tensor:

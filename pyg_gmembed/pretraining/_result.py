@@ -16,12 +16,12 @@ from pyg_gmembed._graphs.node_types import end_ranges
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes
+from pyg_gmembed._support.indices import Nodes, as_nodes, as_selection
 from pyg_gmembed._support.isolation import standard_settings, training_settings
 from pyg_gmembed._support.linalg import CHUNK
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._warm_start.features import aligned, with_old_rows
-from pyg_gmembed._warm_start.nodes import new_indices, old_indices, require_all
+from pyg_gmembed._warm_start.nodes import inverted, new_indices, require_all
 from pyg_gmembed.embedding import by_node_type, pair_features, pairs_of_type
 from pyg_gmembed.pretraining._links import Links
 from pyg_gmembed.pretraining._network import Network
@@ -230,9 +230,9 @@ class Pretrained:
 
         old, generator = self.embedding.state, torch.Generator().manual_seed(0)
         new = prepare_like(old, self._record, graph, attributes, generator)
-        nodes = new.graph.names, new.graph.num_nodes
-        require_all(old, new_indices(old, *nodes), "pretrain")
-        old_index = old_indices(old, *nodes)
+        new_index = new_indices(old, new.graph.names, new.graph.num_nodes)
+        require_all(old, new_index, "pretrain")
+        old_index = inverted(new_index, new.graph.num_nodes)
         state = with_new_points(old, old_index, new.graph, new.network)
         fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
         x = aligned(fresh, self._features, old_index, new.network.ties)
@@ -276,7 +276,6 @@ class Pretrained:
 
 
 def _mask(among: Nodes | None, count: int) -> Tensor:
-    mask = torch.ones(count, dtype=torch.bool) if among is None else as_mask(among, count, "among")
-    if not mask.any():
-        raise ValueError("'among' has no node, so there are no pairs.")
-    return mask
+    if among is None:
+        return torch.ones(count, dtype=torch.bool)
+    return as_selection(among, count, "among")

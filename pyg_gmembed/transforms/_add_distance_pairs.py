@@ -99,14 +99,10 @@ class AddDistancePairs(BaseTransform):
         picks = _draw(distances.components().numpy()[nodes], quota, count, limit, rng)
         if picks.size:
             dist = _measure(distances, nodes[picks], many_graphs)
-            kept = (dist > 0) & (dist < np.inf)
-            if self.holdout is not None:
-                own = nodes[picks]
-                if many_graphs:  # each graph's pairs are reserved by its own numbering
-                    own = own - data.ptr[data.batch].cpu().numpy()[own]
-                is_edge = distances.neighborhoods.has_edge(torch.from_numpy(nodes[picks]))
-                kept &= ~hashing.reserved(*own, self.holdout) | is_edge.numpy()
-            order = np.flatnonzero(kept)
+            own = nodes[picks]
+            if many_graphs and self.holdout is not None:  # each graph reserves by its own numbers
+                own = own - data.ptr[data.batch].cpu().numpy()[own]
+            order = np.flatnonzero(self._is_usable(distances, nodes[picks], dist, own))
             order = order[_take_from_each(quota[picks[0, order]], self.num_pairs)]
             index = local[copy[picks[:, order]]]
             dist = dist[order]
@@ -129,13 +125,20 @@ class AddDistancePairs(BaseTransform):
         if edges.size == 0 or not (count := int(self.near * self.num_pairs)):
             return edges[:, :0], np.empty(0, np.float32)
         edges = rng.choice(edges, count, axis=1)
-        ends = torch.from_numpy(ids[edges])
-        dist = distances.paired(ends).float().numpy()
-        kept = (dist > 0) & (dist < np.inf)
-        if self.holdout is not None:  # the batch's edges need not be those of the distances
-            is_edge = distances.neighborhoods.has_edge(ends).numpy()
-            kept &= ~hashing.reserved(*ends.contiguous().numpy(), self.holdout) | is_edge
+        ends = ids[edges]
+        dist = distances.paired(torch.from_numpy(ends)).float().numpy()
+        kept = self._is_usable(distances, ends, dist, ends)
         return edges[:, kept], dist[kept]
+
+    def _is_usable(
+        self, distances: Distances, ends: np.ndarray, dist: np.ndarray, hashed: np.ndarray
+    ) -> np.ndarray:
+        """At a positive, finite distance, and not held out by the numbers ``hashed``."""
+        is_usable = (dist > 0) & (dist < np.inf)
+        if self.holdout is not None:
+            is_edge = distances.neighborhoods.has_edge(torch.from_numpy(ends)).numpy()
+            is_usable &= ~hashing.reserved(*np.ascontiguousarray(hashed), self.holdout) | is_edge
+        return is_usable
 
     def _lookup(self, data: Data) -> tuple[Distances, np.ndarray]:
         """The distances to use, and the number that each of the input's nodes has in them."""
