@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
@@ -44,7 +45,19 @@ def grid(rows, columns, both_ways=False):
 def random_graph(seed, n=60, m=90, lengths=False):
     """It may have loops, repeats and several components."""
     rng = np.random.default_rng(seed)
-    return graph(rng.integers(n, size=(m, 2)).tolist(), n, rng.random(m) * 3 if lengths else None)
+    edges = rng.integers(n, size=(m, 2)).tolist()
+    edges = [sorted(edge) if edge[::-1] in edges else edge for edge in edges]  # or it is directed
+    return graph(edges, n, rng.random(m) * 3 if lengths else None)
+
+
+def one_way_town(side):
+    """A grid whose inner streets run one way by turns, inside a two-way ring road."""
+    rng, edges = np.random.default_rng(0), []
+    for nodes in (np.arange(side**2).reshape(side, side), np.arange(side**2).reshape(side, side).T):
+        for k, street in enumerate(nodes.tolist()):
+            ways = (1, -1) if k in (0, side - 1) else ((-1) ** k,)
+            edges += [edge for way in ways for edge in pairwise(street[::way])]
+    return graph(edges, lengths=rng.uniform(1, 3, len(edges)))
 
 
 def true_distances(data, directed=False):
@@ -52,6 +65,21 @@ def true_distances(data, directed=False):
     lengths = data.edge_length.numpy() if "edge_length" in data else 1
     np.minimum.at(dense, tuple(data.edge_index.numpy()), lengths)
     return torch.from_numpy(shortest_path(csgraph_from_dense(dense, np.inf), "D", directed))
+
+
+def directed_truth(data, directed=True):
+    """With a search of its own for each zone, from which alone that zone's arcs may be taken."""
+    arcs = data.edge_index if directed else torch.cat([data.edge_index, data.edge_index.flip(0)], 1)
+    lengths = data.get("edge_length", torch.ones(data.num_edges)).repeat(1 if directed else 2)
+    is_zone = data.get("is_zone", torch.zeros(data.num_nodes, dtype=torch.bool))
+
+    def search(kept):
+        return true_distances(graph(arcs[:, kept].T.tolist(), len(is_zone), lengths[kept]), True)
+
+    true = search(~is_zone[arcs[0]])
+    for zone in is_zone.nonzero().view(-1):
+        true[zone] = search(~is_zone[arcs[0]] | (arcs[0] == zone))[zone]
+    return true
 
 
 def all_pairs(n):

@@ -65,6 +65,8 @@ def evaluate(
         **_other_components(state, distances, scores.is_scored, selection, clamp),
         **edge_scores(state, distances, index, selection, clamp),
         "coincident_nodes": count_coincident(state, distances, selection.among),
+        "directed": distances.directed,
+        "reachable_share": distances.num_pairs() / (len(state.raw) * (len(state.raw) - 1)),
         "space": repr(state.decoder.space),
         "alpha": state.decoder.alpha.item(),
         "point_bytes_per_node": point_bytes,
@@ -179,10 +181,11 @@ def edge_scores(
         unscored = ("edge_distortion", "unseen_edge_distortion", "map")
         return dict.fromkeys(unscored) | {"unseen_edges": 0}
     unseen = edges[:, is_unseen(state, distances, edges)]
+    first, second = unseen if distances.directed else (unseen.amin(0), unseen.amax(0))
     return {
         "edge_distortion": _edge_error(state, distances, edges, clamp),
         "unseen_edge_distortion": _edge_error(state, distances, unseen, clamp),
-        "unseen_edges": len((unseen.amin(0) * distances.num_nodes + unseen.amax(0)).unique()),
+        "unseen_edges": len((first * distances.num_nodes + second).unique()),
         "map": None if index is None else _map(index, edges, distances.num_nodes),
     }
 

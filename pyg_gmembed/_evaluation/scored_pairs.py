@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -83,7 +84,7 @@ def scored_pairs(
     component = state.component.numpy()
     if selection.given is not None:
         ends = selection.given[:, selection.admits(selection.given)]
-        ends = ends[:, state.component[ends[0]] == state.component[ends[1]]]
+        ends = ends[:, state.has_path(ends)]
         return (_measured(distances, part.numpy()) for part in ends.split(_BATCH, 1))
 
     holdout = state.history.holdout if selection.held_out else None
@@ -100,7 +101,8 @@ def scored_pairs(
         sources, targets = _sample(component, distances, holdout, sources, targets)
 
     def counts(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        kept = first != second if is_sample else (first < second) | ~chosen[second]
+        has_both_orders = is_sample or distances.directed
+        kept = first != second if has_both_orders else (first < second) | ~chosen[second]
         if holdout is not None:
             kept &= is_reserved(first, second, holdout)
             kept[kept] = (
@@ -108,7 +110,13 @@ def scored_pairs(
             )
         return kept
 
-    return _pairs_within(component, distances, sources, targets, counts)
+    onward = _pairs_within(component, distances, sources, targets, counts)
+    if not distances.directed or selection.nodes is None:
+        return onward
+    back = _pairs_within(
+        component, distances.reversed(), sources, targets[~chosen[targets]], counts
+    )
+    return chain(onward, ((ends.flip(0), true) for ends, true in back))
 
 
 def _pairs_within(

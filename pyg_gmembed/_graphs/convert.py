@@ -102,7 +102,7 @@ def _from_scipy(matrix: Any, length_attr: str | None, weight_attr: str | None) -
     if zeros and weight_attr is None:
         warn(f"{zeros} stored zeros count as edges. If they mean no edge, call eliminate_zeros().")
     index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-    data = Data(edge_index=index, num_nodes=matrix.shape[0])
+    data = Data(edge_index=index, num_nodes=matrix.shape[0], directed=True)  # unless symmetric
     if weight_attr is not None:
         data[weight_attr] = entries.data
     elif length_attr is not None and (entries.data != 1).any():

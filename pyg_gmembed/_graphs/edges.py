@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.utils import to_edge_index
 
 from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import as_float64
+from pyg_gmembed._support.indices import as_float64, as_mask
 
 _MAX_NODES = 2**31 - 1
 _LIKELY_WEIGHTS = ("weight", "adj_t")
@@ -62,10 +62,30 @@ def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None
         None if lengths is None else _checked_numbers(lengths, ends, length_attr, "length"),
         num_nodes,
         length_attr,
-        is_directed=data.get("directed") is True,
+        declared=declared_direction(data),
+        part=data.batch.cpu().numpy()[ends[0]] if _is_batch(data) else None,
+        is_zone=_checked_zones(data.get("is_zone"), num_nodes),
         weights=None if weights is None else _checked_numbers(weights, ends, weight_attr, "weight"),
         attributes=[data.get("x")],
     )
+
+
+def declared_direction(data: Data | HeteroData) -> list[bool | None]:
+    """For each graph, what its attribute ``directed`` says. Collation makes that a tensor."""
+    declared = getattr(data, "directed", None)
+    values = [None] if declared is None else torch.as_tensor(declared).bool().view(-1).tolist()
+    return values * data.num_graphs if _is_batch(data) and len(values) == 1 else values
+
+
+def _is_batch(data: Any) -> bool:
+    return isinstance(data, Batch) and isinstance(data, Data) and data.batch is not None
+
+
+def _checked_zones(is_zone: Any, num_nodes: int) -> np.ndarray | None:
+    if is_zone is None:
+        return None
+    mask = as_mask(is_zone, num_nodes, "is_zone")
+    return mask.numpy().copy() if mask.any() else None
 
 
 def weight_name(found: Iterable[Any], length_attr: str | None, weight_attr: str | None) -> Any:

@@ -34,7 +34,9 @@ class InputGraph:
     names: Sequence[str] | None = None
     node_types: dict[str, int] | None = None  # of a `HeteroData`: each type's number of nodes
     edge_types: list[list[Any]] | None = None  # likewise: source, relation, target, number of arcs
-    is_directed: bool = False  # whether its type or its file says so
+    declared: Sequence[bool | None] = (None,)  # for each part: is it directed by its type or file?
+    part: np.ndarray | None = None  # [E]: each arc's graph in a batch, or its edge type
+    is_zone: np.ndarray | None = None  # [N]: where a path may start or end, but not pass through
     weights: np.ndarray | None = None  # [E] strengths, if they were asked for and found
     attributes: Sequence[Any] = ()  # each node type's `x`, unchecked, or None
 
@@ -48,7 +50,9 @@ class InputGraph:
         if place is None:
             return self
         tails, heads = place[self.tails], place[self.heads]
-        return replace(self, tails=tails, heads=heads, names=names, node_types=None, attributes=())
+        is_zone = None if self.is_zone is None else self.is_zone[place.argsort()]
+        moved = replace(self, tails=tails, heads=heads, names=names, is_zone=is_zone)
+        return replace(moved, node_types=None, attributes=())
 
 
 def places(names: Sequence[str] | None, order: Sequence[str] | None) -> np.ndarray | None:

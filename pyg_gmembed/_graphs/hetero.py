@@ -1,11 +1,13 @@
 """A `HeteroData` as one graph, whose nodes are numbered type by type, as in ``to_homogeneous``."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data, is_two_sided
+from pyg_gmembed._graphs.edges import declared_direction, from_data, is_two_sided
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.node_types import typed_pairs
 
@@ -34,7 +36,8 @@ def from_pyg(
     counts = node_counts(data)
     ends = [torch.empty(2, 0, dtype=torch.long)]
     lengths = {}
-    weights, edge_types = [], []
+    weights, edge_types, declared = [], [], []
+    overall = declared_direction(data)[0]
     has_weights = weight_attr is not None and weight_attr in data
     for edge_type, store in data.edge_items():
         source, _, target = edge_type
@@ -45,11 +48,31 @@ def from_pyg(
         except ValueError as error:
             raise ValueError(f"In {edge_type}: {error}") from None
         edge_types.append([*edge_type, len(edges.tails)])
+        # PyG lists a relation between two types one way, whether or not it has a direction.
+        own_word = overall if edges.declared[0] is None else edges.declared[0]
+        declared.append(own_word if source == target else bool(own_word))
         if len(edges.tails):
             ends.append(typed_pairs(edges.edge_index, edge_type, counts))
             lengths[edge_type] = edges.lengths
             weights.append(_relative_weights(edges))
 
+    tails, heads = torch.cat(ends, 1).numpy()
+    return InputGraph(
+        tails,
+        heads,
+        _joined(lengths),
+        sum(counts.values()),
+        length_attr,
+        node_types=counts,
+        edge_types=edge_types,
+        declared=declared,
+        part=np.arange(len(edge_types)).repeat([own[3] for own in edge_types]),
+        weights=np.concatenate(weights) if weight_attr and weights else None,
+        attributes=[data[kind].get("x") if kind in data.node_types else None for kind in counts],
+    )
+
+
+def _joined(lengths: dict[Any, np.ndarray | None]) -> np.ndarray | None:
     given = [values for values in lengths.values() if values is not None]
     if given and len(given) < len(lengths):
         lacking = next(edge_type for edge_type, values in lengths.items() if values is None)
@@ -57,19 +80,7 @@ def from_pyg(
             f"{lacking} has no '{LENGTH_ATTR}', unlike other edge types. Give it lengths, or "
             "count hops with length_attr=None."
         )
-    tails, heads = torch.cat(ends, 1).numpy()
-    joined = np.concatenate(given) if given else None
-    return InputGraph(
-        tails,
-        heads,
-        joined,
-        sum(counts.values()),
-        length_attr,
-        node_types=counts,
-        edge_types=edge_types,
-        weights=np.concatenate(weights) if weight_attr and weights else None,
-        attributes=[data[kind].get("x") if kind in data.node_types else None for kind in counts],
-    )
+    return np.concatenate(given) if given else None
 
 
 def _relative_weights(edges: InputGraph) -> np.ndarray:

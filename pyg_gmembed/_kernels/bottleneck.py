@@ -12,7 +12,21 @@ import numpy as np
 from pyg_gmembed._kernels.jit import Array, kernel, step
 from pyg_gmembed._kernels.threads import run_parts, share
 
+Kind = tuple[float, bool]  # the weights' rounding, and whether the cost is one-sided
+
 _CELLS_PER_THREAD = 50_000
+
+
+@step
+def _fill_one_sided_costs(first: Array, second: Array, cost: Array) -> None:
+    """How far each of the second boxes mean ± std sticks out of each of the first."""
+    dim = first.shape[1] // 2
+    for i in range(len(first)):
+        for j in range(len(second)):
+            cost[i, j] = 0.0
+            for f in range(dim):
+                rise = abs(second[j, f] - first[i, f]) + (second[j, dim + f] - first[i, dim + f])
+                cost[i, j] = max(cost[i, j], rise) + 0.0 * rise  # which keeps a NaN
 
 
 @step
@@ -113,7 +127,8 @@ def _critical_cell(
 
 
 @kernel
-def _solve_all(p: Array, q: Array, first: Array, second: Array, noise: float, out: Array) -> None:
+def _solve_all(p: Array, q: Array, first: Array, second: Array, kind: Kind, out: Array) -> None:
+    noise, directed = kind
     m, n = p[0].shape[1], q[0].shape[1]
     cost, flow = np.empty((m, n)), np.empty((m, n))
     supply = np.empty(m)
@@ -121,13 +136,16 @@ def _solve_all(p: Array, q: Array, first: Array, second: Array, noise: float, ou
     tree = np.empty(m + n, np.int64)
     for k in range(len(first)):
         u, v = first[k], second[k]
-        _fill_costs(p[1][u], q[1][v], cost)
+        if directed:
+            _fill_one_sided_costs(p[1][u], q[1][v], cost)
+        else:
+            _fill_costs(p[1][u], q[1][v], cost)
         is_sound = _fill_shares(p[0][u], supply) & _fill_shares(q[0][v], demand)
         if is_sound and math.isfinite(cost.sum()):
             out[k, 0], out[k, 1] = _critical_cell(cost, supply, demand, noise, flow, tree)
 
 
-def critical_cells(p: Array, q: Array, index: Array, noise: float, threads: int) -> Array:
+def critical_cells(p: Array, q: Array, index: Array, kind: Kind, threads: int) -> Array:
     """``[P, 2]``: the two components that decide each pair, or −1 if it is not of two mixtures.
 
     ``p`` and ``q`` are float64 weights ``[N, K]`` and atoms ``[N, K, 2D]``, which ``index`` pairs.
@@ -138,7 +156,7 @@ def critical_cells(p: Array, q: Array, index: Array, noise: float, threads: int)
 
     def work(part: int) -> None:
         span = slice(*share(len(out), part, parts))
-        _solve_all(p, q, index[0, span], index[1, span], noise, out[span])
+        _solve_all(p, q, index[0, span], index[1, span], kind, out[span])
 
     run_parts(work, parts)
     return out
@@ -147,17 +165,17 @@ def critical_cells(p: Array, q: Array, index: Array, noise: float, threads: int)
 class BottleneckPairSolver:
     """The distance of one pair of univariate mixtures at a time, in the table's own precision."""
 
-    def __init__(self, weight: Array, atom: Array, noise: float) -> None:
+    def __init__(self, weight: Array, atom: Array, kind: Kind) -> None:
         self._atom = atom
         self._table = weight.astype(np.float64), atom.astype(np.float64)
-        self._noise = noise
+        self._kind = kind
 
     def __call__(self, u: int, v: int) -> float:
         first, second = np.array((u,), np.int64), np.array((v,), np.int64)
         cell = np.array(((-1, -1),))
-        _solve_all(self._table, self._table, first, second, self._noise, cell)
+        _solve_all(self._table, self._table, first, second, self._kind, cell)
         row, column = cell[0].tolist()
         if row < 0:
             return math.nan
         mean, deviation = self._atom[u, row] - self._atom[v, column]
-        return float(abs(mean) + abs(deviation))
+        return float(max(abs(mean) - deviation, 0) if self._kind[1] else abs(mean) + abs(deviation))

@@ -66,36 +66,41 @@ def component_landmarks(
 
 
 @kernel
-def excess_over_bounds(true: Array, sources: Array, targets: Array) -> float:
+def excess_over_bounds(true: Array, sources: Any, targets: Any) -> float:
     """The farthest that ``true`` ``[S, T]`` lies outside the bounds from any landmark.
 
-    ``sources`` ``[S, L]`` and ``targets`` ``[L, T]`` are the distances to the landmarks.
+    ``sources`` ``[S, L]`` and ``targets`` ``[L, T]`` each are the distances from the landmarks, and
+    those to them.
     """
     excess = np.zeros(true.shape[1])  # one for each target, so that the loop is vectorised
     for s in range(len(true)):
-        for j in range(len(targets)):
-            a = sources[s, j]
+        for j in range(len(targets[0])):
+            from_a, to_a = sources[0][s, j], sources[1][s, j]
             for t in range(len(excess)):
-                b, d = targets[j, t], true[s, t]
-                excess[t] = max(excess[t], abs(a - b) - d, d - (a + b))
+                from_b, to_b, d = targets[0][j, t], targets[1][j, t], true[s, t]
+                outside = max(max(from_b - from_a, to_a - to_b) - d, d - (to_a + from_b))
+                excess[t] = max(excess[t], outside if d < np.inf else 0.0)
     return excess.max()
 
 
 @kernel
-def narrow_gaps(column: Array, inverse: Array, gaps: Array, keeps: bool) -> float:
+def narrow_gaps(landmark: Array, inverse: Array, gaps: Array, keeps: bool) -> float:
     """By how much a new landmark would narrow ``gaps`` ``[S, S]`` in all. If it ``keeps``, it does.
 
-    A pair's gap is the relative error of its closest bound. ``column`` ``[S]`` has the distances to
-    the landmark, and ``inverse`` ``[S, S]`` has 1 / d for the pairs above the diagonal.
+    A pair's gap is the relative error of its closest bound, and ``inverse`` has its 1 / d.
+    ``landmark`` ``[2, S]`` has the distances from it and to it. With one row for both, only the
+    pairs above the diagonal count.
     """
     one = np.float32(1)
-    gain = np.zeros(len(column), np.float32)  # one for each target, so that the loop is vectorised
-    for s in range(len(column)):
-        a, others = column[s], column[s + 1 :]
-        own_inverse, own_gaps, own_gain = inverse[s, s + 1 :], gaps[s, s + 1 :], gain[s + 1 :]
-        for t in range(len(others)):
-            below = one - abs(a - others[t]) * own_inverse[t]
-            above = (a + others[t]) * own_inverse[t] - one
+    gain = np.zeros(len(gaps), np.float32)  # one for each target, so that the loop is vectorised
+    for s in range(len(gaps)):
+        start = s + 1 if len(landmark) == 1 else 0
+        from_a, to_a = landmark[0, s], landmark[-1, s]
+        from_b, to_b = landmark[0, start:], landmark[-1, start:]
+        own_inverse, own_gaps, own_gain = inverse[s, start:], gaps[s, start:], gain[start:]
+        for t in range(len(own_gaps)):
+            below = one - max(from_b[t] - from_a, to_a - to_b[t]) * own_inverse[t]
+            above = (to_a + from_b[t]) * own_inverse[t] - one
             narrowed = min(own_gaps[t], abs(min(below, above)))
             own_gain[t] += own_gaps[t] - narrowed
             if keeps:

@@ -14,15 +14,20 @@ _NOTICED_WITHIN = 2.0  # times a node's reach
 
 @kernel
 def keep_closest(
-    ends: Array, true: Array, estimate: Array, reach: Array, intruder: Array, closeness: Array
+    seen: tuple[Array, Array, Array],
+    directed: bool,
+    reach: Array,
+    intruder: Array,
+    closeness: Array,
 ) -> None:
-    """Offer each pair to both its nodes' slots, unless it is truly within that node's ``reach``.
+    """Offer each pair to its nodes' slots, unless it is truly within that node's ``reach``.
 
     A pair always falls in the same slot, which keeps the one with the lowest estimate.
     """
+    ends, true, estimate = seen
     mask = intruder.shape[1] - 1
     for k in range(len(true)):
-        for side in range(2):
+        for side in range(1 if directed else 2):
             u = ends[side, k]
             v = ends[1 - side, k]
             if (estimate[k] < _NOTICED_WITHIN * reach[u]) & (true[k] > reach[u]):

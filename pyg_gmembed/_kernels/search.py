@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyg_gmembed._kernels.hashing import below
 from pyg_gmembed._kernels.jit import Array, kernel, step
 
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
@@ -205,3 +206,41 @@ def search_rows(
         if budget <= 0:
             return s + 1
     return len(sources)
+
+
+@kernel
+def sample_reached(
+    offsets: Array,
+    heads: Array,
+    lengths: Any,
+    sources: Array,
+    share: float,
+    seed: int,
+    state: Any,
+    out: tuple[Array, Array, Array],
+) -> tuple[int, int]:
+    """Keep a ``share`` of the nodes that each source reaches, in time that depends on those alone.
+
+    ``out`` is zeros: the source of each row, and rows of targets and of their distances. It stops
+    when the next source's would not fit, and returns how many sources and rows are done.
+    """
+    dist, met = state[0], state[2]
+    owner, targets, found = out
+    width = targets.shape[1]
+    rows = 0
+    for s in range(len(sources)):
+        count = search(offsets, heads, lengths, sources[s], -1, state)
+        start = below(seed + sources[s], 1 << 30)
+        size = int(share * (count - 1) + start / (1 << 30))
+        end = rows + (size + width - 1) // width
+        for k in range(size if end <= len(owner) else 0):
+            # A large prime stride meets each node once, and mixes the near with the far.
+            node = met[1 + (start + k * 2654435761) % (count - 1)]
+            owner[rows + k // width] = sources[s]
+            targets[rows + k // width, k % width] = node
+            found[rows + k // width, k % width] = dist[node]
+        forget(state, count)
+        if end > len(owner):
+            return s, rows
+        rows = end
+    return len(sources), rows

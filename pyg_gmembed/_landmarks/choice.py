@@ -13,6 +13,7 @@ from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import component_landmarks
 from pyg_gmembed._kernels.threads import run_parts
+from pyg_gmembed._landmarks.columns import both_ways
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import Nodes, as_nodes
 
@@ -36,6 +37,8 @@ def check_strategy(strategy: str) -> None:
 def has_hubs(distances: Distances) -> bool:
     """Whether a node's neighbour has over twice the mean degree, as in social graphs."""
     degree = distances.degrees().astype(np.float64)
+    if distances.directed:
+        degree += distances.reversed().degrees()
     if distances.compressed is None or not degree.any():
         return False
     return bool((degree @ degree) / degree.sum() > 2 * degree[degree > 0].mean())
@@ -47,6 +50,7 @@ def suited_strategy(distances: Distances) -> str:
 
 
 def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
+    """Each gives one column, with the distances from it."""
     nodes = as_nodes(landmarks, distances.num_nodes, "landmarks")
     if nodes.dim() != 1 or len(nodes) == 0:
         raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")
@@ -67,10 +71,35 @@ def choose_landmarks(
     """Each component picks ``count`` of its ``allowed`` nodes, or of all if it has none allowed.
 
     Ties go to the first in ``order``, or to the lower index. A component's choice does not depend
-    on the others.
+    on the others. In a directed graph, each landmark fills two of the ``count`` columns.
     """
     check_strategy(strategy)
     count = as_count(count, "num_landmarks")
+    if not distances.directed:
+        return _choose(distances, count, strategy, seed, allowed, order)
+    half = (count + 1) // 2
+    allowed = _passable(distances, allowed, half)
+    nodes = _choose(distances.undirected(), half, strategy, seed, allowed, order).nodes
+    return measure_landmarks(distances, both_ways(nodes, count))
+
+
+def _passable(distances: Distances, allowed: Tensor | None, count: int) -> Tensor:
+    """Without the nodes that lack arcs in or out, in each component that can spare them."""
+    component = distances.components()
+    allowed = torch.ones(len(component), dtype=torch.bool) if allowed is None else allowed
+    has_both = torch.from_numpy(distances.degrees() * distances.reversed().degrees() > 0)
+    has_enough = component.bincount((allowed & has_both).double()) >= count
+    return allowed & (has_both | ~has_enough[component])
+
+
+def _choose(
+    distances: Distances,
+    count: int,
+    strategy: str,
+    seed: int,
+    allowed: Tensor | None,
+    order: Groups | None,
+) -> Landmarks:
     degrees = distances.degrees()
     if strategy == "degree" and not degrees.any() and distances.edges() is None:
         raise ValueError(f"{distances} has no edges, so no degrees: use 'farthest' or 'random'.")
@@ -97,7 +126,12 @@ def measure_landmarks(distances: Distances, nodes: Tensor) -> Landmarks:
     groups = Groups.of(distances.components().numpy())
     chosen = np.where(nodes.numpy() < 0, -1, groups.members.argsort()[nodes.numpy()])
     everyone = np.ones(distances.num_nodes, bool)
-    return Landmarks(nodes, _measure(distances, groups, chosen, everyone, spread=False))
+    if not distances.directed:
+        return Landmarks(nodes, _measure(distances, groups, chosen, everyone, spread=False))
+    table = torch.empty(nodes.size(1), distances.num_nodes, dtype=torch.float32)
+    for k, side in enumerate((distances, distances.reversed())[: len(table)]):
+        table[k::2] = _measure(side, groups, chosen[:, k::2].copy(), everyone, spread=False).T
+    return Landmarks(nodes, table.T)
 
 
 def _measure(
@@ -107,7 +141,7 @@ def _measure(
     members, starts = groups
     out = np.full((chosen.shape[1], len(members)), -1, np.float32)
     by_row = np.ones(len(chosen), bool)
-    if (graph := distances.compressed) is not None:
+    if (graph := distances.compressed) is not None and distances.is_zone is None:
         by_row = (groups.sizes >= _LARGE_COMPONENT) & (not spread)
         rest = np.flatnonzero(~by_row)
         parts = max(1, min(graph.threads_for(chosen.shape[1]), len(rest)))

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import narrow_gaps
+from pyg_gmembed._landmarks.columns import NO_PATH
 
 if TYPE_CHECKING:
     from pyg_gmembed.distances import Distances
@@ -41,7 +42,7 @@ def covering_landmarks(
     covering = nodes.numpy().copy()
     for c in np.flatnonzero(is_large):
         members = rng.permutation(np.flatnonzero(usable & (component == c)))
-        covering[c] = _cover(distances, members, covering[c], holdout)
+        covering[c] = _cover(distances, members, covering[c], holdout)[: nodes.size(1)]
     return torch.from_numpy(covering)
 
 
@@ -51,19 +52,26 @@ def _cover(
     """``members`` are a component's nodes, in a random order."""
     affordable = max(_SEARCH_TIME // distances.row_cost(), _LEAST_SAMPLE)
     size = min(int(np.clip(len(members) // 16, *_SAMPLE)), affordable)
-    hubs = members[np.argsort(-distances.degrees()[members], kind="stable")[:_HUBS]]
+    paths = distances.degrees()
+    if distances.directed:
+        paths = paths * distances.reversed().degrees()
+        landmarks = landmarks[::2]
+    hubs = members[np.argsort(-paths[members], kind="stable")[:_HUBS]]
     others = np.setdiff1d(np.concatenate([hubs, members[-_RANDOM:]]), landmarks)
-    candidates = np.concatenate([landmarks, others])
+    candidates = np.concatenate([landmarks[landmarks >= 0], others])
     sample = members[:size]
     ends = torch.from_numpy(sample), torch.from_numpy(np.concatenate([candidates, sample]))
-    columns, true = np.split(distances.between(*ends).float().numpy().T.copy(), [len(candidates)])
+    sides = [distances.reversed(), distances] if distances.directed else [distances]
+    found = np.stack([side.between(*ends).float().numpy().T for side in sides], 1)
+    columns, true = found[: len(candidates)].clip(max=NO_PATH), found[len(candidates) :, 0].copy()
 
     first, second = sample.repeat(len(sample)), np.tile(sample, len(sample))
     is_hidden = hashing.reserved(first, second, -1 if holdout is None else holdout)
-    counts = (true > np.finfo(np.float32).tiny) & ~is_hidden.reshape(true.shape)
+    counts = (true > np.finfo(np.float32).tiny) & (true < np.inf) & ~is_hidden.reshape(true.shape)
     inverse = np.divide(1, true, out=np.zeros_like(true), where=counts)
     gaps = np.where(counts, np.float32(_USEFUL_GAP), np.float32(0))
-    return candidates[_greedy(columns, inverse, gaps, len(landmarks))]
+    chosen = candidates[_greedy(np.ascontiguousarray(columns), inverse, gaps, len(landmarks))]
+    return chosen.repeat(len(sides))
 
 
 def _greedy(columns: np.ndarray, inverse: np.ndarray, gaps: np.ndarray, count: int) -> list[int]:

@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels.answers import Limits, fill_bounds
 from pyg_gmembed._kernels.threads import run_parts, share
 from pyg_gmembed._landmarks import choice
+from pyg_gmembed._landmarks.columns import both_ways
 from pyg_gmembed._landmarks.cover import covering_landmarks
-from pyg_gmembed._landmarks.triangles import triangle_slack
+from pyg_gmembed._landmarks.triangles import triangle_slack, zone_slack
 from pyg_gmembed._support.indices import Nodes
-from pyg_gmembed._support.state import State
+from pyg_gmembed._support.state import State, prefixed, under
 
 if TYPE_CHECKING:  # a query needs a table, but not PyG
     from pyg_gmembed.distances import Distances
@@ -39,6 +41,9 @@ class LandmarkTable:
     least: float  # no two nodes are closer
     slack: float  # widens the bounds, where the distances break the triangle inequality
     scale: Tensor  # [C]: what a component's distances are divided by for training, mostly 1
+    directed: bool = False  # whether each landmark has two columns: from it, and to it
+    reachability: Reachability | None = None  # unless a path joins all pairs of each component
+    zone_slack: Tensor | None = None  # [N]: widens the lower bounds of a zone's pairs
 
     @classmethod
     def choose(
@@ -51,8 +56,12 @@ class LandmarkTable:
         holdout: int | None = None,
     ) -> Self:
         """By a strategy, or the given nodes. Only ``allowed`` nodes are chosen."""
+        if distances.is_zone is not None:
+            is_through = torch.from_numpy(~distances.is_zone)
+            allowed = is_through if allowed is None else allowed & is_through
         if not isinstance(landmarks, str):
             nodes = choice.given_landmarks(distances, landmarks).nodes
+            nodes = both_ways(nodes, 2 * nodes.size(1)) if distances.directed else nodes
             # Without any, a component's nodes would all start on one point, and never part.
             is_bare = (nodes < 0).all(1, keepdim=True)
             return cls.completed(distances, nodes, is_bare, "farthest", allowed)
@@ -82,13 +91,19 @@ class LandmarkTable:
     @classmethod
     def _of(cls, distances: Distances, nodes: Tensor, found: Tensor) -> Self:
         lengths = distances.edge_lengths() if distances.compressed else torch.empty(0)
-        if found.max() < _TOO_SHORT and (found.max() > 0 or lengths.any()):
+        reaches_all = distances.reachability is None  # or else a table of zeros proves nothing
+        if found.max() < _TOO_SHORT and (found.max() > 0 or (lengths.any() and reaches_all)):
             raise ValueError("Distances are too small for float32: give lengths in a smaller unit.")
+        if distances.is_zone is not None:  # an upper bound is a path through its landmark
+            is_zone = torch.from_numpy(distances.is_zone)[nodes] & (nodes >= 0)
+            nodes = nodes.masked_fill(is_zone, -1)
+            found = found.masked_fill(is_zone[distances.components()], -1)
         dist = _compact(found, distances.has_lengths)
         least = float(lengths.min()) if len(lengths) else 0.0
         slack = triangle_slack(distances, dist)
         scale = torch.ones(len(nodes))
-        return cls(nodes, distances.components().clone(), dist, least, slack, scale)
+        paths = distances.directed, distances.reachability, zone_slack(distances, dist)
+        return cls(nodes, distances.components().clone(), dist, least, slack, scale, *paths)
 
     def require_dist(self) -> Tensor:
         if self.dist is None:
@@ -109,7 +124,7 @@ class LandmarkTable:
     @cached_property
     def limits(self) -> Limits:
         widening = 0.0 if self.counts_hops else _WIDENING
-        return widening, self.slack * (1 + widening), self.least * (1 - widening)
+        return widening, self.slack * (1 + widening), self.least * (1 - widening), self.directed
 
     def encoder_input(self) -> Tensor:
         """``[N, L]``: the distances as training and the encoder see them."""
@@ -131,32 +146,40 @@ class LandmarkTable:
         return replace(self, scale=ratio.log2().round().exp2().float().where(is_unlike, 1))
 
     def bounds(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Certain bounds for checked pairs, but only for two different nodes of one component."""
+        """Certain bounds for checked pairs, but only for two different nodes that a path joins."""
         dist, limits = self.require_dist().numpy(), self.limits
         lower, upper = np.empty(len(first), np.float32), np.empty(len(first), np.float32)
-        parts = min(torch.get_num_threads(), len(first) // _PAIRS_PER_THREAD)
-        if parts <= 1:
-            fill_bounds(dist, (first, second), limits, (lower, upper))
-            return lower, upper
+        parts = max(1, min(torch.get_num_threads(), len(first) // _PAIRS_PER_THREAD))
 
         def work(part: int) -> None:
             own = slice(*share(len(first), part, parts))
             fill_bounds(dist, (first[own], second[own]), limits, (lower[own], upper[own]))
 
         run_parts(work, parts)
+        if self.zone_slack is not None:
+            slack = self.zone_slack.numpy()
+            lower = (lower - np.maximum(slack[first], slack[second])).clip(limits[2])
         return lower, upper
 
     def state_dict(self) -> State:
         state = {"landmarks": self.nodes, "component": self.component.int(), "scale": self.scale}
         for name, value in (("least", self.least), ("slack", self.slack)):
             state[name] = torch.tensor(value, dtype=torch.float64)
-        return state if self.dist is None else state | {"table": self.dist}
+        state["directed_table"] = torch.tensor(self.directed)
+        if self.reachability is not None:
+            state |= prefixed("reachability", self.reachability.state_dict())
+        optional = {"table": self.dist, "zone_slack": self.zone_slack}
+        return state | {name: value for name, value in optional.items() if value is not None}
 
     @classmethod
     def from_state_dict(cls, state: State) -> Self:
-        numbers = float(state["least"]), float(state["slack"])
+        least, slack = float(state["least"]), float(state["slack"])
         component = state["component"].long()
-        return cls(state["landmarks"], component, state.get("table"), *numbers, state["scale"])
+        arrays = under("reachability", state)
+        reachability = Reachability.from_state_dict(arrays, len(component)) if arrays else None
+        paths = bool(state["directed_table"]), reachability, state.get("zone_slack")
+        table = state.get("table")
+        return cls(state["landmarks"], component, table, least, slack, state["scale"], *paths)
 
 
 def default_count(distances: Distances) -> int:

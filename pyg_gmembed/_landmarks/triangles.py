@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels.landmarks import excess_over_bounds
+from pyg_gmembed._landmarks.columns import NO_PATH, from_and_to
 from pyg_gmembed._support.feedback import warn
 
 if TYPE_CHECKING:
@@ -45,14 +46,36 @@ def triangle_slack(distances: Distances, table: Tensor) -> float:
     return slack if stride == 1 else math.inf
 
 
+def zone_slack(distances: Distances, table: Tensor) -> Tensor | None:
+    """``[N]``: by how much lower bounds must be widened for each end, if there are zones.
+
+    A lower bound extends the pair's path to a landmark, through one of its ends. A path must go
+    around a zone, and this is the most that the detour costs any landmark.
+    """
+    edges = distances.edges()
+    if distances.is_zone is None or edges is None:
+        return None
+    lengths, is_zone = distances.edge_lengths(), torch.from_numpy(distances.is_zone)
+    slack = torch.zeros(distances.num_nodes, dtype=torch.float64)
+    for side, (zones, others) in enumerate((edges, edges.flip(0))):
+        arcs = is_zone[zones].nonzero().view(-1)
+        near, far = (
+            from_and_to(table[ends[arcs]].double(), distances.directed)[side]
+            for ends in (zones, others)
+        )
+        detour = (far * (1 + _ROUNDING) - near).masked_fill(near > NO_PATH / 2, 0)
+        slack.scatter_reduce_(0, zones[arcs], detour.amax(1) - lengths[arcs], "amax")
+    return slack.float()
+
+
 def _excess(distances: Distances, table: Tensor, sources: Tensor, targets: Tensor) -> float:
     """The farthest that a distance within one component lies outside its bounds."""
-    rows = table[targets]
-    known = (rows >= 0).all(0)
-    columns = rows[:, known].double().T.contiguous().numpy()
+    rows = from_and_to(table[targets].double(), distances.directed)
+    columns = tuple(side.T.contiguous().numpy() for side in rows)
     excess = 0.0
     for part in sources.split(max(1, _BLOCK // len(targets))):
         true = distances.between(part, targets).detach().double().contiguous().numpy()
-        own = table[part][:, known].double().contiguous().numpy()
+        rows = from_and_to(table[part].double(), distances.directed)
+        own = tuple(side.contiguous().numpy() for side in rows)
         excess = max(excess, excess_over_bounds(true, own, columns))
     return excess

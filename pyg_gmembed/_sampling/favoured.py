@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed._sampling.rungs import Scope
+from pyg_gmembed.distances import Distances
 
 _STREAM = 3
 _ENTRIES = 1 << 21  # the most that a block keeps, unless more pairs are given
@@ -15,7 +16,7 @@ _BALL = 16  # a variant's end is one of this many nearest nodes
 
 
 def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
-    """A row for each pair in each direction: the pair itself, then variants with a nearby target.
+    """A row for each pair in each of its directions: the pair, then variants with a nearby target.
 
     The variants keep training from learning the given pairs by heart. They cost little, as they
     share their row's search.
@@ -24,8 +25,9 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
     is_kept = (first != second) & (scope.component[first] == scope.component[second])
     if scope.usable is not None:
         is_kept &= scope.usable[first] & scope.usable[second]
-    sources = np.concatenate([first[is_kept], second[is_kept]])
-    goals = np.concatenate([second[is_kept], first[is_kept]])
+    sources, goals = first[is_kept], second[is_kept]
+    if not scope.distances.directed:
+        sources, goals = np.concatenate([sources, goals]), np.concatenate([goals, sources])
 
     distinct, row = np.unique(goals, return_inverse=True)
     width = int(np.clip(_ENTRIES // max(len(sources), 1), 1, _MOST_VARIANTS))
@@ -45,11 +47,12 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
     return block
 
 
-def favoured_share(block: Block, num_nodes: int) -> float:
+def favoured_share(block: Block, distances: Distances) -> float:
     """The block's share of the top rung's weight.
 
     A distinct pair counts at most as much as one node's uniform pairs. With more, a few pairs would
     pull their ends out of place, and unseen pairs like them would come out worse than with none.
     """
-    num_pairs = np.unique(np.stack([block.sources, block.row]), axis=1).shape[1] / 2
-    return min(num_pairs / num_nodes, _MOST_SHARE)
+    num_pairs = np.unique(np.stack([block.sources, block.row]), axis=1).shape[1]
+    num_pairs /= 1 if distances.directed else 2
+    return min(num_pairs / distances.num_nodes, _MOST_SHARE)

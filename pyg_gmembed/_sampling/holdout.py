@@ -16,10 +16,9 @@ _MOST_EDGES = 0.1  # as a share of the pairs
 
 def holdout_for(distances: Distances, seed: int) -> int | None:
     """The seed, or None if the graph has too few pairs to spare any, or too many are edges."""
-    sizes = distances.components().bincount()
-    num_pairs = int(sizes @ (sizes - 1)) // 2
-    is_sparse = distances.degrees().sum() / 2 <= _MOST_EDGES * num_pairs
-    return seed if num_pairs >= _LEAST_PAIRS and is_sparse else None
+    num_pairs = distances.num_pairs()  # in both orders
+    is_sparse = distances.degrees().sum() <= _MOST_EDGES * num_pairs
+    return seed if num_pairs >= 2 * _LEAST_PAIRS and is_sparse else None
 
 
 def is_reserved(first: np.ndarray, second: np.ndarray, holdout: int | None) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._sampling.favoured import favoured_block, favoured_share
-from pyg_gmembed._sampling.pairs import Block, Pairs, joined
-from pyg_gmembed._sampling.rungs import Rung, Scope, TopRung, lower_rungs
+from pyg_gmembed._sampling.pairs import Block, Pairs, flipped, joined
+from pyg_gmembed._sampling.reached import top_rung
+from pyg_gmembed._sampling.rungs import Rung, Scope, lower_rungs
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed.distances import Distances
@@ -49,12 +51,37 @@ class PairSource(ABC):
         """
 
 
+class _Side:
+    """The rungs whose searches run one way."""
+
+    def __init__(self, scope: Scope, num_sources: int | None) -> None:
+        self.top = top_rung(scope, num_sources and math.ceil(num_sources / scope.num_sides))
+
+    @cached_property
+    def lower(self) -> list[tuple[Rung, float]]:
+        return lower_rungs(self.top.scope, self.top)
+
+
+class _Quota(NamedTuple):
+    """How many pairs a block gives to a step."""
+
+    block: Block
+    size: int
+    is_backward: bool = False
+    moves_sources: bool = True
+
+    def finished(self, drawn: Pairs) -> Pairs:
+        drawn = drawn._replace(moves_sources=self.moves_sources)
+        return flipped(drawn) if self.is_backward else drawn
+
+
 class Ladder(PairSource):
     """Pairs with exact distances at every scale, in bounded memory.
 
     The top rung has uniform pairs, from whole searches. Each rung below it joins sources to their
     nearest nodes, in balls of 8, 32, 128 and so on, and the lowest has edges. Searches run when a
-    rung is first drawn from.
+    rung is first drawn from. In a directed graph, every other step's pairs come from searches that
+    run backwards, and all pairs have a path.
 
     Args:
         distances: The true distances. The lower rungs use `Distances.nearest`.
@@ -93,14 +120,16 @@ class Ladder(PairSource):
         self.near = near
         usable = None if nodes is None else as_mask(nodes, distances.num_nodes, "nodes")
         holdout = None if holdout is None else as_seed(holdout)
-        self.scope = Scope(distances, usable, holdout, scale, as_seed(seed))
+        sides = [distances, distances.reversed()] if distances.directed else [distances]
+        scopes = [Scope(side, usable, holdout, scale, as_seed(seed), len(sides)) for side in sides]
+        self.scope = scopes[0]
         """@private"""
-        self._top = TopRung(self.scope, num_sources)
+        self._sides = [_Side(scope, num_sources) for scope in scopes]
         self._favoured = None
         if pairs is not None:
             pair_index = as_pairs(pairs, distances.num_nodes, "pairs")
             self._favoured = favoured_block(self.scope, pair_index)
-            self._favoured_share = favoured_share(self._favoured, distances.num_nodes)
+            self._favoured_share = favoured_share(self._favoured, distances)
 
     @property
     def has_edges(self) -> bool:
@@ -109,15 +138,12 @@ class Ladder(PairSource):
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
         """Independent pairs that reach every node: the top rung's, then the rest, far to near."""
-        quotas = [(self._top_block(step, size, rank, world_size), size)]
+        quotas = [self._quota_of_top(step, size, rank, world_size)]
         if self.near:
-            quotas += self._lower_blocks(step, _LOWER_PAIRS * size, rank, world_size)
+            quotas += self._lower_quotas(step, _LOWER_PAIRS * size, rank, world_size)
         rng = self.scope.rng(_SCATTERED, step, rank)
         drawn = _scattered(quotas, rng)
-
-        # Sources that moved too would draw apart from the rest, as a class. That suits the pairs
-        # between the two classes, and ruins the unseen pairs within each.
-        top = drawn[0]._replace(moves_sources=not self._top.has_few_sources)
+        top = drawn[0]
         batches = [top]
         if len(drawn) > 1:
             lower = joined(drawn[1:])
@@ -125,7 +151,7 @@ class Ladder(PairSource):
             batches = [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
         if self._favoured is not None:
             share = self._favoured_share
-            (favoured,) = _scattered([(self._favoured, math.ceil(share * size))], rng)
+            (favoured,) = _scattered([_Quota(self._favoured, math.ceil(share * size))], rng)
             weight = batches[0].weight
             batches[0] = top._replace(weight=weight * (1 - share))
             batches.append(favoured._replace(weight=weight))
@@ -139,26 +165,26 @@ class Ladder(PairSource):
         check_near(near)
         return _Gathered(self, near)
 
-    @cached_property
-    def _lower(self) -> list[tuple[Rung, float]]:
-        return lower_rungs(self.scope, self._top)
-
-    def _top_block(self, step: int, size: int, rank: int, world_size: int) -> Block:
-        block = self._top.block(step * size * world_size, rank, world_size)
+    def _quota_of_top(self, step: int, size: int, rank: int, world_size: int) -> _Quota:
+        has_all_pairs = not self._sides[0].top.has_few_sources  # so none need be found backwards
+        step, turn = divmod(step, 1 if has_all_pairs else len(self._sides))
+        top = self._sides[turn].top
+        block = top.block(step * size * world_size, rank, world_size)
         if block is None:
             raise ValueError("Every distance is 0, so there is nothing to learn.")
-        return block
+        # Sources that moved too would draw apart from the rest, as a class. That suits the pairs
+        # between the two classes, and ruins the unseen pairs within each.
+        return _Quota(block, size, turn == 1, moves_sources=not top.has_few_sources)
 
-    def _lower_blocks(
-        self, step: int, size: float, rank: int, world_size: int
-    ) -> list[tuple[Block, int]]:
-        """Each lower rung's block, and its number of pairs. Fractions carry over between steps."""
+    def _lower_quotas(self, step: int, size: float, rank: int, world_size: int) -> list[_Quota]:
+        """Fractions of a pair carry over between steps."""
+        step, turn = divmod(step, len(self._sides))
         quotas = []
-        for rung, share in self._lower:
+        for rung, share in self._sides[turn].lower:
             before = int(step * size * share)
             after = int((step + 1) * size * share)
             if block := rung.block(before * world_size, rank, world_size):
-                quotas.append((block, after - before))
+                quotas.append(_Quota(block, after - before, turn == 1))
         return quotas
 
 
@@ -170,29 +196,29 @@ class _Gathered(PairSource):
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
         ladder = self._ladder
         rng = ladder.scope.rng(_GATHERED, step, rank)
-        top = ladder._top_block(step, size, rank, world_size)
+        top = ladder._quota_of_top(step, size, rank, world_size)
         drawn = []
         if self._near:
-            drawn = _scattered(ladder._lower_blocks(step, self._near * size, rank, world_size), rng)
+            drawn = _scattered(ladder._lower_quotas(step, self._near * size, rank, world_size), rng)
         if ladder._favoured is not None:
             count = math.ceil(ladder._favoured_share * (1 - self._near) * size)
-            drawn += _scattered([(ladder._favoured, count)], rng)
+            drawn += _scattered([_Quota(ladder._favoured, count)], rng)
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
         if rest > 0:
-            drawn.append(top.gathered(rest, max(8, int(2 * size**0.5)), rng))
+            drawn.append(top.finished(top.block.gathered(rest, max(8, int(2 * size**0.5)), rng)))
         batch = joined(drawn)
         return [Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
 
 
-def _scattered(quotas: list[tuple[Block, int]], rng: np.random.Generator) -> list[Pairs]:
+def _scattered(quotas: list[_Quota], rng: np.random.Generator) -> list[Pairs]:
     """Draw from each block, side by side."""
     seeds = rng.integers(2**62, size=len(quotas)).tolist()
     drawn = {}
 
     def work(k: int) -> None:
-        block, size = quotas[k]
-        drawn[k] = block.scattered(size, seeds[k])
+        quota = quotas[k]
+        drawn[k] = quota.finished(quota.block.scattered(quota.size, seeds[k]))
 
-    useful = sum(size for _, size in quotas) // _PAIRS_PER_THREAD
+    useful = sum(quota.size for quota in quotas) // _PAIRS_PER_THREAD
     run_parts(work, len(quotas), max(1, min(torch.get_num_threads(), useful)))
     return [drawn[k] for k in range(len(quotas))]

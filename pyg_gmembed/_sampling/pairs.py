@@ -28,7 +28,10 @@ class Pairs(NamedTuple):
     """How much each of these pairs counts in the loss."""
 
     moves_sources: bool = True
-    """Whether a step on free points moves both ends, or the targets alone."""
+    """Whether a step on free points moves the first ends."""
+
+    moves_targets: bool = True
+    """Whether it moves the second ends."""
 
 
 class Block(NamedTuple):
@@ -79,6 +82,12 @@ def joined(batches: list[Pairs]) -> Pairs:
     """One batch after another."""
     ends = torch.cat([pairs.pair_index for pairs in batches], 1)
     return Pairs(ends, torch.cat([pairs.pair_dist for pairs in batches]))
+
+
+def flipped(pairs: Pairs) -> Pairs:
+    """Pairs that were searched backwards, in the graph's own direction."""
+    ends, dist, weight, moves_sources, moves_targets = pairs
+    return Pairs(ends.flip(0), dist, weight, moves_targets, moves_sources)
 
 
 def picked(pairs: Pairs, which: Tensor | np.ndarray) -> Pairs:

@@ -33,7 +33,10 @@ _EDGE_SHARE = 0.4  # of the lower rungs' pairs
 
 
 class Scope:
-    """The pairs that training may see, and the seed of their order."""
+    """The pairs that training may see, and the seed of their order.
+
+    A directed graph has a second scope, whose searches run backwards. The two share one budget.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,9 @@ class Scope:
         holdout: int | None,
         scale: Tensor | None,
         seed: int,
+        num_sides: int = 1,
     ) -> None:
+        self.num_sides = num_sides
         self.distances = distances
         self.holdout = holdout
         self.seed = seed
@@ -55,6 +60,8 @@ class Scope:
         members, starts = Groups.of(self.component[ids])
         self.groups = Groups(ids[members], starts)
         self.joined = ids[self.groups.sizes[self.component[ids]] > 1]
+        if distances.directed and self._all_edges.nnz:
+            self.joined = self.joined[distances.degrees()[self.joined] > 0]
         if len(self.joined) == 0:
             raise ValueError("No two nodes are joined by a path, so there is nothing to learn.")
 
@@ -117,18 +124,21 @@ class TopRung(Rung):
 
     level = 0
 
-    def __init__(self, scope: Scope, max_sources: int | None = None) -> None:
+    def __init__(self, scope: Scope, max_sources: int | None, reach: float = 1.0) -> None:
+        """``reach`` is the share of the graph that a search is expected to meet."""
         super().__init__(scope)
+        self._entries = BLOCK_ENTRIES
         self.candidates = scope.joined
         self.num_sources = len(scope.joined)
         if len(scope.joined) > MAX_SIDE:
             self.candidates = scope.joined[~is_fresh(scope.joined, scope.holdout)]
-            affordable = _SEARCH_TIME // scope.distances.row_cost()
-            self.num_sources = min(int(np.clip(affordable, *_TOP_SOURCES)), len(self.candidates))
+            affordable = np.clip(_SEARCH_TIME // scope.distances.row_cost(), *_TOP_SOURCES)
+            self.num_sources = min(int(affordable / reach / scope.num_sides), len(self.candidates))
+            self._entries //= scope.num_sides
         self.num_sources = min(self.num_sources, max_sources or self.num_sources)
         self.has_few_sources = self.num_sources < len(scope.joined)
         if self.has_few_sources:
-            self.lifetime = _REUSE * BLOCK_ENTRIES
+            self.lifetime = _REUSE * self._entries
 
     def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
         """Where whole rows do not fit, sources take turns among slices of their component."""
@@ -136,7 +146,7 @@ class TopRung(Rung):
         sizes = self.scope.groups.sizes
         owner = self.scope.component[sources]
         largest = int(sizes[owner].max())
-        width = min(largest, BLOCK_ENTRIES // self.num_sources)
+        width = min(largest, self._entries // self.num_sources)
         slices = -(-sizes // width)
         keys = owner * slices.max() + np.arange(len(sources)) % slices[owner]
         order = keys.argsort(kind="stable")
@@ -172,7 +182,8 @@ class BallRung(Rung):
         self.candidates = scope.joined
         self._inner = 0 if ball == SMALLEST_BALL else ball // BALL_GROWTH
         shell = ball - self._inner
-        affordable = max(1, _SEARCH_TIME // scope.distances.nearest_cost(ball))
+        entries //= scope.num_sides
+        affordable = max(1, _SEARCH_TIME // scope.num_sides // scope.distances.nearest_cost(ball))
         wanted = max(min_sources, _BALLS_PER_NODE * len(scope.joined) // ball)
         wanted = min(wanted, len(scope.joined), max(affordable, min_sources))
         self.num_sources = min(wanted, max(min_sources, entries // shell))
@@ -217,10 +228,13 @@ class EdgeRung(BallRung):
 
 def lower_rungs(scope: Scope, top: TopRung) -> list[tuple[Rung, float]]:
     """The rungs below the top, from far to near, each with its share of their pairs."""
-    min_sources = max(1, min(top.num_sources, _TOP_SOURCES[1]) // 2)
+    min_sources = max(1, min(top.num_sources, _TOP_SOURCES[1] // scope.num_sides) // 2)
+    largest = scope.groups.sizes.max()
+    if scope.distances.reachability is not None:  # a typical search ends sooner
+        largest = min(largest, scope.distances.num_pairs() // len(scope.joined))
     balls = []
     ball = SMALLEST_BALL
-    while ball <= scope.groups.sizes.max() // 2:
+    while ball <= largest // 2:
         balls.append(BallRung(scope, ball, min_sources, _BALL_ENTRIES))
         ball *= BALL_GROWTH
     if scope.adjacency is None:

@@ -119,6 +119,8 @@ def _check_arrays(tensors: State) -> None:
         "scale": ("float32", (components,)),
         "least": ("float64", ()),
         "slack": ("float64", ()),
+        "directed_table": ("bool", ()),
+        "zone_slack": ("float32", (count,)),
         "rule": ("float64", (len(AnswerRule._fields),)),
     }
     if "features" in tensors:
@@ -127,7 +129,7 @@ def _check_arrays(tensors: State) -> None:
         layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
         layouts["name_lengths"] = ("int32", (count,))
     for name, tensor in tensors.items():
-        if name.startswith(("encoder.", "decoder.", "pretrained.")):
+        if name.startswith(("encoder.", "decoder.", "pretrained.", "reachability.")):
             continue
         dtype, shape = layouts[name]
         if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:

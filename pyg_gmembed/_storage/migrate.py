@@ -50,6 +50,11 @@ def _embedding_3_to_4(header: Header, tensors: State) -> File:
     return header | {"has_lengths": not counts_hops if "table" in tensors else None}, new | tensors
 
 
+def _embedding_4_to_5(header: Header, tensors: State) -> File:
+    """Its graph's direction was ignored."""
+    return header | {"directed": False}, tensors | {"directed_table": torch.tensor(False)}
+
+
 def _checkpoint_1_to_2(header: Header, old: State) -> File:
     """The run keeps its points and its number of steps, and refines by today's method."""
     alpha, seed, init_scale, _ = header.pop("run")  # any number of ranks can go on from it
@@ -142,7 +147,7 @@ def _with_one_network(
 
 
 _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
-    "embedding": [_unchanged, _unchanged, _embedding_3_to_4],
+    "embedding": [_unchanged, _unchanged, _embedding_3_to_4, _embedding_4_to_5],
     "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4],
     "encoder": [_encoder_1_to_2],
 }

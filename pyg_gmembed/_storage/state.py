@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._landmarks.rule import AnswerRule
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed.mixture import GaussianMixture
@@ -31,12 +32,23 @@ class GraphRecord(NamedTuple):
     fingerprint: str
     length_attr: str | None
     has_lengths: bool | None  # None if that was not recorded
+    directed: bool | None  # how to take the graph again. None: it was found to be undirected.
 
     @classmethod
     def of(cls, distances: Distances, landmarks: LandmarkTable) -> Self:
         fingerprint = distances.fingerprint(landmarks.nodes)
         lengths = distances.length_attr, distances.has_lengths
-        return cls(text_names(distances), distances.node_types, fingerprint, *lengths)
+        directed = distances.directed or (False if distances.ignores_direction else None)
+        return cls(text_names(distances), distances.node_types, fingerprint, *lengths, directed)
+
+    def require_unit(self, has_lengths: bool, function: str) -> None:
+        """Refuse a changed graph whose lengths have come or gone."""
+        if self.has_lengths not in (None, has_lengths):
+            old, new = ("hops", "lengths") if has_lengths else ("lengths", "hops")
+            raise ValueError(
+                f"The embedding's distances are {old}, but this graph's are {new}. Pass "
+                f"GraphDistances(graph, length_attr) with {old}, or {function} anew."
+            )
 
 
 class History(NamedTuple):
@@ -82,34 +94,55 @@ class EmbeddingState:
         }
         return arrays["x"] if "x" in arrays else GaussianMixture(**arrays)
 
-    @torch.no_grad()
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether the points tell a pair's two directions apart."""
+        return self.landmarks.directed and self.decoder.space.directed
+
+    def oriented(self, ends: Tensor) -> Tensor:
+        """Otherwise the lower node comes first, as the solver may round two orders differently."""
+        if self.is_one_sided:
+            return ends
+        return torch.stack([torch.minimum(*ends), torch.maximum(*ends)])
+
+    def has_path(self, ends: Tensor) -> Tensor:
+        return has_path(ends, self.component, self.landmarks.reachability)
+
     def estimate(self, ends: Tensor) -> Tensor:
         """From the points alone."""
-        ends = ordered(ends)
-        estimate = torch.cat([self.decoder(self.points, part) for part in ends.split(_CHUNK, 1)])
+        return self._known_anyway(ends, self._decoded(ends))[0]
+
+    @torch.no_grad()
+    def _decoded(self, ends: Tensor) -> Tensor:
+        parts = self.oriented(ends).split(_CHUNK, 1)
+        estimate = torch.cat([self.decoder(self.points, part) for part in parts])
         scale = self.landmarks.scale  # in float32, to which half precision is promoted
         scale = scale if len(scale) == 1 else scale[self.component[ends[0]]]
-        return self._known_anyway(estimate * scale, ends)
+        return estimate * scale
 
-    def bounds(self, ends: Tensor) -> tuple[Tensor, Tensor]:
-        lower, upper = map(torch.from_numpy, self.landmarks.bounds(*ends.contiguous().numpy()))
-        return self._known_anyway(lower, ends), self._known_anyway(upper, ends)
+    def bounds(self, ends: Tensor) -> tuple[Tensor, ...]:
+        return self._known_anyway(ends, *self._table_bounds(ends))
+
+    def _table_bounds(self, ends: Tensor) -> Iterator[Tensor]:
+        return map(torch.from_numpy, self.landmarks.bounds(*ends.contiguous().numpy()))
 
     def answer(self, ends: Tensor, clamp: bool = True) -> Tensor:
         """From the points and, if it is to ``clamp`` and has one, the landmark table."""
-        estimate = self.estimate(ends)
         if not clamp or self.landmarks.dist is None:
-            return estimate
-        return self.combined(estimate, *self.bounds(ends))
+            return self.estimate(ends)
+        answer = self.combined(self._decoded(ends), *self._table_bounds(ends))
+        return self._known_anyway(ends, answer)[0]
 
     def combined(self, estimate: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
         return torch.from_numpy(self.rule.apply(estimate.numpy(), lower.numpy(), upper.numpy()))
 
-    def _known_anyway(self, value: Tensor, ends: Tensor) -> Tensor:
-        value.masked_fill_(ends[0] == ends[1], 0)
-        if len(self.landmarks.nodes) == 1:
-            return value
-        return value.masked_fill_(self.component[ends[0]] != self.component[ends[1]], torch.inf)
+    def _known_anyway(self, ends: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
+        """With 0 from a node to itself, and infinity where no path leads."""
+        if len(self.landmarks.nodes) > 1 or self.landmarks.reachability is not None:
+            lacks_path = ~self.has_path(ends)
+            columns = tuple(values.masked_fill_(lacks_path, torch.inf) for values in columns)
+        is_same = ends[0] == ends[1]
+        return tuple(values.masked_fill_(is_same, 0) for values in columns)
 
     def require_encoder(self) -> LandmarkEncoder:
         if self.encoder is None:
@@ -127,15 +160,10 @@ class EmbeddingState:
         elif self.graph.names and distances.names and self.graph.names != text_names(distances):
             fault = "its nodes have other names"
         elif self.graph.fingerprint != distances.fingerprint(self.landmarks.nodes):
-            fault = "its edges or lengths differ"
+            fault = "its edges, lengths or direction differ"
         else:
             return
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
-
-
-def ordered(ends: Tensor) -> Tensor:
-    """Each pair with its lower node first, as the solver may round its two orders differently."""
-    return torch.stack([torch.minimum(*ends), torch.maximum(*ends)])
 
 
 def text_names(distances: Distances) -> list[str] | None:

@@ -36,7 +36,7 @@ def warm_start(
     Only training can teach the encoder the landmarks that it ``adds`` to a small, grown component.
     """
     encoder = old.require_encoder()
-    _check_unit(old.graph, distances)
+    _check_alike(old, distances)
     component = distances.components()
     new_index = new_indices(old, distances.names, distances.num_nodes)
     kept = (new_index >= 0).nonzero().view(-1)
@@ -51,7 +51,9 @@ def warm_start(
     nodes = new_index[before]
     is_own = component[nodes] == torch.arange(len(nodes))[:, None]
     is_old_landmark = (before >= 0) & (nodes >= 0) & is_own & is_kept[nodes]
-    has_room = torch.arange(nodes.size(1)) < component.bincount()[:, None]
+    has_room = (
+        torch.arange(nodes.size(1)) // (1 + distances.directed) < component.bincount()[:, None]
+    )
     is_wanted = (before >= 0) | (has_room & ((old_component < 0)[:, None] | adds_landmarks))
     nodes = nodes.where(is_old_landmark, -1)
     strategy = suited_strategy(distances)
@@ -111,6 +113,8 @@ def mean_change(old: EmbeddingState, start: WarmStart) -> float:
     if old.landmarks.dist is None:
         landmarks = old.landmarks.nodes[old.component[old_nodes]].clamp(min=0)
         ends = torch.stack(torch.broadcast_tensors(old_nodes[:, None], landmarks))
+        if old.landmarks.directed:
+            ends[..., ::2] = ends[..., ::2].flip(0)
         before = old.estimate(ends.view(2, -1)).view_as(rows)
     else:
         before = old.landmarks.dist[old_nodes].float()
@@ -118,13 +122,14 @@ def mean_change(old: EmbeddingState, start: WarmStart) -> float:
     return float(change) + (1 - len(kept) / len(start.old_index)) / 10
 
 
-def _check_unit(graph: GraphRecord, distances: Distances) -> None:
-    has_edges = distances.compressed is not None and distances.degrees().any()
-    if has_edges and graph.has_lengths not in (None, distances.has_lengths):
-        old, new = ("hops", "lengths") if distances.has_lengths else ("lengths", "hops")
+def _check_alike(old: EmbeddingState, distances: Distances) -> None:
+    if distances.compressed is not None and distances.degrees().any():
+        old.graph.require_unit(distances.has_lengths, "fit")
+    if distances.directed != old.landmarks.directed:
+        was, now = ("undirected", "directed")[:: 1 if distances.directed else -1]
         raise ValueError(
-            f"The embedding's distances are {old}, but this graph's are {new}. Pass "
-            f"GraphDistances(graph, length_attr) with {old}, or fit anew."
+            f"The embedding is {was}, but this graph is {now}. Pass GraphDistances(graph, "
+            f"directed={old.landmarks.directed}), or fit anew."
         )
 
 

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
+from pyg_gmembed._landmarks.columns import bounds_between
 from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.isolation import standard_settings
@@ -68,7 +69,7 @@ def place(state: EmbeddingState, rows: Tensor, component: Tensor) -> Tensor:
             new = part[is_new]
             step_size = (after[is_new] - raw[new, None]).square().mean(1).sqrt()
             own_anchors = anchors[component[new]]
-            bounds = _bounds(rows[new, None], inputs[own_anchors])
+            bounds = _bounds(rows[new, None], inputs[own_anchors], state.landmarks.directed)
             raw[new] = _towards_bounds(state, raw[new], step_size, own_anchors, bounds)
     return raw
 
@@ -133,11 +134,16 @@ def _blend(moves: Tensor, gap: Tensor) -> Tensor:
 
 
 def _estimates(state: EmbeddingState, raw: Tensor, nodes: Tensor) -> Tensor:
-    """``[M, S, A]``: from the points of ``[M, S, F]`` raw numbers to ``[M, A]`` stored nodes."""
+    """``[M, S, A]``: from the points of ``[M, S, F]`` raw numbers to ``[M, A]`` stored nodes.
+
+    In a directed graph, every other one runs from the stored node, as in a table of landmarks.
+    """
     stored, place = nodes.unique(return_inverse=True)
     both = torch.cat([state.raw[stored], raw.flatten(0, 1)]).to(state.decoder.unit.dtype)
     own = torch.arange(len(stored), len(both)).view(len(raw), -1, 1)
     pairs = torch.stack(torch.broadcast_tensors(own, place[:, None]))
+    if state.landmarks.directed:
+        pairs[..., ::2] = pairs[..., ::2].flip(0)
     estimate = state.decoder(state.decoder.space.project(both), pairs.flatten(1))
     return estimate.view(pairs.shape[1:])
 
@@ -150,12 +156,14 @@ def _landmark_errors(
     return error.where((rows[:, None] > 0) & (landmarks[:, None] >= 0), 0).sum(-1)
 
 
-def _bounds(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """Between the nodes of landmark rows that broadcast."""
-    a, b = first.float(), second.float()
-    unknown = a.minimum(b) < 0
-    lower = (a - b).abs().masked_fill_(unknown, 0).amax(-1)
-    return lower, (a + b).masked_fill_(unknown, torch.inf).amin(-1)
+def _bounds(rows: Tensor, anchors: Tensor, directed: bool) -> tuple[Tensor, Tensor]:
+    """``[M, A]``, in the directions of `_estimates`, from rows ``[M, 1, L]`` and ``[M, A, L]``."""
+    lower, upper = bounds_between(rows, anchors, directed)
+    if directed:
+        lower[:, ::2], upper[:, ::2] = bounds_between(anchors[:, ::2], rows, directed)
+        is_unproven = upper.isinf()  # no path may lead there, and then the estimate means nothing
+        return lower.masked_fill_(is_unproven, 0), upper.masked_fill_(is_unproven, 0)
+    return lower, upper
 
 
 def _towards_bounds(

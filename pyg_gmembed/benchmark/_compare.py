@@ -11,7 +11,7 @@ from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
 from pyg_gmembed.benchmark._trials import Settings, Store, Trials
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
-from pyg_gmembed.spaces import COMPARED, Space, candidates, named_space
+from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
 
 GraphOrName: TypeAlias = GraphLike | str | PathLike[str]
 Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
@@ -19,7 +19,7 @@ Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
 
 def compare(
     graphs: Graphs,
-    spaces: Sequence[str | Space] = COMPARED,
+    spaces: Sequence[str | Space] | None = None,
     *,
     floats: int | Sequence[int] = 15,
     seeds: Sequence[int] = (0, 1, 2),
@@ -35,6 +35,7 @@ def compare(
     output: str | PathLike[str] | None = None,
     progress: bool = False,
     objective: str = "balanced",
+    directed: bool | None = None,
 ) -> Results:
     """Fit every space to every graph with the same objective, ladder of pairs and freedom in α.
 
@@ -46,6 +47,7 @@ def compare(
         graphs: Built-in names such as ``"power"`` or ``"sextet:17"``, files, or whatever `fit`
             takes. A mapping gives them labels.
         spaces: `Space` objects, or the names that `fit` takes. docs/command.md lists them.
+            By default six, and three one-sided ones too for a directed graph.
         floats: The budget for a node, or several. A named space takes as much of each as it can,
             and an object joins each one that holds it.
         seeds: Each space is fitted once with each.
@@ -67,13 +69,14 @@ def compare(
     """
     if pairs not in ("held out", "all"):
         raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
-    if isinstance(graphs, str) or not (len(graphs) and len(spaces) and len(seeds)):
+    usual, added = (COMPARED, DIRECTED) if spaces is None else (spaces, ())
+    if isinstance(graphs, str) or not (len(graphs) and len(usual) and len(seeds)):
         raise ValueError(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
     seeds = [operator.index(seed) for seed in seeds]
-    rivals = _by_budget(spaces, floats)
-    loaded = _load(graphs, local, length_attr)
+    rivals = {False: _by_budget(usual, floats), True: _by_budget([*added, *usual], floats)}
+    loaded = _load(graphs, local, length_attr, directed)
 
     steps = None if steps is None else operator.index(steps)
     settings = Settings(alpha, refine, near, steps, operator.index(num_landmarks), objective)
@@ -81,7 +84,7 @@ def compare(
     rows = []
     for label, distances in loaded.items():
         trials = Trials(distances, settings, pairs == "held out", store)
-        for row in trials.rows(rivals, seeds, search):
+        for row in trials.rows(rivals[distances.directed], seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
                 line = f"{label}, {row['space']}, seed {row['seed']}: {row['mean_distortion']:.4f}"
@@ -121,7 +124,10 @@ def _within(spaces: Sequence[str | Space], floats: int) -> dict[str, Space | str
 
 
 def _load(
-    graphs: Graphs, local: str | PathLike[str] | None, length_attr: str | None
+    graphs: Graphs,
+    local: str | PathLike[str] | None,
+    length_attr: str | None,
+    directed: bool | None,
 ) -> dict[str, Distances]:
     """Each graph's distances by its label, so that a bad graph is found before any training."""
 
@@ -130,7 +136,8 @@ def _load(
 
     if not isinstance(graphs, Mapping):
         graphs = {str(g) if is_named(g) else f"graph {k}": g for k, g in enumerate(graphs)}
-    return {
-        label: as_distances(named_graph(graph, local) if is_named(graph) else graph, length_attr)
-        for label, graph in graphs.items()
-    }
+    loaded = {}
+    for label, graph in graphs.items():
+        given = named_graph(graph, local, directed=directed) if is_named(graph) else graph
+        loaded[label] = as_distances(given, length_attr, directed)
+    return loaded

@@ -27,7 +27,8 @@ def describe(
     """The properties of a graph on which the paper's guarantees depend, as ``gmembed info`` prints.
 
     ``indistinguishable`` is the share of nodes whose landmark distances equal another's, which no
-    encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds.
+    encoder can tell apart. ``estimates`` lists the entries that are sampled lower bounds. A
+    directed graph has no hyperbolicity, and its shape is judged without direction.
 
     Args:
         graph: Whatever `fit` takes.
@@ -55,13 +56,16 @@ def describe(
 
     diameter, shortest, is_exact = _extent(distances)
     largest = (component == sizes.argmax()).nonzero().view(-1)
+    is_metric = not distances.directed and distances.is_zone is None
     facts: dict[str, Any] = {
         "nodes": n,
+        "directed": distances.directed,
+        "reachable_share": distances.num_pairs() / max(n * (n - 1), 1),
         "components": len(sizes),
         "largest_component": len(largest),
         "diameter": diameter,
         "aspect_ratio": diameter / shortest if diameter else None,
-        "hyperbolicity": _hyperbolicity(distances, largest, seed),
+        "hyperbolicity": _hyperbolicity(distances, largest, seed) if is_metric else None,
         "landmarks": num_landmarks,
         "landmark_strategy": strategy,
         "indistinguishable": float(twins[twins > 1].sum() / n),
@@ -70,7 +74,7 @@ def describe(
     if len(largest) > _SAMPLED_NODES or (sizes > 3).sum() > 1:
         estimates.append("hyperbolicity")
     if isinstance(distances, GraphDistances):
-        facts |= {"edges": distances.num_edges, **_shape(distances, len(sizes) == 1)}
+        facts |= {"edges": distances.num_edges, **_shape(distances.undirected(), len(sizes) == 1)}
     return {**facts, "estimates": estimates}
 
 

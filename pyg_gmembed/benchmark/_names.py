@@ -23,6 +23,7 @@ _GENERATORS: dict[str, Callable[..., Any]] = {
     "cocktail": datasets.CocktailPartyGraph,
     "wheel": datasets.WheelGraph,
     "gnm": datasets.RandomGraph,
+    "acyclic": datasets.RandomAcyclicGraph,
     "sphere-graph": datasets.SphereGraph,
     "sphere": lambda n, dim: [SphereDistances(datasets.SphereGraph(n, dim, 0)[0].pos)],
 }

@@ -17,6 +17,6 @@ def run(arguments: Namespace) -> None:
         pairs="all" if arguments.all_pairs else "held out",
         search=not arguments.no_search,
         progress=True,
-        **picked(arguments, (*TRAINING, "floats", "output")),
+        **picked(arguments, (*TRAINING, "floats", "output", "directed")),
     )
     print(to_json(results.summary()) if arguments.json else results)

@@ -14,5 +14,5 @@ def run(arguments: Namespace) -> None:
     if arguments.pairs:
         pairs = pairs_in(arguments.pairs, saved.node_names)
     among = among_mask(arguments, saved.node_names)
-    report = saved.evaluate(read_input(arguments), pairs, among=among, clamp=arguments.clamp)
+    report = saved.evaluate(read_input(arguments, saved), pairs, among=among, clamp=arguments.clamp)
     print(to_json(report) if arguments.json else _reports.evaluation(report))

@@ -47,5 +47,8 @@ def run(arguments: Namespace) -> None:
         for key in ("alpha", "scale", "unit"):
             arrays[f"decoder_{key}"] = getattr(saved.decoder, key).detach().numpy()
         arrays["component_scale"] = saved.component_scale.numpy()
+        arrays["directed"] = np.array(saved.state.is_one_sided)
+        if (reachability := saved.state.landmarks.reachability) is not None:
+            arrays |= {f"reachability_{k}": t.numpy() for k, t in reachability.state_dict().items()}
         with draft.open("wb") as file:
             np.savez(file, name=np.array(saved.names), component=saved.component.numpy(), **arrays)

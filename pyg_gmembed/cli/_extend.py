@@ -11,11 +11,11 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.graph, arguments.attributes)
     old = load(arguments.embedding)
     if not isinstance(old, Embedding):
-        new = old.extend(*read_with_attributes(arguments))
+        new = old.extend(*read_with_attributes(arguments, old))
     elif arguments.attributes:
         raise ValueError("--attributes go with a file from 'gmembed pretrain'.")
     else:
-        new = old.extend(read_input(arguments))
+        new = old.extend(read_input(arguments, old))
     new.save(arguments.output)
     if not arguments.quiet:
         added = new.num_nodes - old.num_nodes

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     is_leader = Team(distributed=True).rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
-    graph = as_distances(read_input(arguments), LENGTH_ATTR, warns=True)
+    graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
     settings = picked(arguments, (*TRAINING, *_FITTING))
     if arguments.pairs:
         names = NodeNames(graph.names or [])

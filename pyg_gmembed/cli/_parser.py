@@ -8,7 +8,8 @@ from typing import Any
 from pyg_gmembed import __version__
 
 COMPARED = ("mixture", "mixture8", "euclidean", "l1", "linf", "hyperbolic")
-SPACES = (*COMPARED, "mixture1", "mixture2", "mixtureinf", "sphere", "product", "auto")
+DIRECTED = ("mixture-directed", "linf-directed", "l1-directed")
+SPACES = (*COMPARED, "mixture1", "mixture2", "mixtureinf", "sphere", "product", *DIRECTED, "auto")
 FORMATS = (
     "edges",
     "mtx",
@@ -39,6 +40,7 @@ READING = (
     "target",
     "length",
     "hops",
+    "directed",
     "header",
     "delimiter",
     "decimal",
@@ -92,6 +94,10 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="the column of second ends")
     add("--length", metavar="COLUMN", help="the column or attribute that holds lengths")
     add("--hops", action="store_true", help="ignore any lengths")
+    either = parser.add_argument_group("direction, which the graph decides by default")
+    way = either.add_mutually_exclusive_group().add_argument
+    way("--directed", action="store_const", const=True, help="each edge leads one way")
+    way("--undirected", action="store_const", const=False, dest="directed", help="or both ways")
     add("--header", action=BooleanOptionalAction, help="whether the first row is a header")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="one character, 'tab' or 'space'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
@@ -183,7 +189,7 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--no-bounds", action="store_true", help="leave the landmark table out of the file")
     add("-q", "--quiet", action="store_true", help="show no progress")
     add = _add_training(parser)
-    add("--space", choices=SPACES, help="'auto' chooses the best mixture (default: mixture)")
+    add("--space", choices=SPACES, help="default: mixture or mixture-directed; 'auto' tries more")
     add("--floats", type=_count, metavar="N", help="the most for a node (default: 15)")
     add("--pairs", metavar="FILE", help=f"give more weight to the pairs in {_PAIRS_FILE}")
     add("--landmarks", choices=STRATEGIES, default="auto", help="default: auto")
@@ -218,6 +224,7 @@ def _add_query(parser: ArgumentParser) -> None:
     add("--recommend", type=_count, metavar="K", help="after pretrain, list K likely new links")
     add("--among", metavar="FILE", help=f"keep --nearest or --recommend to {_NODES_FILE}")
     add("--include-self", action="store_true", help="let --nearest find a node itself")
+    add("--incoming", action="store_true", help="let --nearest measure to each node, not from it")
     add("--clamp", action=BooleanOptionalAction, default=True, help=_CLAMP)
     add("--csv", action="store_true", help="print the result as CSV")
 
@@ -226,7 +233,7 @@ def _add_bench(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("graphs", nargs="+", metavar="GRAPH", help="files, or names such as power and tree:2,6")
     spaces = f"{_all_of(COMPARED)}; there are also {', '.join(SPACES[len(COMPARED) :])}"
-    add("--spaces", nargs="+", choices=SPACES, default=COMPARED, metavar="NAME", help=spaces)
+    add("--spaces", nargs="+", choices=SPACES, metavar="NAME", help=spaces)
     add("--floats", type=_counts, default=[15], metavar="N[,N…]", help="budgets (default: 15)")
     add("--seeds", type=_count, default=3, metavar="N", help="default: 3")
     add("--all-pairs", action="store_true", help=_ALL_PAIRS)

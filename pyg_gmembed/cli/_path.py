@@ -12,16 +12,18 @@ from pyg_gmembed.distances import Distances, GraphDistances
 def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> list[int]:
     """The nodes of one shortest path, by default a long one. Without edges, those nearly on it."""
 
-    def farthest(node: int) -> int:
-        return int(distances.between(torch.tensor([node]))[0].nan_to_num(posinf=-1).argmax())
+    def farthest(side: Distances, node: int) -> int:
+        return int(side.between(torch.tensor([node]))[0].nan_to_num(posinf=-1).argmax())
 
     if ends is None:
         component = distances.components()
-        start = farthest(int((component == component.bincount().argmax()).byte().argmax()))
-        ends = start, farthest(start)
+        member = int((component == component.bincount().argmax()).byte().argmax())
+        start = farthest(distances.reversed(), member)
+        ends = start, farthest(distances, start)
     if isinstance(distances, GraphDistances):
         return _path_along_edges(distances, *ends)
-    first, last = distances.between(torch.tensor(ends)).double()
+    sides = zip((distances, distances.reversed()), ends, strict=True)
+    first, last = (side.between(torch.tensor([end]))[0].double() for side, end in sides)
     limit = first[ends[1]] * (1.02 if distances.edges() is None else 1 + 1e-9)
     if not limit.isfinite():
         raise ValueError("No path joins those two nodes.")

@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     if Path(arguments.output).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"The output must end in .png, .svg or .pdf, unlike {arguments.output}.")
     saved = load_embedding(arguments.embedding)
-    graph = read_input(arguments)
+    graph = read_input(arguments, saved)
     distances = saved.distances_of(graph)
     has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]

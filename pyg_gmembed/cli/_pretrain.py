@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> None:
     init = None if arguments.init is None else load(arguments.init)
     if not isinstance(init, Pretrained | None):
         raise ValueError(f"{arguments.init} is from 'gmembed fit', so use 'gmembed fit --init'.")
-    graph, attributes = read_with_attributes(arguments)
+    graph, attributes = read_with_attributes(arguments, init)
     settings = picked(arguments, ("dim", "steps", "seed", "progress"))
     result = pretrain(graph, attributes=attributes, init=init, **settings)
     result.save(output)

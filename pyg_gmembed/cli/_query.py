@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load
 from pyg_gmembed._support.export import aligned, to_json, write_csv
-from pyg_gmembed.cli._shared import among_mask, shortest_decimals
+from pyg_gmembed.cli._shared import among_mask, picked, shortest_decimals
 
 
 def _listed(arguments: Namespace, result: Any, nodes: Tensor, among: Tensor | None) -> Any:
@@ -17,10 +17,11 @@ def _listed(arguments: Namespace, result: Any, nodes: Tensor, among: Tensor | No
     if arguments.recommend:
         values, found = result.recommend(nodes, count, among=among)
     else:
-        options = {"clamp": arguments.clamp} if isinstance(result, Embedding) else {}
+        options = picked(arguments, ("clamp", "incoming")) if isinstance(result, Embedding) else {}
         options |= {"among": among, "include_self": arguments.include_self}
         values, found = result.nearest(nodes, count, **options)
-    return nodes[:, None].expand_as(found)[found >= 0], found[found >= 0], values[found >= 0]
+    ends = nodes[:, None].expand_as(found)[found >= 0], found[found >= 0]
+    return *(reversed(ends) if arguments.incoming else ends), values[found >= 0]
 
 
 def _check(arguments: Namespace, has_distances: bool, names: list[str]) -> None:
@@ -36,8 +37,11 @@ def _check(arguments: Namespace, has_distances: bool, names: list[str]) -> None:
         raise ValueError(
             "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
         )
-    if (arguments.among and not lists) or (arguments.include_self and not arguments.nearest):
-        raise ValueError("--among and --include-self go with --nearest, so give that too.")
+    needs_nearest = arguments.include_self or arguments.incoming
+    if (arguments.among and not lists) or (needs_nearest and not arguments.nearest):
+        raise ValueError(
+            "--among, --incoming and --include-self go with --nearest, so give that too."
+        )
 
 
 def run(arguments: Namespace) -> None:

@@ -33,6 +33,8 @@ def summary(report: dict[str, Any]) -> str:
     lines = [f"Mean relative error on {pairs}", _mean_errors(report)]
     if "lengths" in report:
         lines.insert(0, f"Distances are in {report['lengths']} lengths, not in hops.")
+    if report["directed"]:
+        lines.append(f"A path leads from u to v for {report['reachable_share']:.1%} of all pairs.")
     if count := report["other_components"]:
         error = report["other_components_distortion"]
         lines.append(
@@ -92,6 +94,8 @@ def facts(found: dict[str, Any]) -> str:
     labels = {
         "nodes": "Nodes",
         "edges": "Edges",
+        "directed": "Directed",
+        "reachable_share": "Share of pairs with a path",
         "components": "Components",
         "largest_component": "Nodes in the largest",
         "diameter": "Diameter",

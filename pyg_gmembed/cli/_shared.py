@@ -31,13 +31,17 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
     return reading
 
 
-def read_input(arguments: Namespace) -> Any:
-    return io.read_either(arguments.graph, **reading_options(arguments))
+def read_input(arguments: Namespace, saved: Any = None) -> Any:
+    """The graph. That of a ``saved`` result is directed if it was before."""
+    reading = reading_options(arguments)
+    if arguments.directed is None and getattr(saved, "directed", False):
+        reading["directed"] = True
+    return io.read_either(arguments.graph, **reading)
 
 
-def read_with_attributes(arguments: Namespace) -> tuple[Any, Any]:
+def read_with_attributes(arguments: Namespace, saved: Any) -> tuple[Any, Any]:
     """The graph, with any nodes that only the table of ``--attributes`` has, and that table."""
-    graph = read_input(arguments)
+    graph = read_input(arguments, saved)
     if arguments.attributes is None or not isinstance(graph, io.Graph):
         return graph, True
     table = io.read_attributes(arguments.attributes, graph.names)

@@ -4,6 +4,8 @@ import operator
 
 import networkx as nx
 import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import coalesce
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.datasets._generated import (
@@ -211,3 +213,39 @@ class RandomGraph(GeneratedGraph):
         super().__init__(
             data, transform, pre_transform, num_nodes=num_nodes, num_edges=num_edges, seed=seed
         )
+
+
+class RandomAcyclicGraph(GeneratedGraph):
+    """A directed graph like one of citations: each node has arcs to some that came before it.
+
+    Args:
+        num_nodes: n.
+        degree: How many earlier nodes each draws. One that it draws twice gives one arc.
+        window: How far back it may look. The less, the more pairs have a path. By default, to 0.
+        seed: Fixes the graph.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> RandomAcyclicGraph(4, window=1)[0].edge_index.tolist()
+    [[1, 2, 3], [0, 1, 2]]
+    """
+
+    def __init__(
+        self,
+        num_nodes: int,
+        degree: int = 4,
+        window: int | None = None,
+        seed: int = 0,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        num_nodes, degree = as_count(num_nodes, "num_nodes"), as_count(degree, "degree")
+        window = num_nodes if window is None else as_count(window, "window")
+        seed = operator.index(seed)
+        check_fits(num_nodes, num_nodes * degree // 4)  # it makes no Python objects
+        tails = torch.arange(1, num_nodes).repeat_interleave(degree)
+        draws = torch.randint(2**62, tails.shape, generator=torch.Generator().manual_seed(seed))
+        arcs = torch.stack([tails, tails - 1 - draws % tails.clamp(max=window)])
+        data = Data(edge_index=coalesce(arcs), num_nodes=num_nodes, directed=True)
+        settings = {"num_nodes": num_nodes, "degree": degree, "window": window, "seed": seed}
+        super().__init__(data, transform, pre_transform, **settings)

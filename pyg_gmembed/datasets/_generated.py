@@ -20,7 +20,7 @@ _BYTES_PER_ITEM = 500  # a node or an edge as Python objects
 
 
 class GeneratedGraph(InMemoryDataset):
-    """One undirected graph, built in memory."""
+    """One graph, built in memory."""
 
     def __init__(
         self, data: Data, transform: Transform, pre_transform: Transform, **settings: Any

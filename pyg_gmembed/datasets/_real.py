@@ -2,6 +2,7 @@
 
 import hashlib
 import tomllib
+import zipfile
 from functools import cache
 from importlib.resources import files
 from os import PathLike
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch_geometric.data import Data
-from torch_geometric.utils import remove_self_loops, to_undirected
+from torch_geometric.utils import coalesce, remove_self_loops, to_undirected
 
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed.datasets._generated import GeneratedGraph, Transform
@@ -26,7 +27,8 @@ class RealGraph(GeneratedGraph):
     """A real graph, checked against its SHA-256 each time it is read.
 
     The names are phylo_tree, csphd, diseasome, power, facebook, grqc, wla6, usca312, wordnet,
-    github-social, jinan, road-california, NY and FLA. Some carry no licence or a restrictive one:
+    github-social, jinan, road-california, NY and FLA, and the directed manhattan, berlin,
+    wikispeedia, cit-hepth and email-eu-core. Some carry no licence or a restrictive one:
     see ``credit`` and ``licence``. Only the download is cached, so ``pre_transform`` runs each
     time.
 
@@ -55,12 +57,18 @@ class RealGraph(GeneratedGraph):
         if name not in catalogue():
             raise ValueError(f"There is no graph {name!r}. There are: {', '.join(catalogue())}.")
         entry = catalogue()[name]
-        file_name = entry["url"].rsplit("/", 1)[1]
-        if local is not None:
-            path = _find(Path(local).expanduser(), file_name, entry)
-        else:
-            path = _fetch(Path(root).expanduser() / name / "raw", file_name, entry, force_reload)
-        data, self.names = _parse(path, entry)
+        folder = Path(root).expanduser() / name / "raw"
+
+        def read(part: dict[str, Any]) -> np.ndarray:
+            file_name = part["url"].rsplit("/", 1)[1]
+            if local is not None:
+                return _table(_find(Path(local).expanduser(), file_name, part), part)
+            return _table(_fetch(folder, file_name, part, force_reload), part)
+
+        table = read(entry)
+        if "lengths" in entry:  # several measurements of each edge
+            table = np.column_stack([table, read(entry["lengths"])[:, 1:].mean(1)])
+        data, self.names = _graph(table, entry)
         super().__init__(data, transform, pre_transform, name=name)
         self.root = str(Path(root).expanduser())
         self.name = name
@@ -68,14 +76,28 @@ class RealGraph(GeneratedGraph):
         self.licence: str = entry["licence"]
 
 
-def _parse(path: Path, entry: dict[str, Any]) -> tuple[Data, list[str]]:
-    """The checksum fixes the layout: two columns of whole numbers, then perhaps a length."""
-    table = np.loadtxt(path, **entry.get("layout", {}))
-    ids, index = np.unique(table[:, :2].T.astype(np.int64), return_inverse=True)
+def _table(path: Path, part: dict[str, Any]) -> np.ndarray:
+    """The checksum fixes the layout."""
+    if "member" not in part:
+        return np.loadtxt(path, **part.get("layout", {}))
+    with zipfile.ZipFile(path) as archive, archive.open(part["member"]) as file:
+        return np.loadtxt(file, **part["layout"])
+
+
+def _graph(table: np.ndarray, entry: dict[str, Any]) -> tuple[Data, list[str]]:
+    """From two columns of ends, and perhaps one of lengths."""
+    ends = table[:, :2].T
+    ids, index = np.unique(
+        ends.astype(np.int64) if ends.dtype == float else ends, return_inverse=True
+    )
     lengths = torch.from_numpy(table[:, 2]) if table.shape[1] > 2 else None
     edges = remove_self_loops(torch.from_numpy(index).view(2, -1), lengths)
-    edge_index, lengths = to_undirected(*edges, num_nodes=len(ids), reduce="min")
+    merge = coalesce if entry.get("directed") else to_undirected
+    edge_index, lengths = merge(*edges, num_nodes=len(ids), reduce="min")
     data = Data(edge_index=edge_index, edge_length=lengths, num_nodes=len(ids))
+    data.directed = entry.get("directed")
+    if "zones" in entry:
+        data.is_zone = torch.from_numpy(ids <= entry["zones"])
     return data, list(map(str, ids.tolist()))
 
 

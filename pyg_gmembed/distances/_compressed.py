@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.direction import with_return_arcs
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._kernels import bit_search, search
 from pyg_gmembed._kernels.graph import label_components, renumber, to_csr
@@ -14,33 +15,48 @@ from pyg_gmembed._kernels.threads import ROUND_TIME
 
 WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 
-_ARRAYS = ("offsets", "heads", "lengths", "order", "place", "component")
+_ARRAYS = ("offsets", "heads", "lengths", "order", "place", "start", "component")
 
 
 class CompressedGraph:
     """Compressed sparse rows (CSR), in the order of a search, which keeps neighbours close.
 
-    Node ``order[k]`` has row k, and node v has row ``place[v]``. Costs are in nanoseconds.
+    Node ``order[k]`` has row k. A search for node v ends in row ``place[v]``, and one from it
+    starts in row ``start[v]``. They differ only for a zone, whose arcs leave from an extra row that
+    no arc enters. Costs are in nanoseconds.
     """
 
-    def __init__(self, graph: InputGraph, directed: bool) -> None:
-        self.num_nodes = graph.num_nodes
+    def __init__(self, graph: InputGraph, one_way: np.ndarray) -> None:
+        count = graph.num_nodes
         self.has_lengths = graph.lengths is not None
-        lengths = np.empty(0) if graph.lengths is None else graph.lengths
-        rows = to_csr(graph.tails, graph.heads, lengths, self.num_nodes, True)
-        self.component, self.order, depth = label_components(*rows[:2])
-        if directed:
-            rows = to_csr(graph.tails, graph.heads, lengths, self.num_nodes, False)
-        self.place = np.empty_like(self.order)
-        self.place[self.order] = np.arange(self.num_nodes, dtype=np.uint32)
-        self.offsets, self.heads, self.lengths = renumber(*rows, self.order, self.place)
+        rows = _rows(graph, graph.tails, count, True)
+        self.component, order, depth = label_components(*rows[:2])
 
-        is_exact_in_float32 = not self.has_lengths and self.num_nodes <= 2**24
+        zones = np.empty(0, np.int64) if graph.is_zone is None else np.flatnonzero(graph.is_zone)
+        self.num_rows = count + len(zones)
+        origin = np.arange(count)
+        origin[zones] = np.arange(count, self.num_rows)
+        is_symmetric = not (one_way.any() or len(zones))
+        if not is_symmetric:
+            graph = with_return_arcs(graph, one_way)
+            tails = np.where(graph.tails == graph.heads, graph.tails, origin[graph.tails])
+            rows = _rows(graph, tails, self.num_rows, False)
+        order = np.append(order, origin[zones].astype(np.uint32))
+        place = np.empty_like(order)
+        place[order] = np.arange(self.num_rows, dtype=np.uint32)
+        self.offsets, self.heads, self.lengths = renumber(*rows, order, place)
+        self.place, self.start = place[:count], place[origin]
+        order[count:] = zones
+        self.order = order
+
+        is_exact_in_float32 = not self.has_lengths and self.num_rows <= 2**24
         self.dtype = np.float32 if is_exact_in_float32 else np.float64
-        self.plain_cost = 1 + self.num_nodes * (30 if self.has_lengths else 5) + 2 * len(self.heads)
+        self.plain_cost = 1 + self.num_rows * (30 if self.has_lengths else 5) + 2 * len(self.heads)
         # Where the diameter is small, 64 searches share one pass.
-        self.is_shallow = not (self.has_lengths or directed) and 2 * depth <= bit_search.MAX_DEPTH
-        shared_cost = 1 + (self.num_nodes + len(self.heads) // 4) * (1 + depth // 12)
+        self.is_shallow = (
+            is_symmetric and not self.has_lengths and 2 * depth <= bit_search.MAX_DEPTH
+        )
+        shared_cost = 1 + (self.num_rows + len(self.heads) // 4) * (1 + depth // 12)
         self.row_cost = shared_cost if self.is_shallow else self.plain_cost
 
     @property
@@ -56,17 +72,17 @@ class CompressedGraph:
     @property
     def tails(self) -> np.ndarray:
         """Each arc's row."""
-        return np.arange(self.num_nodes).repeat(np.diff(self.offsets).astype(np.int64))
+        return np.arange(self.num_rows).repeat(np.diff(self.offsets).astype(np.int64))
 
     @property
     def nodes_per_round(self) -> int:
         """How many nodes plain searches meet in `ROUND_TIME`."""
-        search_time = 1 + 100 * self.num_nodes + 4 * len(self.heads)
-        return 1 + ROUND_TIME * self.num_nodes // search_time
+        search_time = 1 + 100 * self.num_rows + 4 * len(self.heads)
+        return 1 + ROUND_TIME * self.num_rows // search_time
 
     def new_state(self) -> tuple[np.ndarray, ...]:
         """Scratch for one thread's searches."""
-        return search.new_state(self.num_nodes, len(self.heads), self.rows[2], self.dtype)
+        return search.new_state(self.num_rows, len(self.heads), self.rows[2], self.dtype)
 
     def threads_for(self, searches: int) -> int:
         useful = searches * self.row_cost // WORK_PER_THREAD
@@ -91,3 +107,8 @@ class CompressedGraph:
         settings, tensors = state
         arrays = {name: tensor.numpy().view(dtype) for name, (tensor, dtype) in tensors.items()}
         vars(self).update(settings, **arrays)
+
+
+def _rows(graph: InputGraph, tails: np.ndarray, count: int, both_ways: bool) -> Any:
+    lengths = np.empty(0) if graph.lengths is None else graph.lengths
+    return to_csr(tails, graph.heads, lengths, count, both_ways)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
+from pyg_gmembed._graphs.reachability import Reachability, count_pairs
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances._compressed import CompressedGraph
 
@@ -27,8 +29,8 @@ def no_nodes(num_sources: int, k: int) -> tuple[Tensor, Tensor]:
 class Distances(ABC):
     """Exact distances among ``num_nodes`` nodes.
 
-    A subclass sets ``num_nodes`` and gives `between`. The rest follows from it, and may be
-    overridden where there is a faster way.
+    A subclass sets ``num_nodes``, and ``directed`` unless it is symmetric, and gives `between`. The
+    rest follows from it, and may be overridden where there is a faster way.
 
     >>> class Line(Distances):
     ...     num_nodes = 10
@@ -49,6 +51,9 @@ class Distances(ABC):
     has_lengths: bool = True
     """False where distances count hops."""
 
+    directed: bool = False
+    """Whether the distance from u to v may differ from that back."""
+
     length_attr: str | None = LENGTH_ATTR
     """The edge attribute in which a graph's lengths were looked for."""
 
@@ -57,6 +62,12 @@ class Distances(ABC):
 
     compressed: CompressedGraph | None = None
     """@private"""
+
+    ignores_direction: bool = False
+    """@private Whether the user has asked for that."""
+
+    is_zone: np.ndarray | None = None
+    """@private The nodes that no path passes through, if there are any."""
 
     @abstractmethod
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
@@ -115,11 +126,31 @@ class Distances(ABC):
         return dist, index.masked_fill_(dist.isinf(), -1)
 
     def components(self) -> Tensor:
-        """Each node's component, numbered in the order of their first nodes."""
+        """Each node's component, whatever the direction, in the order of their first nodes."""
         return self._found_components
 
+    def reversed(self) -> "Distances":
+        """The distances against the direction: its ``between([v])`` has those from all to v."""
+        return _Reversed(self) if self.directed else self
+
+    def undirected(self) -> "Distances":
+        """@private Distances along the edges both ways, if there are edges."""
+        return self
+
+    @cached_property
+    def reachability(self) -> Reachability | None:
+        """@private None if a path leads from each node to all others of its component."""
+        if self.num_nodes == 0 or not (self.directed or self.is_zone is not None):
+            return None
+        found = self._find_reachability()
+        return found if len(found.heads) else None
+
+    def num_pairs(self) -> int:
+        """@private The ordered pairs of two nodes that have a path."""
+        return count_pairs(self.components(), self.reachability)
+
     def edges(self) -> Tensor | None:
-        """``[2, E]``: each node's neighbours, with every edge both ways. None if it has none."""
+        """``[2, E]``: each node's neighbours, with an undirected edge both ways. Or None."""
         return None
 
     def edge_lengths(self) -> Tensor:
@@ -161,11 +192,65 @@ class Distances(ABC):
         label = torch.full((self.num_nodes,), -1)
         count = 0
         while len(rest := (label < 0).nonzero()):
-            label[self.between(rest[0])[0].isfinite()] = label[rest[0]] = count
+            found = rest[0]
+            while len(found):
+                label[found] = count
+                found = (self._is_joined_to(found) & (label < 0)).nonzero().view(-1)
+                label[found] = count
+                if not self.directed or (label >= 0).all():
+                    break
             count += 1
         return label
+
+    def _is_joined_to(self, nodes: Tensor) -> Tensor:
+        """``[N]``: whether a path leads from or to any of the nodes."""
+        is_joined = torch.zeros(self.num_nodes, dtype=torch.bool)
+        for side, chunk in product({self, self.reversed()}, self._chunks(nodes)):
+            is_joined |= side.between(chunk).isfinite().any(0)
+        return is_joined
+
+    def _find_reachability(self) -> Reachability:
+        """One node of each strong component tells what all of them reach."""
+        is_open = torch.ones(self.num_nodes, dtype=torch.bool)
+        arcs = []
+        while len(rest := is_open.nonzero()):
+            root = rest[0]
+            ahead, behind = (side.between(root)[0].isfinite() for side in (self, self.reversed()))
+            is_open &= ~(ahead & behind)
+            is_open[root] = False
+            arcs.append(torch.cartesian_prod(root, ahead.nonzero().view(-1)))
+            arcs.append(torch.cartesian_prod((ahead & behind).nonzero().view(-1), root))
+        nodes = np.arange(self.num_nodes)
+        tails, heads = torch.cat(arcs).T.numpy()
+        return Reachability.of(tails, heads, nodes, nodes)
 
     def _chunks(self, sources: Tensor) -> Iterator[Tensor]:
         """Groups of sources whose whole rows fit in a bounded block."""
         size = max(1, _BLOCK // max(self.num_nodes, 1))
         return (sources[k : k + size] for k in range(0, len(sources), size))
+
+
+class _Reversed(Distances):
+    directed = True
+
+    def __init__(self, forward: Distances) -> None:
+        self._forward = forward
+        self.num_nodes = forward.num_nodes
+        self.has_lengths = forward.has_lengths
+
+    def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
+        targets = torch.arange(self.num_nodes) if targets is None else targets
+        return self._forward.between(targets, sources).T.contiguous()
+
+    def components(self) -> Tensor:
+        return self._forward.components()
+
+    def reversed(self) -> Distances:
+        return self._forward
+
+    def edges(self) -> Tensor | None:
+        edges = self._forward.edges()
+        return None if edges is None else edges.flip(0)
+
+    def row_cost(self) -> int:
+        return self._forward.row_cost()

@@ -1,5 +1,8 @@
 """Shortest-path distances of a graph."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,9 +10,12 @@ from torch_geometric.data import Data
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.convert import as_graph
+from pyg_gmembed._graphs.direction import one_way_arcs
 from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels import balls, bit_search, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
+from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import Nodes, as_nodes
 from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
 from pyg_gmembed.distances._distances import Distances, no_nodes
@@ -24,23 +30,30 @@ class GraphDistances(Distances):
 
     Hops come from breadth-first search, 64 sources at once where the diameter is small, and lengths
     from Dijkstra's method. A search stops once its targets are settled. Of repeated edges the
-    shortest counts. Memory is linear in the graph, and loader workers share it.
+    shortest counts. No path passes through a node in the mask ``data.is_zone``. Memory is linear in
+    the graph, and loader workers share it.
 
     Args:
         data: Any graph that `fit` takes, such as a ``Data`` or a SciPy sparse matrix of lengths.
         length_attr: The attribute with the edges' lengths, or ``"adj_t"`` for that matrix's
             values. Hops count if it is None, or if the graph lacks the default one.
-        directed: Whether paths must follow the edges' direction. Components still ignore it.
+        directed: Whether paths must follow the edges' direction. By default, if the graph has one,
+            as docs/directed.md explains. Components ignore it.
 
     >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=4)
     >>> GraphDistances(path).between([2])
     tensor([[2., 1., 0., inf]])
+    >>> GraphDistances(path, directed=True).between([1])
+    tensor([[inf, 0., 1., inf]])
     """
 
     compressed: CompressedGraph
 
     def __init__(
-        self, data: Data | InputGraph, length_attr: str | None = LENGTH_ATTR, directed: bool = False
+        self,
+        data: Data | InputGraph,
+        length_attr: str | None = LENGTH_ATTR,
+        directed: bool | None = None,
     ) -> None:
         graph = as_graph(data, length_attr)
         self.num_nodes = graph.num_nodes
@@ -48,8 +61,11 @@ class GraphDistances(Distances):
         self.node_types = graph.node_types
         self.length_attr = graph.length_attr
         self.has_lengths = graph.lengths is not None
-        self.directed = directed
-        self.compressed = CompressedGraph(graph, directed)
+        one_way = one_way_arcs(graph, directed)
+        self.directed = bool(one_way.any())
+        self.ignores_direction = directed is not None and not directed
+        self.is_zone = graph.is_zone
+        self.compressed = CompressedGraph(graph, one_way)
 
     @property
     def num_edges(self) -> int:
@@ -59,8 +75,8 @@ class GraphDistances(Distances):
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
         graph = self.compressed
-        starts = self._rows_of(sources, "sources")
-        ends = graph.place if targets is None else self._rows_of(targets, "targets")
+        starts = graph.start[self._checked(sources, "sources")]
+        ends = graph.place if targets is None else graph.place[self._checked(targets, "targets")]
         is_tiny = self.num_nodes * graph.plain_cost < _MIN_BIT_TIME
         if is_tiny or not graph.is_shallow or len(starts) < _MIN_BIT_SOURCES:
             return torch.from_numpy(self._search(starts, ends[None]))
@@ -93,7 +109,16 @@ class GraphDistances(Distances):
 
     def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
         graph = self.compressed
-        starts = self._rows_of(sources, "sources")
+        nodes = self._checked(sources, "sources")
+        if self.is_zone is None:
+            return self._nearest(graph.start[nodes], k)
+        dist, index = self._nearest(graph.start[nodes], as_count(k, "k") + 1)
+        is_own = index == torch.from_numpy(nodes)[:, None]  # a round trip may end at a zone
+        kept = is_own.argsort(dim=1, stable=True)[:, :k]
+        return dist.gather(1, kept), index.gather(1, kept)
+
+    def _nearest(self, starts: np.ndarray, k: int) -> tuple[Tensor, Tensor]:
+        graph = self.compressed
         dist, index = no_nodes(len(starts), k)
         rows = graph.rows_by_length if self.has_lengths else (graph.offsets, graph.heads)
         find = balls.nearest_by_length if self.has_lengths else balls.nearest_by_hops
@@ -109,6 +134,30 @@ class GraphDistances(Distances):
         run_rounds(advance, len(starts), parts)
         return dist, index
 
+    def reversed(self) -> Distances:
+        return self._reversed if self.directed else self
+
+    def undirected(self) -> "GraphDistances":
+        return GraphDistances(self.as_input(), directed=False) if self.directed else self
+
+    def as_input(self) -> InputGraph:
+        """@private The distinct arcs."""
+        tails, heads = self.edges().numpy()
+        lengths = self.compressed.lengths if self.has_lengths else None
+        about = self.num_nodes, self.length_attr, self.names, self.node_types
+        return InputGraph(
+            tails, heads, lengths, *about, declared=[self.directed], is_zone=self.is_zone
+        )
+
+    @cached_property
+    def _reversed(self) -> Distances:
+        graph = self.as_input()
+        return GraphDistances(replace(graph, tails=graph.heads, heads=graph.tails), directed=True)
+
+    def _find_reachability(self) -> Reachability:
+        graph = self.compressed
+        return Reachability.of(graph.tails, graph.heads, graph.start, graph.place)
+
     def components(self) -> Tensor:
         return torch.from_numpy(self.compressed.component)
 
@@ -123,7 +172,7 @@ class GraphDistances(Distances):
         return torch.ones(len(self.compressed.heads), dtype=torch.float64)
 
     def degrees(self) -> np.ndarray:
-        return np.diff(self.compressed.offsets).astype(np.int64)[self.compressed.place]
+        return np.diff(self.compressed.offsets).astype(np.int64)[self.compressed.start]
 
     def row_cost(self) -> int:
         return self.compressed.row_cost
@@ -131,6 +180,10 @@ class GraphDistances(Distances):
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         graph = self.compressed
         bits = graph.lengths.view(np.int64)
+        if self.directed or self.is_zone is not None:  # the hash of an arc is that of its reverse
+            tails, heads = self.edges().numpy()
+            bits = (bits if self.has_lengths else 0) ^ (tails < heads)
+            bits ^= 2 * (graph.tails >= self.num_nodes)
         return f"{hashing.hash_graph(graph.offsets, graph.heads, bits, graph.order):016x}"
 
     def __repr__(self) -> str:
@@ -139,8 +192,8 @@ class GraphDistances(Distances):
             f"has_lengths={self.has_lengths}, directed={self.directed})"
         )
 
-    def _rows_of(self, nodes: Nodes, name: str) -> np.ndarray:
-        return self.compressed.place[as_nodes(nodes, self.num_nodes, name).reshape(-1).numpy()]
+    def _checked(self, nodes: Nodes, name: str) -> np.ndarray:
+        return as_nodes(nodes, self.num_nodes, name).reshape(-1).numpy()
 
     def _padded_search(self, first: Tensor, second: Tensor) -> Tensor:
         sources, row, count = first.unique(return_inverse=True, return_counts=True)
@@ -148,8 +201,8 @@ class GraphDistances(Distances):
         column = torch.empty_like(row)
         column[order] = torch.arange(len(row)) - (count.cumsum(0) - count)[row[order]]
         targets = sources[:, None].repeat(1, int(count.max())).index_put_((row, column), second)
-        place = self.compressed.place
-        found = self._search(place[sources.numpy()], place[targets.numpy()])
+        graph = self.compressed
+        found = self._search(graph.start[sources.numpy()], graph.place[targets.numpy()])
         return torch.from_numpy(found)[row, column].double()
 
     def _search(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -165,4 +218,6 @@ class GraphDistances(Distances):
             )
 
         run_rounds(advance, len(sources), len(states))
+        if self.is_zone is not None:  # its search starts in one row, and finds it in another
+            out[graph.order[sources, None] == graph.order[targets]] = 0
         return out

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.direction import check_directed
 from pyg_gmembed._support.indices import Numbers, as_float64, as_nodes
 from pyg_gmembed.distances._distances import Distances
 
@@ -14,7 +15,7 @@ _FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
 
 
 class MatrixDistances(Distances):
-    """Distances given as a symmetric ``[N, N]`` matrix, with infinity between components.
+    """Distances given as an ``[N, N]`` matrix, from row to column, with infinity for no path.
 
     Where it breaks the triangle inequality, an embedding's ``bounds`` are widened until they hold.
     Rounding errors are forgiven, also those of `torch.cdist` in float32.
@@ -22,12 +23,16 @@ class MatrixDistances(Distances):
     Args:
         matrix: A tensor, an array or nested lists.
         names: A name for each row.
+        directed: By default, if it is not symmetric. False takes the shorter of each two entries.
 
     >>> MatrixDistances([[0, 3], [3, 0]], names=["Bern", "Thun"]).between([0]).tolist()
     [[0.0, 3.0]]
     """
 
-    def __init__(self, matrix: Numbers, names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, matrix: Numbers, names: Sequence[str] | None = None, directed: bool | None = None
+    ) -> None:
+        check_directed(directed)
         is_float32 = getattr(matrix, "dtype", None) in (torch.float32, np.float32)
         matrix = as_float64(matrix)
         if matrix.dim() != 2 or matrix.size(0) != matrix.size(1):
@@ -40,22 +45,20 @@ class MatrixDistances(Distances):
         largest = float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
         self._refuse(matrix, ~(matrix >= -1e-6 * largest), "which is not a distance")
         matrix = matrix.clamp(min=0)
-        self._check_symmetry(matrix, largest, is_float32)
-        self.matrix = matrix.minimum(matrix.T).fill_diagonal_(0)
-        label = self.components()
-        broken = (label[:, None] == label) != self.matrix.isfinite()
+        limit = (1e-2 if is_float32 else 1e-6) * largest
+        self._refuse(matrix, torch.diag(matrix.diagonal() > limit), "but must be 0")
+        self.ignores_direction = directed is not None and not directed
+        if directed is None:
+            directed = not _is_symmetric(matrix, largest, is_float32)
+        self.directed = bool(directed)
+        self.matrix = (matrix if directed else matrix.minimum(matrix.T)).fill_diagonal_(0)
+        broken = self._has_path() != self.matrix.isfinite()
         self._refuse(matrix, broken, "which contradicts the paths through other nodes")
 
-    def _check_symmetry(self, matrix: Tensor, largest: float, is_float32: bool) -> None:
-        """`torch.cdist` expands the squares, so it is those that carry its rounding errors."""
-        diagonal = matrix.diagonal()
-        limit = (1e-2 if is_float32 else 1e-6) * largest
-        self._refuse(matrix, torch.diag(diagonal > limit), "but must be 0")
-        agrees = torch.isclose(matrix, matrix.T, rtol=0, atol=1e-6 * largest)
-        if is_float32 and not agrees.all():
-            noise = max(_FLOAT32_NOISE * largest**2, 8 * float(diagonal.max()) ** 2)
-            agrees |= torch.isclose(matrix.square(), matrix.T.square(), rtol=0, atol=noise)
-        self._refuse(matrix, ~agrees, "but differs the other way")
+    def _has_path(self) -> Tensor:
+        if (reachability := self.reachability) is None:
+            return self.components()[:, None] == self.components()
+        return torch.from_numpy(np.stack(list(map(reachability.reached, range(self.num_nodes)))))
 
     def _refuse(self, matrix: Tensor, where: Tensor, fault: str) -> None:
         if where.any():
@@ -71,6 +74,15 @@ class MatrixDistances(Distances):
 
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         return hashlib.sha256(self.matrix.contiguous().numpy().data).hexdigest()[:16]
+
+
+def _is_symmetric(matrix: Tensor, largest: float, is_float32: bool) -> bool:
+    """`torch.cdist` expands the squares, so it is those that carry its rounding errors."""
+    agrees = torch.isclose(matrix, matrix.T, rtol=0, atol=1e-6 * largest)
+    if is_float32 and not agrees.all():
+        noise = max(_FLOAT32_NOISE * largest**2, 8 * float(matrix.diagonal().max()) ** 2)
+        agrees |= torch.isclose(matrix.square(), matrix.T.square(), rtol=0, atol=noise)
+    return bool(agrees.all())
 
 
 class SphereDistances(Distances):

@@ -62,6 +62,7 @@ class Embedding:
         *,
         holdout: int | None = None,
         length_attr: str | None = LENGTH_ATTR,
+        directed: bool | None = None,
     ) -> Embedding:
         """Give any model's points the report, `nearest`, the bounds, the plots and `save`.
 
@@ -76,16 +77,18 @@ class Embedding:
             holdout: The seed with which a loader or transform kept pairs out of training. The
                 report then scores those, and otherwise all pairs.
             length_attr: As in `fit`.
+            directed: Likewise.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(0.0, 50, 10).view(5, 1), nx.path_graph(5))
         >>> line.distance(0, 4).round()
         tensor(4.)
         """
-        from pyg_gmembed.distances import as_distances
+        from pyg_gmembed.distances import as_distances, warn_of_labels
         from pyg_gmembed.embedding._from_points import state_of_points
 
-        distances = as_distances(graph, length_attr, warns=True)
+        warn_of_labels(graph)
+        distances = as_distances(graph, length_attr, directed)
         unit = getattr(graph, "distance_unit", None)
         return cls(state_of_points(z, distances, decoder, holdout, unit))
 
@@ -93,6 +96,11 @@ class Embedding:
     def num_nodes(self) -> int:
         """The number of nodes, N."""
         return len(self.state.raw)
+
+    @property
+    def directed(self) -> bool:
+        """Whether distances follow the edges' direction."""
+        return self.state.landmarks.directed
 
     @property
     def points(self) -> Points:
@@ -124,7 +132,7 @@ class Embedding:
 
     @property
     def component(self) -> Tensor:
-        """``[N]``: each node's connected component."""
+        """``[N]``: each node's connected component, whatever the direction."""
         return self.state.component
 
     @property
@@ -134,7 +142,10 @@ class Embedding:
 
     @property
     def landmarks(self) -> Tensor:
-        """``[components, L]``: each component's landmarks, padded with −1."""
+        """``[components, L]``: each component's landmarks, padded with −1.
+
+        In a directed graph each stands twice: for the distances from it, then for those to it.
+        """
         return self.state.landmarks.nodes
 
     @property
@@ -168,7 +179,7 @@ class Embedding:
         return self.node_names.index(names)
 
     def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
-        """The best answer in the graph's units, and infinity across components.
+        """The best answer from u to v in the graph's units, and infinity where no path leads.
 
         It lies within the `bounds`. It is one of them, or the points' estimate, by a rule that was
         chosen for this graph. Without the landmark table, it is that estimate.
@@ -229,6 +240,7 @@ class Embedding:
         *,
         among: Nodes | None = None,
         include_self: bool = False,
+        incoming: bool = False,
         clamp: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """The nodes that lie closest. The first call builds an index.
@@ -241,11 +253,13 @@ class Embedding:
             k: How many to find for each.
             among: A mask or indices, to which the answers are kept. It costs an index of its own.
             include_self: Whether a node may find itself, as a customer who stands at a depot does.
+            incoming: Whether the distances run to ``u``, as from the depot that reaches it soonest.
+                It matters only in a directed graph.
             clamp: False goes by the points alone, and gives just what a full scan of them would.
 
         Returns:
             What `distance` gives for them, and their indices, each ``[*u.shape, k]`` and closest
-            first. A component with too few nodes pads them with infinity and −1.
+            first. Where paths lead to too few, they are padded with infinity and −1.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -256,7 +270,7 @@ class Embedding:
         nodes = as_nodes(u, self.num_nodes, "u")
         if k > self.num_nodes:
             require_memory(128 * nodes.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
-        index = self._index_among(self._mask(among, "among"))
+        index = self._index_among(self._mask(among, "among"), incoming and self.directed)
         answer, found = index.find(nodes.flatten(), k, clamp, include_self)
         return answer.view(*nodes.shape, k), found.view(*nodes.shape, k)
 
@@ -350,7 +364,7 @@ class Embedding:
         from pyg_gmembed._warm_start.carry import extended
         from pyg_gmembed.distances import as_distances
 
-        distances = as_distances(graph, self.state.graph.length_attr)
+        distances = as_distances(graph, self.state.graph.length_attr, self.state.graph.directed)
         state, num_moved = extended(self.state, distances)
         state = _features.with_features_of(self.state, state, distances, keeps_rows=True)
         return Embedding(replace(state, rule=calibrated_rule(state, distances)), num_moved)
@@ -418,7 +432,8 @@ class Embedding:
         """@private The true distances of the embedded graph, in the embedding's order."""
         from pyg_gmembed.distances import as_distances
 
-        distances = as_distances(graph, self.state.graph.length_attr, self.state.graph.names)
+        record = self.state.graph
+        distances = as_distances(graph, record.length_attr, record.directed, record.names)
         self.state.require_graph(distances)
         return distances
 
@@ -444,16 +459,16 @@ class Embedding:
         return _queries.SinglePair(self.state)
 
     @cached_property
-    def _index(self) -> NearestNodes:
-        return self._new_index(None)
+    def _whole_indices(self) -> dict[bool, NearestNodes]:
+        return {}
 
-    def _index_among(self, among: Tensor | None) -> NearestNodes:
-        return self._index if among is None else self._new_index(among)
-
-    def _new_index(self, among: Tensor | None) -> NearestNodes:
+    def _index_among(self, among: Tensor | None, incoming: bool = False) -> NearestNodes:
         from pyg_gmembed.embedding._nearest import NearestNodes
 
-        return NearestNodes(self.state, among)
+        kept = self._whole_indices if among is None else {}
+        if incoming not in kept:
+            kept[incoming] = NearestNodes(self.state, among, incoming)
+        return kept[incoming]
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
         return None if nodes is None else as_selection(nodes, self.num_nodes, name)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._evaluation.point_index import PointIndex
+from pyg_gmembed._landmarks.columns import from_and_to
 from pyg_gmembed._storage.state import EmbeddingState
 
 _LEAST_SPARE, _MOST_SPARE = 8, 64  # candidates of each kind, beyond the k that are asked for
@@ -15,8 +16,9 @@ _CANDIDATES = 1 << 20  # held at once
 class NearestNodes:
     """Any node can ask, and only those in the mask ``among`` can be found."""
 
-    def __init__(self, state: EmbeddingState, among: Tensor | None) -> None:
-        self.points = PointIndex(state, among)
+    def __init__(self, state: EmbeddingState, among: Tensor | None, incoming: bool) -> None:
+        self.points = PointIndex(state, among, incoming)
+        self._incoming = incoming
         self._state = state
         self._among = torch.ones(len(state.raw), dtype=torch.bool) if among is None else among
         self._sizes = state.component[self._among].bincount(minlength=len(state.landmarks.nodes))
@@ -39,7 +41,7 @@ class NearestNodes:
         return torch.cat(answers), torch.cat(indices)
 
     def _best(self, nodes: Tensor, found: Tensor, k: int, clamp: bool) -> tuple[Tensor, Tensor]:
-        ends = torch.stack([nodes[:, None].expand_as(found), found.clamp(min=0)]).flatten(1)
+        ends = self.points.pairs(nodes[:, None].expand_as(found), found.clamp(min=0)).flatten(1)
         estimate = answer = closeness = self._state.estimate(ends)
         if clamp:  # answers alone would tie when rounded, and a loose bound would hide a neighbour
             bounds = self._state.bounds(ends)
@@ -52,7 +54,7 @@ class NearestNodes:
         by_closeness = np.lexsort((estimate.numpy(), closeness.numpy()))  # the estimate breaks ties
         best = torch.from_numpy(by_closeness[:, :k])
         answer, order = answer.gather(1, best).sort(stable=True)
-        return answer, found.gather(1, best.gather(1, order))
+        return answer, found.gather(1, best.gather(1, order)).masked_fill(answer.isinf(), -1)
 
     def _hub_paths(self, nodes: Tensor, count: int) -> Tensor:
         """The nodes with the shortest paths through a close landmark, which points often miss."""
@@ -60,7 +62,7 @@ class NearestNodes:
         component = self._state.component[nodes]
         for c in component[self._sizes[component] > count].unique().tolist():
             dist, around = self._around_landmarks(c, count)
-            rows = _known(self._state.landmarks.require_dist()[nodes[component == c]])
+            rows = self._legs(nodes[component == c], not self._incoming)
             first_leg, landmark = rows.topk(min(_LANDMARKS, rows.size(1)), largest=False)
             lengths = (first_leg[..., None] + dist[landmark]).flatten(1)
             shortest = lengths.topk(count, largest=False).indices
@@ -71,15 +73,16 @@ class NearestNodes:
         """``[L, count]`` distances and indices: the closest nodes to component c's landmarks."""
         if c not in self._around or self._around[c][0].size(1) != count:
             members = (self._among & (self._state.component == c)).nonzero().view(-1)
-            columns = self._state.landmarks.require_dist()[members].T
-            closest = [_known(column).topk(count, largest=False) for column in columns]
+            columns = self._legs(members, self._incoming).T
+            closest = [column.topk(count, largest=False) for column in columns]
             dist, places = (torch.stack(side) for side in zip(*closest, strict=True))
             self._around[c] = dist, members[places]
         return self._around[c]
 
-
-def _known(dist: Tensor) -> Tensor:
-    return dist.float().masked_fill(dist < 0, torch.inf)
+    def _legs(self, nodes: Tensor, towards: bool) -> Tensor:
+        """Their distances to the landmarks, or from them."""
+        table = self._state.landmarks
+        return from_and_to(table.require_dist()[nodes], table.directed)[towards]
 
 
 def _distinct(found: Tensor, nodes: Tensor) -> Tensor:

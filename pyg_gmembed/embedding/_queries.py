@@ -41,6 +41,8 @@ class SinglePair:
         self._scale = state.landmarks.scale.tolist()
         self._rule = state.rule[:]  # numba takes a plain tuple faster
         is_usable = state.decoder.has_standard_formula and state.decoder.unit.element_size() >= 4
+        is_usable &= state.landmarks.zone_slack is None
+        self._is_one_sided = state.is_one_sided
         self._count = len(state.raw) if is_usable else 0
 
     def serves(self, u: Any, v: Any) -> bool:
@@ -51,8 +53,10 @@ class SinglePair:
     def answer(self, u: Any, v: Any, clamp: bool) -> Tensor:
         """Of two integers that it `serves`."""
         table = self._state.landmarks
-        estimate = self._estimate(min(u, v), max(u, v))
+        estimate = self._estimate(u, v) if u < v or self._is_one_sided else self._estimate(v, u)
         if self._component[u] != self._component[v]:
+            return estimate.fill_(math.inf)
+        if table.reachability is not None and not table.reachability.reaches(*np.array([[u], [v]])):
             return estimate.fill_(math.inf)
         if (scale := self._scale[self._component[u]]) != 1:
             estimate *= scale

@@ -23,7 +23,7 @@ _DRAWN = 1 << 20  # uniform pairs, of which one in 64 validates
 
 def best_space(problem: Problem, team: Team, bar: tqdm) -> Space:
     """The only one, or the one whose trial fit ends with the least error."""
-    spaces = problem.config.spaces
+    spaces = problem.spaces
     if len(spaces) == 1:
         return spaces[0]
     bar.set_description("choosing the space")

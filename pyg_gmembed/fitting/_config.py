@@ -23,6 +23,8 @@ from pyg_gmembed.training import Loss, step_kind
 NUM_FLOATS = 15
 OBJECTIVES = ("balanced", "uniform", "worst")
 
+_DEFAULT = {False: "mixture", True: "mixture-directed"}
+
 # A checkpoint and the other ranks must agree with each option's value, but for two kinds: those
 # that leave the result alone, and those whose results `_identity` compares.
 _WITHOUT_EFFECT = {"checkpoint", "device", "distributed", "progress"}
@@ -35,7 +37,7 @@ _COMPARED_BY_RESULT = {
     "init",
     "objective",
 }
-_COMPARED_BY_RESULT |= {"pairs", "loss", "train_nodes", "length_attr"}
+_COMPARED_BY_RESULT |= {"pairs", "loss", "train_nodes", "length_attr", "directed"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ class FitConfig:
     near: float | None
     train_nodes: Nodes | None
     length_attr: str | None
+    directed: bool | None
     steps: int | None
     lr_scale: float
     init_scale: float
@@ -76,6 +79,8 @@ class FitConfig:
         fixes_alpha = given.is_worst_case and given.alpha == "learn" and given.init is None
         if given.init is not None and given.length_attr == LENGTH_ATTR:
             given = replace(given, length_attr=given.init.state.graph.length_attr)
+        if given.init is not None and given.directed is None:
+            given = replace(given, directed=given.init.state.graph.directed)
         return replace(
             given,
             alpha=1.0 if fixes_alpha else given.alpha,
@@ -97,15 +102,14 @@ class FitConfig:
 
     @property
     def runs_users_code(self) -> bool:
-        has_own_space = any(type(space) not in BUILT_IN for space in self.spaces)
+        has_own_space = isinstance(self.space, Space) and type(self.space) not in BUILT_IN
         return has_own_space or self.given_encoder is not None or not isinstance(self.loss, str)
 
-    @cached_property
-    def spaces(self) -> list[Space]:
-        """Those to choose among."""
+    def spaces(self, directed: bool) -> list[Space]:
+        """Those to choose among, for a graph that is ``directed`` or not."""
         if self.given_encoder is not None:
             return [self.given_encoder.space]
-        return self._named_spaces() or [named_space("mixture", NUM_FLOATS)]
+        return self._named_spaces(directed) or [named_space(_DEFAULT[directed], NUM_FLOATS)]
 
     @cached_property
     def landmark_count(self) -> int | None:
@@ -123,12 +127,14 @@ class FitConfig:
         skipped = _WITHOUT_EFFECT | _COMPARED_BY_RESULT
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
 
-    def _named_spaces(self) -> list[Space]:
+    def _named_spaces(self, directed: bool) -> list[Space]:
         """Those that ``space`` and ``floats`` ask for."""
-        space = "mixture" if self.space is None and self.floats is not None else self.space
+        space = _DEFAULT[directed] if self.space is None and self.floats is not None else self.space
         budget = NUM_FLOATS if self.floats is None else as_count(self.floats, "floats")
         if isinstance(space, str):
-            return [*candidates(budget)] if space == "auto" else [named_space(space, budget)]
+            return (
+                [*candidates(budget, directed)] if space == "auto" else [named_space(space, budget)]
+            )
         if not isinstance(space, Space | None):
             raise TypeError(
                 f"'space' must be a Space, such as Mixture(5), or a name, not {space!r}."
@@ -176,7 +182,8 @@ class FitConfig:
             raise TypeError(f"'init' must be an Embedding from fit, as load gives, not a {kind}.")
         if (encoder := self.given_encoder) is None:
             return
-        agrees = {"space": all(repr(s) == repr(encoder.space) for s in self._named_spaces())}
+        named = self._named_spaces(encoder.space.directed)
+        agrees = {"space": all(repr(space) == repr(encoder.space) for space in named)}
         if self.init is not None:
             alpha = self.init.decoder.alpha.item()
             agrees |= {

@@ -24,9 +24,12 @@ def representatives(distances: Distances, table: Tensor, trained: Tensor) -> Ten
     count = distances.num_nodes
     if not table.is_floating_point():  # hops
         return torch.arange(count)
-    tails, heads = _pairs_at_zero(distances, table).numpy()
+    ends = _pairs_at_zero(distances, table).numpy()
+    if distances.is_zone is not None:  # its neighbours at distance 0 may lie far apart
+        ends = ends[:, ~distances.is_zone[ends].any(0)]
+    tails, heads = ends
     links = coo_array((np.ones(len(tails), bool), (tails, heads)), (count, count))
-    label = connected_components(links, directed=False)[1]
+    label = connected_components(links, distances.directed, "strong")[1]
     trained_first = np.argsort(~trained.numpy(), kind="stable")
     _, first = np.unique(label[trained_first], return_index=True)
     return torch.from_numpy(trained_first[first][label])
@@ -49,8 +52,8 @@ def _pairs_at_zero(distances: Distances, table: Tensor) -> Tensor:
         sizes = digest[nodes].unique_consecutive(return_counts=True)[1]
         firsts = nodes[sizes.cumsum(0) - sizes].repeat_interleave(sizes)
         alike = torch.stack([firsts, nodes])[:, firsts != nodes]
-        is_zero = distances.paired(alike) == 0
-        found.append(alike[:, is_zero])
+        is_zero = distances.paired(alike) + distances.reversed().paired(alike) == 0
+        found += [alike[:, is_zero], alike[:, is_zero].flip(0)]
         nodes = alike[1, ~is_zero]
     return torch.cat(found, 1)
 

@@ -13,7 +13,7 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
-from pyg_gmembed.distances import Distances, GraphLike, as_distances
+from pyg_gmembed.distances import Distances, GraphLike, as_distances, warn_of_labels
 from pyg_gmembed.embedding import Embedding, with_features_of
 from pyg_gmembed.fitting._checkpoint import Checkpoint
 from pyg_gmembed.fitting._choice import best_space
@@ -45,6 +45,7 @@ def fit(
     near: float | None = None,
     train_nodes: Sequence[int] | Tensor | None = None,
     length_attr: str | None = LENGTH_ATTR,
+    directed: bool | None = None,
     steps: int | None = None,
     lr_scale: float = 1.0,
     init_scale: float = 1.0,
@@ -63,8 +64,8 @@ def fit(
 
     Args:
         graph: What `read_graph` returns, a PyG ``Data``, a networkx graph, or any `Distances`.
-            Direction is ignored.
-        space: Where the points live. By default ``Mixture(5)``, which is 15 floats a node. Or
+        space: Where the points live. By default ``Mixture(5)``, which is 15 floats a node, or
+            for a directed graph ``Mixture(7, directed=True)``, which is 14. Or
             a name that the command takes, such as ``"linf"``. ``"auto"`` tries mixtures of several
             orders and weights, and keeps the best on validation pairs.
         floats: The budget for a node, which a named space fills as far as it can. By default 15.
@@ -92,6 +93,8 @@ def fit(
             others are placed from their landmark distances alone.
         length_attr: The edge attribute with lengths. Hops count if it is None, or if the graph
             lacks the default one.
+        directed: Whether distances follow the edges' direction. By default, if the graph has one,
+            as docs/directed.md explains. Each landmark then counts twice: from it, and to it.
         steps: The encoder's steps and the rounds of refinement together. By default 400 to 3,000.
         lr_scale: A factor on every learning rate.
         init_scale: How far apart points start out, in the space's own unit.
@@ -115,7 +118,8 @@ def fit(
     # The user's code may draw from torch's own generator, as dropout does.
     randomness = seeded_globally(seed) if config.runs_users_code else nullcontext()
     with training_settings(), randomness, progress_bar(progress) as bar:
-        return _fit(as_distances(graph, config.length_attr, warns=True), config, bar)
+        warn_of_labels(graph)
+        return _fit(as_distances(graph, config.length_attr, config.directed), config, bar)
 
 
 def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:

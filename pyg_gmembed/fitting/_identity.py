@@ -32,7 +32,7 @@ def agreeing_team(problem: Problem) -> Team:
     if team.size == 1:
         return team
     setting = {"device": config.device.type, "checkpoint": config.checkpoint is not None}
-    job = _job(problem) | setting | {"space": repr(config.spaces)}
+    job = _job(problem) | setting | {"space": repr(problem.spaces)}
     if not (differing := ", ".join(team.disagreements(job))):
         return team
     if config.distributed != "auto":
@@ -49,7 +49,7 @@ def _job(problem: Problem) -> dict[str, Any]:
     config, distances = problem.config, problem.distances
     everyone = torch.ones(distances.num_nodes, dtype=torch.bool)
     # A new encoder's weights follow from the seed, so only given ones tell runs apart.
-    given = config.given_encoder or config.spaces[0]
+    given = config.given_encoder or problem.spaces[0]
     return config.plain_values() | {
         "graph": distances.fingerprint(problem.landmarks.nodes),
         "landmarks": _checksum([problem.landmarks.nodes]),

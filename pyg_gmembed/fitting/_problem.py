@@ -19,6 +19,7 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.fitting import _thresholds as limits
 from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.nn import DistortionLoss
+from pyg_gmembed.spaces import Space
 from pyg_gmembed.training import Loss, step_kind
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
@@ -48,7 +49,7 @@ class Problem:
         pairs = None if config.pairs is None else as_pairs(config.pairs, count, "pairs")
         default_width = default_count(distances) if tailors_landmarks else NUM_LANDMARKS
         width = config.landmark_count or default_width
-        _check_memory(count, width, config)
+        _check_memory(distances, width, config)
         seed = as_seed(config.seed)
         holds_out = not config.is_worst_case  # a pair that training never saw would be the worst
 
@@ -65,6 +66,11 @@ class Problem:
         landmarks = LandmarkTable.choose(distances, width, choice, seed, allowed, holdout)
         landmarks = landmarks.rescaled() if tailors_landmarks else landmarks
         return cls(config, distances, landmarks, allowed, pairs, holdout)
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        """Those to choose among."""
+        return self.config.spaces(self.distances.directed)
 
     @cached_property
     def encoder_input(self) -> Tensor:
@@ -114,11 +120,12 @@ class Problem:
         )
 
 
-def _check_memory(num_nodes: int, width: int, config: FitConfig) -> None:
+def _check_memory(distances: Distances, width: int, config: FitConfig) -> None:
     """A job that cannot fit is refused before any search."""
     job = f"An encoder for {width:,} landmarks"
     require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
-    floats = max(space.num_floats for space in config.spaces)
+    num_nodes = distances.num_nodes
+    floats = max(space.num_floats for space in config.spaces(distances.directed))
     needed = num_nodes * (100 + 13 * width + 12 * floats)
     needed += 6 * min(BLOCK_ENTRIES, num_nodes**2)
     cure = "Use fewer landmarks or floats."

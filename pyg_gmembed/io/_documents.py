@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
@@ -102,11 +103,12 @@ def read_node_link(source: Source) -> Records:
         if are_positions and not (has_ids and {*map(str, ends)} <= {*ids}):
             ends = [ids[end] for end in ends]
         ends = list(map(_json_id, ends))
-        one_way = [document.get("directed") is True] * len(links)
+        directed = document.get("directed")
     if len(set(ids)) < len(ids):
         source.fail("two nodes have the same id or name")
-    edges = list(zip(ends[::2], ends[1::2], links, one_way, strict=True))
-    return _records(source, {node: {} for node in ids}, edges, [])
+    edges = list(zip(ends[::2], ends[1::2], links, [directed is True] * len(links), strict=True))
+    records = _records(source, {node: {} for node in ids}, edges, [])
+    return replace(records, directed=None) if directed is None else records
 
 
 def _json_id(value: Any) -> str:

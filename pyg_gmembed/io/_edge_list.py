@@ -29,7 +29,8 @@ def read_edge_list(source: Source) -> Records:
     labels = [label_of(layout, k) or str(k + 1) for k in ends]
     records = _read_columns(source, layout, ends)
     records.end_labels = " and ".join(map(repr, labels) if layout.header else labels)
-    records.directed = re.match(r"% *asym\b|# *Directed", source.head) is not None
+    if declared := re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head):
+        records.directed = declared[0].endswith(("asym", "Directed"))
     if source.options.header is None:
         _question_first_row(source, layout, records, labels)
     spaces = re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels))  # as Neo4j writes

@@ -1,13 +1,14 @@
 """From the records of a file to a simple PyG graph."""
 
 import shlex
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_gmembed._graphs.graph import Graph as Graph
+from pyg_gmembed._graphs.direction import one_way_arcs, with_return_arcs
+from pyg_gmembed._graphs.graph import Graph as Graph, InputGraph
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import to_csr
 from pyg_gmembed.io._records import Column, Records, folded
@@ -17,15 +18,11 @@ from pyg_gmembed.io._source import Source
 def build(source: Source, records: Records) -> Graph:
     length, weight = _checked_values(source, records)
     del source.data  # no later message needs a line, and the arcs need the memory
-    ends = np.ascontiguousarray(records.ends, np.int32)
-    directed = bool(np.any(records.directed))
-    rows: Any = slice(None)
-    if directed and not np.all(records.directed):
-        two_way = np.flatnonzero(np.logical_not(records.directed) & (ends[0] != ends[1]))
-        rows = np.concatenate([np.arange(ends.shape[1]), two_way])
-        ends = np.ascontiguousarray(np.hstack([ends, ends[::-1, two_way]]))
-    tails, heads = ends
-    count = len(records.names)
+    tails, heads = np.ascontiguousarray(records.ends, np.int32)
+    lengths, weights = (column and column.values for column in (length, weight))
+    graph = InputGraph(tails, heads, lengths, len(records.names), None, weights=weights)
+    graph, directed = _with_direction(graph, records, source.options.directed)
+    tails, heads, count = graph.tails, graph.heads, graph.num_nodes
 
     def least(values: np.ndarray) -> np.ndarray:
         """For each distinct arc, the least value among its repeats."""
@@ -33,30 +30,41 @@ def build(source: Source, records: Records) -> Graph:
 
     index, arcs = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
-    if length:
-        data.edge_length = torch.from_numpy(least(length.values[rows]))
-    if weight:
+    if graph.lengths is not None:
+        data.edge_length = torch.from_numpy(least(graph.lengths))
+    if graph.weights is not None:
         first = least(np.arange(len(tails), dtype=np.float64)).astype(np.int64)
-        data.edge_weight = torch.from_numpy(weight.values[rows][first]).float()
+        data.edge_weight = torch.from_numpy(graph.weights[first]).float()
+    if records.is_zone is not None:
+        data.is_zone = torch.from_numpy(records.is_zone)
     data.directed = directed  # on every graph, as those in a batch must have the same attributes
 
     loops = np.count_nonzero(tails == heads)
-    edges = index.shape[1] if directed else index.shape[1] // 2
     if repeats := len(tails) - loops - arcs:
         kept = "shortest" if length else "first"
         source.note(f"{repeats} repeated edges are merged, keeping the {kept}")
-    if edges < arcs < 2 * edges:
-        source.note(f"only {arcs - edges} of {edges} edges go both ways; direction is ignored")
     if loops:
         source.note(f"{loops} self-loops are left out")
     _note_look_alikes(source, records.names)
     return Graph(data, records.names)
 
 
+def _with_direction(
+    graph: InputGraph, records: Records, directed: bool | None
+) -> tuple[InputGraph, bool]:
+    """An undirected edge among arcs goes both ways."""
+    declared = records.directed
+    if isinstance(declared, np.ndarray):
+        if declared.any() and directed is not False:
+            graph = with_return_arcs(graph, declared | (graph.tails == graph.heads))
+        declared = bool(declared.any())
+    return graph, bool(one_way_arcs(replace(graph, declared=[declared]), directed))
+
+
 def summary(records: Records, data: Data) -> str:
     """What was read, in words."""
     edges = data.num_edges if data.directed else data.num_edges // 2
-    text = f"{data.num_nodes:,} nodes and {edges:,} {'directed ' * data.directed}edges"
+    text = f"{data.num_nodes:,} nodes and {edges:,} {'un' * (not data.directed)}directed edges"
     if records.end_labels:
         text += f", between the columns {records.end_labels}"
     if "edge_length" not in data:

@@ -39,6 +39,8 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
     matrix = np.where(is_given, entries, entries.T)
     if not (np.triu(is_given, 1).any() and np.tril(is_given, -1).any()):
         entries = matrix  # one triangle stands for both
+    elif not np.allclose(matrix, matrix.T, equal_nan=True):
+        matrix = entries.copy()  # where directions differ, the other one cannot fill a blank
     kind = _judge(entries) if labelled or not np.isin(entries, (0, 1)).all() else "adjacency"
     if kind == "neither" and not (labelled or format):
         return None
@@ -53,7 +55,7 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
         source.fail(f"its zeros may be distances or mean no edge; use {_EITHER}")
     np.fill_diagonal(matrix, np.where(is_given.diagonal(), matrix.diagonal(), 0))
     try:
-        return MatrixDistances(matrix, square.names)
+        return MatrixDistances(matrix, square.names, source.options.directed)
     except ValueError as error:
         fault = str(error).rstrip(".").replace("nan, which is not a distance", "missing")
         source.fail(f"{fault}; for a matrix of edges, use --format adjacency")

@@ -20,7 +20,7 @@ def read_newick(source: Source) -> Records:
         source.note(f"{negative} negative branch lengths, as neighbour joining gives, become 0")
     column = Column("", lengths.clip(0), True, lambda edge: _line_at(text, offset[edge + 1]))
     ends = np.array([parent[1:], range(1, len(parent))])
-    return Records(_names(source, label, set(parent)), ends, sole_column(source, column))
+    return Records(_names(source, label, set(parent)), ends, sole_column(source, column), False)
 
 
 def _line_at(text: str, offset: int) -> int:

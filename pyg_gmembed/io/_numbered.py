@@ -102,7 +102,9 @@ def read_tntp(source: Source) -> Records:
     source.data = source.data.replace(b";", b"")
     counts = [nodes[1], links[1]]
     names, ends, column = _read_entries(source, line, counts, "~", value=labels.index(label))
-    return Records(names, ends, [column._replace(label=label, is_length=True)], directed=True)
+    first = re.search(rb"<FIRST THRU NODE>\s*(\d{1,18})", source.data)
+    is_zone = np.arange(1, len(names) + 1) < int(first[1]) if first and int(first[1]) > 1 else None
+    return Records(names, ends, [column._replace(label=label, is_length=True)], True, is_zone)
 
 
 def read_pajek(source: Source) -> Records:

@@ -42,6 +42,7 @@ def read_graph(
     target: str | int | None = None,
     length: str | int | None = None,
     hops: bool = False,
+    directed: bool | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -50,7 +51,7 @@ def read_graph(
 ) -> Graph:
     """Read a graph file, perhaps inside gz, xz, bz2 or zip, as ``(data, names)``.
 
-    ``data`` is a simple graph with every edge both ways, unless the file declares a direction,
+    ``data`` is a simple graph with every edge both ways, unless it is directed,
     as ``data.directed`` tells. Lengths go in ``edge_length`` and other numbers in
     ``edge_weight``. Whatever is assumed or left out gets a `ReadWarning`, and what is ambiguous a
     `ReadError`. Their messages name the command's flags, which are these arguments.
@@ -63,6 +64,7 @@ def read_graph(
         target: Its column of second ends.
         length: The column or attribute that holds lengths.
         hops: Ignore any lengths.
+        directed: Whether each edge leads one way. By default the file decides.
         header: Whether an edge list's first row is a header.
         delimiter: The character between fields. A space stands for any white space.
         decimal: The decimal mark, ``"."`` or ``","``. The other then groups thousands.
@@ -78,13 +80,14 @@ def read_graph(
         >>> names, data.edge_length.tolist()
         (['Bern', 'Thun'], [30.0, 30.0])
     """
-    options = Options(source, target, length, hops, header, delimiter, decimal, comments)
+    options = Options(source, target, length, hops, header, delimiter, decimal, comments, directed)
     file, found = _read(path, format, encoding, options)
     if isinstance(found, MatrixDistances):
         matrix = found.matrix.numpy()
-        ends = np.stack(np.triu(matrix < np.inf, 1).nonzero())
+        has_path = (matrix < np.inf) & ~np.eye(len(matrix), dtype=bool)
+        ends = np.stack((has_path if found.directed else np.triu(has_path)).nonzero())
         lengths = Column("distance", matrix[ends[0], ends[1]], is_length=True)
-        found = Records(list(found.names or ()), ends, [lengths])
+        found = Records(list(found.names or ()), ends, [lengths], found.directed)
     return build(file, found)
 
 
@@ -94,6 +97,7 @@ def read_matrix(
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    directed: bool | None = None,
 ) -> MatrixDistances:
     """Read a CSV matrix of distances, labelled along the top and down the side.
 
@@ -104,6 +108,7 @@ def read_matrix(
         delimiter: As in `read_graph`.
         decimal: Likewise.
         encoding: Likewise.
+        directed: By default, if it is not symmetric. Distances then run from row to column.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -112,7 +117,7 @@ def read_matrix(
     ...     read_matrix(path).between([0]).tolist()
     [[0.0, 30.0]]
     """
-    options = Options(delimiter=delimiter, decimal=decimal)
+    options = Options(delimiter=delimiter, decimal=decimal, directed=directed)
     return cast(MatrixDistances, _read(path, "matrix", encoding, options)[1])
 
 
@@ -126,7 +131,8 @@ def read_either(
     """A matrix as its own distances, which paths might undercut, and any other file as a graph."""
     file, found = _read(path, format, encoding, Options(**rest))
     if isinstance(found, MatrixDistances):
-        report(f"Read {path}: a matrix of distances among {found.num_nodes:,} nodes.")
+        kind = "directed" if found.directed else "undirected"
+        report(f"Read {path}: a matrix of {kind} distances among {found.num_nodes:,} nodes.")
         return found
     graph = build(file, found)
     report(f"Read {path}: {summary(found, graph.data)}")

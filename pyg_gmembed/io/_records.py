@@ -30,7 +30,8 @@ class Records:
     names: list[str]
     ends: np.ndarray  # [2, E]
     columns: list[Column] = field(default_factory=list)  # at most one length and one weight
-    directed: bool | np.ndarray = False  # for all edges, or for each
+    directed: bool | np.ndarray | None = None  # what the file says: for all edges, or for each
+    is_zone: np.ndarray | None = None  # [N]: where no path passes through
     end_labels: str = ""  # a table's two columns of ends
 
 

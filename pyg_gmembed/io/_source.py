@@ -50,6 +50,7 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     comments: str | None = None
+    directed: bool | None = None
 
     def __post_init__(self) -> None:
         mark = self.delimiter

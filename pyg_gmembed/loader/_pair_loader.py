@@ -34,6 +34,7 @@ class DistancePairLoader(DataLoader[Data]):
         nodes: A mask or the indices of the nodes to use. By default, all.
         distances: The true distances. By default, ``GraphDistances(data, length_attr)``.
         length_attr: The edges' lengths, where ``distances`` are not given.
+        directed: As in `GraphDistances`, likewise. A pair's distance runs from its first node.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves, unless it is an
             edge. `fit` does so with its own seed.
         seed: By default it is drawn from torch's generator.
@@ -54,6 +55,7 @@ class DistancePairLoader(DataLoader[Data]):
         nodes: Tensor | None = None,
         distances: Distances | None = None,
         length_attr: str | None = LENGTH_ATTR,
+        directed: bool | None = None,
         holdout: int | None = None,
         seed: int | None = None,
         **kwargs: Any,
@@ -65,7 +67,7 @@ class DistancePairLoader(DataLoader[Data]):
         batch_size = as_count(batch_size, "batch_size")
         num_batches = as_count(num_batches, "num_batches")
         if distances is None:
-            distances = GraphDistances(from_data(data, length_attr))
+            distances = GraphDistances(from_data(data, length_attr), directed=directed)
         if distances.num_nodes != data.num_nodes:
             raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
         seed = int(torch.randint(2**62, ())) if seed is None else seed

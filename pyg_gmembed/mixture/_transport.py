@@ -17,7 +17,9 @@ from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
 from pyg_gmembed.mixture._operator import Four, kernel_settings, transport
 
 
-def check_order(order: float) -> None:
+def check_order(order: float, directed: bool = False) -> None:
+    if directed and order != math.inf:
+        raise ValueError(f"The one-sided distance needs order=math.inf, not {order}.")
     if not (1 <= order <= 8 or order == math.inf):
         raise ValueError(f"'order' must lie between 1 and 8, or be math.inf, not {order}.")
 
@@ -70,17 +72,21 @@ def solve(
     return transport(*tables, index.long(), *settings, keep)
 
 
-def paired_distances(p: GaussianMixture, q: GaussianMixture, index: Tensor, order: float) -> Tensor:
+def paired_distances(
+    p: GaussianMixture, q: GaussianMixture, index: Tensor, order: float, directed: bool
+) -> Tensor:
     """The distances ``[P]`` of such pairs, at any order."""
-    check_order(order)
+    check_order(order, directed)
     if order != math.inf:
         return solve(p, q, index, order)[0]
     tables = _tables(p, q, index)
     check_diagonal(p._is_full or q._is_full)
-    return bottleneck(tables, index.long(), _weight_noise(p, q))
+    return bottleneck(tables, index.long(), _weight_noise(p, q), directed)
 
 
-def pair_solver(z: GaussianMixture, order: float) -> Callable[[int, int], float] | None:
+def pair_solver(
+    z: GaussianMixture, order: float, directed: bool
+) -> Callable[[int, int], float] | None:
     """`paired_distances` for one pair at a time, straight from the kernels if they can do it."""
     is_bottleneck = order == math.inf
     if z._is_full or 2 * z.num_components > MAX_NODES or (is_bottleneck and z.dim > 1):
@@ -88,7 +94,7 @@ def pair_solver(z: GaussianMixture, order: float) -> Callable[[int, int], float]
     # Copies, as a view would dangle once its tensor has gone to another process.
     weight, atom = (table.detach().numpy().copy() for table in _tables(z, z, z.weight)[:2])
     if is_bottleneck:
-        return BottleneckPairSolver(weight, atom, _weight_noise(z, z))
+        return BottleneckPairSolver(weight, atom, (_weight_noise(z, z), directed))
     return PairSolver(weight, atom, kernel_settings(order, True, _weight_noise(z, z), z.dtype))
 
 
@@ -106,7 +112,12 @@ def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:
 
 
 def mw2(
-    p: GaussianMixture, q: GaussianMixture, squared: bool = False, *, order: float = 2
+    p: GaussianMixture,
+    q: GaussianMixture,
+    squared: bool = False,
+    *,
+    order: float = 2,
+    directed: bool = False,
 ) -> Tensor:
     """The exact transport distance between paired mixtures, whose batches broadcast.
 
@@ -118,6 +129,9 @@ def mw2(
     A move then costs ‖Δmean‖ + ‖Δstd‖, which on a line is the larger shift of the two points
     mean ± std. That distance jumps where weights change, and its gradient in them is 0.
 
+    If it is also ``directed``, a move from p to q costs max(0, abs(Δmean) + Δstd): how far the new
+    interval mean ± std sticks out of the old one, on the axis where that is most.
+
     It is differentiable once in weights, means and spreads, also under `torch.func`, and its
     gradient at distance 0 is 0. A NaN, an infinity or a negative weight gives NaN. Half precision
     is computed and returned as float32, and autocast changes nothing.
@@ -127,6 +141,7 @@ def mw2(
         q: Mixtures whose batch broadcasts with that of ``p``.
         squared: Whether to return the square.
         order: From 1 to 8, or ``math.inf``.
+        directed: Whether the cost is one-sided, which needs order ∞.
 
     Returns:
         The distances, in the shape to which the batches broadcast.
@@ -137,14 +152,19 @@ def mw2(
     tensor(0.2000)
     """
     pairs = _broadcast_pairs(p, q)
-    if squared and order == 2:
+    if squared and order == 2 and not directed:
         return solve(p, q, pairs.view(2, -1), take_root=False)[0].view(pairs.shape[1:])
-    value = paired_distances(p, q, pairs.view(2, -1), order).view(pairs.shape[1:])
+    value = paired_distances(p, q, pairs.view(2, -1), order, directed).view(pairs.shape[1:])
     return value.square() if squared else value
 
 
 def mw2_matrix(
-    p: GaussianMixture, q: GaussianMixture, squared: bool = False, *, order: float = 2
+    p: GaussianMixture,
+    q: GaussianMixture,
+    squared: bool = False,
+    *,
+    order: float = 2,
+    directed: bool = False,
 ) -> Tensor:
     """`mw2` between every mixture of one batch and every mixture of another.
 
@@ -153,6 +173,7 @@ def mw2_matrix(
         q: Mixtures in a batch of any shape.
         squared: Whether to return the squares.
         order: As in `mw2`.
+        directed: Likewise.
 
     Returns:
         ``[*p.shape, *q.shape]``.
@@ -161,7 +182,7 @@ def mw2_matrix(
     >>> mw2_matrix(p, p).tolist()
     [[0.0, 3.0], [3.0, 0.0]]
     """
-    return mw2(p.reshape(*p.shape, *[1] * len(q.shape)), q, squared, order=order)
+    return mw2(p.reshape(*p.shape, *[1] * len(q.shape)), q, squared, order=order, directed=directed)
 
 
 def _plan_cells(p: GaussianMixture, q: GaussianMixture) -> tuple[Tensor, Tensor, Tensor]:

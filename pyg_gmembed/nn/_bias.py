@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_batch
 
+from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.nn._attention import AdditiveMask, biased
@@ -17,7 +18,8 @@ class DistanceBias(nn.Module):
     """A bias on the attention scores within each graph of a batch, from its nodes' points.
 
     With t = log(1 + distance), head h gets MLP(t)ₕ − slopeₕ · t. The slopes start at 4, 2, 1 and
-    so on, so that the first head attends to close nodes and the last to the whole graph.
+    so on, so that the first head attends to close nodes and the last to the whole graph. In a
+    directed space, the distance runs from the node that attends.
 
     Args:
         space: The space of the points, such as an encoder's ``space``.
@@ -63,24 +65,23 @@ class DistanceBias(nn.Module):
             −∞ keeps every node from attending to padding, which attends only to itself.
         """
         nodes = torch.arange(len(z), device=self.slope.device)
-        component = None
+        distances = None
         if isinstance(batch, Data):
-            component = GraphDistances(batch, None).components().to(nodes.device)
+            distances = GraphDistances(batch, None, None if self.space.directed else False)
             batch, batch_size = batch.batch, getattr(batch, "num_graphs", None)
-        if any(own is not None and own.shape != nodes.shape for own in (batch, component)) or (
-            batch is not None and (batch.diff() < 0).any()
-        ):
+        is_sorted = batch is None or (batch.shape == nodes.shape and not (batch.diff() < 0).any())
+        if not is_sorted or (distances is not None and distances.num_nodes != len(z)):
             raise ValueError(f"'batch' must hold {len(z)} points' graphs, in ascending order.")
         dense, is_node = to_dense_batch(nodes, batch, batch_size=batch_size)
         is_pair = is_node.unsqueeze(2) & is_node.unsqueeze(1)
         graph, row, column = is_pair.triu(1).nonzero().T
         ends = torch.stack([dense[graph, row], dense[graph, column]])
 
-        values = self._heads(self.space.distance(z, ends).to(self.slope.dtype))
-        if component is not None:
-            values = values.where(torch.eq(*component[ends]).unsqueeze(1), self._without_path())
+        values = self._values(z, ends, distances)
         bias = values.new_full((*is_pair.shape, len(self.slope)), -torch.inf)
         bias[graph, row, column] = values
+        if self.space.directed:
+            values = self._values(z, ends.flip(0), distances)
         bias[graph, column, row] = values
         place = torch.arange(dense.size(1), device=dense.device)
         bias[:, place, place] = self._heads(self.slope.new_zeros(1))
@@ -112,6 +113,13 @@ class DistanceBias(nn.Module):
         torch.Size([5, 8])
         """
         return biased(model, self(z, batch))
+
+    def _values(self, z: Points, ends: Tensor, distances: GraphDistances | None) -> Tensor:
+        values = self._heads(self.space.distance(z, ends).to(self.slope.dtype))
+        if distances is None:
+            return values
+        is_joined = has_path(ends.cpu(), distances.components(), distances.reachability)
+        return values.where(is_joined.to(values.device).unsqueeze(1), self._without_path())
 
     def _heads(self, distance: Tensor) -> Tensor:
         log_distance = distance.log1p().unsqueeze(1)

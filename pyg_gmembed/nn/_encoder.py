@@ -13,6 +13,8 @@ from pyg_gmembed.nn._linear import relu_network
 from pyg_gmembed.nn._start import LandmarkStart, landmark_start
 from pyg_gmembed.spaces import Mixture, Points, Space
 
+_NO_PATH = 3.0  # how many deviations above the mean distance that counts as
+
 
 class LandmarkEncoder(Calibrated):
     """A ReLU network from raw ``[N, L]`` landmark distances, −1 included, to points of a space.
@@ -94,7 +96,8 @@ class LandmarkEncoder(Calibrated):
         """The ``[N, space.num_floats]`` numbers that the space turns into points."""
         self._check_width(landmark_dist)
         x = landmark_dist.to(self.centre.dtype)
-        x = (x - self.centre).masked_fill(x < 0, 0) / self.spread
+        no_path = _NO_PATH if self.space.directed else 0  # elsewhere, −1 is mere padding
+        x = ((x - self.centre) / self.spread).masked_fill(x < 0, no_path)
         if self.whitening is None:
             return self.network(x)
         return x @ self.shortcut + self.output_scale * self.network(x @ self.whitening)

@@ -13,9 +13,10 @@ class GaussianMixtureHead(nn.Module):
         in_channels: The number of features.
         num_components: How many Gaussians a mixture has.
         dim: The dimension of each Gaussian.
-        order: The order of the transport distance, from 1 to 8, or ``math.inf``.
+        order: The order of the transport distance, as in `Mixture`.
         weights: ``"learned"`` or ``"uniform"``, as in `Mixture`.
         covariance: ``"diagonal"`` or ``"full"``.
+        directed: Whether the distance is one-sided, for a directed graph.
 
     >>> import torch
     >>> GaussianMixtureHead(16, num_components=5)(torch.zeros(7, 16))
@@ -27,12 +28,13 @@ class GaussianMixtureHead(nn.Module):
         in_channels: int,
         num_components: int = 5,
         dim: int = 1,
-        order: float = 2,
+        order: float | None = None,
         weights: str | None = None,
         covariance: str = "diagonal",
+        directed: bool = False,
     ) -> None:
         super().__init__()
-        self.space = Mixture(num_components, dim, order, weights, covariance)
+        self.space = Mixture(num_components, dim, order, weights, covariance, directed)
         self.linear = nn.Linear(in_channels, self.space.num_floats)
 
     def reset_parameters(self) -> None:

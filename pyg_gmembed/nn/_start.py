@@ -34,6 +34,8 @@ def landmark_start(x: Tensor, space: Space, spread_in_units: float) -> LandmarkS
     shortcut = x.new_zeros(x.size(1), space.num_floats)
     if p == math.inf:  # Fréchet's embedding
         shortcut[:, :count] = spread_in_units * torch.eye(x.size(1), count, device="cpu")
+        if space.directed:  # the distance to a landmark falls along a path towards it
+            shortcut[1::2] *= -1
     else:  # the principal components, mixed so that every coordinate has a share of each
         generator = torch.Generator().manual_seed(0)
         mixing = torch.linalg.qr(torch.randn(count, count, generator=generator, device="cpu"))[0]

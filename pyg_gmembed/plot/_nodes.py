@@ -52,6 +52,7 @@ def node_errors(
 
     distances = embedding.distances_of(graph)
     error = _mean_errors(embedding, distances)
+    distances = distances.undirected()
     xy = None if pos is None else _checked(pos, embedding.num_nodes)
     tree = Tree.of(distances) if pos is None else None
     num_rows = _num_names(tree)
@@ -72,7 +73,7 @@ def node_errors(
 
 def drawing_height(distances: Distances) -> float:
     """The least inches of a figure in which `node_errors` writes names at their full size."""
-    return figure_height(_num_names(Tree.of(distances)))
+    return figure_height(_num_names(Tree.of(distances.undirected())))
 
 
 def _num_names(tree: Tree | None) -> int:

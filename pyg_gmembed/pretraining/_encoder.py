@@ -50,7 +50,9 @@ class PretrainedEncoder(LandmarkSetEncoder):
     ) -> None:
         super().__init__(space, ties=ties, generator=generator)
         self.num_hops = as_count(num_hops, "num_hops", least=0)
-        self.add_landmarks = AddLandmarkDistances(num_landmarks, length_attr=length_attr, ties=ties)
+        self.add_landmarks = AddLandmarkDistances(
+            num_landmarks, length_attr=length_attr, directed=False, ties=ties
+        )
         """The transform that gives a graph the ``landmark_dist`` that the encoder reads."""
 
         self.decoder = DistanceDecoder(space)
@@ -129,7 +131,7 @@ def pretrain_encoder(
         encoder.calibrate(table)
         encoder.decoder.calibrate(table)
 
-        add_pairs = AddDistancePairs(_PAIRS_PER_STEP, generator=generator)
+        add_pairs = AddDistancePairs(_PAIRS_PER_STEP, directed=False, generator=generator)
         criterion = DistortionLoss()
         optimizer = torch.optim.Adam(encoder.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps)

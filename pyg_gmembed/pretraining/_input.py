@@ -11,11 +11,11 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gmembed._graphs.convert import as_graph
+from pyg_gmembed._graphs.direction import one_way_arcs
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
 from pyg_gmembed.pretraining._network import Network
 
-_STRAY_SHARE = 0.01  # of edges that come both ways, in a list that meant to have each once
 _WEIGHT_RANGE = 1e6  # the most that a weight may differ from the median, either way
 
 
@@ -24,12 +24,7 @@ def input_graph(
 ) -> InputGraph:
     """With the ``attributes`` that `pretrain` was asked to use."""
     if isinstance(given, GraphDistances):
-        tails, heads = given.edges().numpy()
-        lengths = given.edge_lengths().numpy() if given.has_lengths else None
-        about = given.length_attr, given.names, given.node_types
-        graph = InputGraph(
-            tails, heads, lengths, given.num_nodes, *about, is_directed=given.directed
-        )
+        graph = given.as_input()
     elif isinstance(given, Distances):
         raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
     else:
@@ -69,8 +64,7 @@ def network_of(graph: InputGraph, directed: bool | None) -> Network:
         matrix.data = np.sign(matrix.data) * sizes.clip(1 / _WEIGHT_RANGE, _WEIGHT_RANGE)
     matrix = matrix.astype(np.float32)
 
-    if directed is None:
-        directed = graph.is_directed or _looks_directed(matrix)
+    directed = bool(one_way_arcs(graph, directed).any())
     if not directed:  # the mean of the weights with which an edge is listed
         listings = (matrix != 0).astype(np.float32)
         matrix = (matrix + matrix.T).multiply((listings + listings.T).power(-1)).tocsr()
@@ -79,14 +73,6 @@ def network_of(graph: InputGraph, directed: bool | None) -> Network:
         matrix.data /= 1 + _lengths_between(graph, entries.row, entries.col) / typical
         matrix.data = np.sign(matrix.data) * np.abs(matrix.data).clip(_WEIGHT_RANGE**-2)
     return Network(matrix, directed)
-
-
-def _looks_directed(matrix: csr_array) -> bool:
-    """Whether some edges come both ways, and others one way or with another weight."""
-    two_way = matrix.multiply(matrix.T).nnz // 2
-    return two_way >= _STRAY_SHARE * (matrix.nnz - two_way) and bool(
-        (abs(matrix - matrix.T) > 1e-4 * abs(matrix)).nnz
-    )
 
 
 def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
@@ -103,12 +89,13 @@ def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
         lengths = torch.from_numpy(_lengths_between(graph, tails, heads))
     mean_degree = network.ties.degree[ends].prod(0).double().sqrt()
     lengths = lengths * (mean_degree / (1 + common)).log1p()
-    return GraphDistances(replace(graph, tails=tails, heads=heads, lengths=lengths.numpy()))
+    ties = replace(graph, tails=tails, heads=heads, lengths=lengths.numpy(), is_zone=None)
+    return GraphDistances(ties, directed=False)
 
 
 def _lengths_between(graph: InputGraph, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     """The least length with which each of these edges is listed, in either direction."""
-    plain = GraphDistances(graph)
+    plain = GraphDistances(graph, directed=False)
     entries = plain.edge_lengths().numpy(), tuple(plain.edges().numpy())
     return csr_array(entries, (graph.num_nodes, graph.num_nodes))[tails, heads]
 

@@ -42,7 +42,7 @@ def rows_for(data: Data | HeteroData, source: Embedding | Pretrained) -> Tensor:
     if "n_id" in data:  # a sampled batch cannot show what it has lost
         differs = _has_many_new_edges(graph, nodes, source)
     else:
-        distances = GraphDistances(graph)
+        distances = GraphDistances(graph, directed=state.landmarks.directed)
         differs = distances.fingerprint() != state.graph.fingerprint
         if (
             differs
@@ -109,6 +109,7 @@ def _has_lost_edges(distances: GraphDistances, source: Embedding | Pretrained) -
     largest = source.component.bincount().argmax()
     members = (source.component == largest).nonzero().view(-1)
     landmarks = source.landmarks[largest]
-    columns = (landmarks >= 0).nonzero().view(-1)[:_CHECKED_LANDMARKS]
+    columns = (landmarks >= 0).nonzero().view(-1)[:: 1 + source.directed][:_CHECKED_LANDMARKS]
     before = source.state.landmarks.require_dist()[:, columns][members].T
+    before = before.float().masked_fill(before < 0, torch.inf)
     return bool((distances.between(landmarks[columns], members) > before * (1 + 1e-5)).any())

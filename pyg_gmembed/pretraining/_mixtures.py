@@ -69,4 +69,4 @@ def with_new_points(
 
 def _measured(graph: InputGraph, distances: GraphDistances) -> tuple[LandmarkTable, GraphRecord]:
     landmarks = LandmarkTable.choose(distances, _NUM_LANDMARKS, suited_strategy(distances))
-    return landmarks, GraphRecord.of(GraphDistances(graph), landmarks)
+    return landmarks, GraphRecord.of(GraphDistances(graph, directed=False), landmarks)

@@ -65,9 +65,7 @@ def prepare_like(
     new = prepare(
         given, attributes if record.has_attributes else False, *names, record.directed, generator
     )
-    if old.graph.has_lengths not in (None, new.graph.lengths is not None):
-        had, has = ("lengths", "none") if old.graph.has_lengths else ("no lengths", "them")
-        raise ValueError(f"The old graph had {had}, and this one has {has}. Pretrain anew.")
+    old.graph.require_unit(new.graph.lengths is not None, "pretrain")
     if record.has_attributes and all(x is None for x in new.graph.attributes):
         raise ValueError(
             "The old features were made from attributes, and this graph has none. Pass them as "

@@ -63,6 +63,11 @@ class Pretrained:
         return self.embedding.num_nodes
 
     @property
+    def directed(self) -> bool:
+        """Whether the edges' direction counts."""
+        return self._record.directed
+
+    @property
     def names(self) -> Sequence[str]:
         """The nodes' names. A graph without any has its indices as text."""
         return self.embedding.names

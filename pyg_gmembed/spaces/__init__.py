@@ -6,6 +6,7 @@ from pyg_gmembed.spaces._mixture import Mixture
 from pyg_gmembed.spaces._names import (
     BUILT_IN as BUILT_IN,
     COMPARED as COMPARED,
+    DIRECTED as DIRECTED,
     candidates as candidates,
     named_space as named_space,
 )

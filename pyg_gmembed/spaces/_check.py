@@ -40,7 +40,10 @@ def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
     require(d.max() > 0, "every distance is 0")
     slack = 1e-5 * d.max()
     require(d.diagonal().max() <= slack, "a point is not at distance 0 from itself")
-    require((d - d.T).abs().max() <= slack, "the distance is not symmetric")
+    is_symmetric = (d - d.T).abs().max() <= slack
+    require(
+        is_symmetric or space.directed, "the distance is not symmetric, and it is not 'directed'"
+    )
     require((d <= (d[:, :, None] + d).amin(1) + slack).all(), "the triangle inequality fails")
     alone = space.distance(space.project(raw[1:3]), torch.tensor([[0], [1]]))
     require((alone - d[1, 2]).abs() <= slack, "a distance depends on the other points")
@@ -54,7 +57,8 @@ def check_space(space: Space, *, num_points: int = 24, seed: int = 0) -> None:
         ratio = (ahead - behind).sum() / (2 * (move * gradient).sum())
         require(0.9 < ratio < 1.1, "the gradient disagrees with finite differences")
         if (bound := space.lower_bound(z)) is not None:
-            below = (bound[:, None] - bound).norm(dim=-1)
+            rise = bound - bound[:, None]
+            below = rise.amax(-1) if space.directed else rise.norm(dim=-1)
             require((below <= d + slack).all(), "'lower_bound' exceeds the distance")
 
         try:

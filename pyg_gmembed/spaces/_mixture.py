@@ -42,11 +42,13 @@ class Mixture(Space):
     Args:
         num_components: How many Gaussians a mixture has.
         dim: The dimension of each Gaussian.
-        order: The order of the transport distance, from 1 to 8, or ``math.inf``.
+        order: The order of the transport distance, from 1 to 8, or ``math.inf``. By default 2, or
+            ∞ if it is ``directed``.
         weights: ``"learned"``, or ``"uniform"``, which saves a float for each component. By default
             they are learned, except at order ∞, where they have no gradient.
         covariance: ``"diagonal"`` or ``"full"``, with a triangular factor. They differ only
             where ``dim`` is above 1.
+        directed: Whether the distance is one-sided, as in `pyg_gmembed.mw2`.
 
     >>> Mixture(5).num_floats, Mixture(5, weights="uniform").num_floats
     (15, 10)
@@ -61,13 +63,16 @@ class Mixture(Space):
         self,
         num_components: int = 5,
         dim: int = 1,
-        order: float | str = 2,
+        order: float | str | None = None,
         weights: str | None = None,
         covariance: str = "diagonal",
+        directed: bool = False,
     ) -> None:
         count, dim = as_count(num_components, "num_components"), as_count(dim, "dim")
+        if order is None:
+            order = math.inf if directed else 2
         order = float(order) if isinstance(order, str) else order  # JSON has no infinity
-        check_order(order)
+        check_order(order, directed)
         if weights is None:
             weights = "uniform" if order == math.inf else "learned"
         if weights not in ("learned", "uniform"):
@@ -86,6 +91,7 @@ class Mixture(Space):
         self.order = order
         self.weights = weights
         self.covariance = covariance
+        self.directed = bool(directed)
 
     def project(self, raw: Tensor) -> GaussianMixture:
         raw = raw if raw.dtype == torch.float64 else raw.float()
@@ -94,7 +100,9 @@ class Mixture(Space):
         weight = self._weight(share)
         spacing, rest = self._resting_layout()
         home = spacing * (torch.arange(count, dtype=raw.dtype, device=raw.device) - (count - 1) / 2)
-        if self.order == math.inf:  # raw numbers move mean ± std, so the cost is their maximum
+        if self.directed:  # raw numbers move the two ends outwards, so the cost is the largest rise
+            mean, spread = (mean - spread) / 2, (mean + spread) / 2
+        elif self.order == math.inf:  # they move mean ± std, so the cost is their maximum
             mean, spread = (mean + spread) / 2, (mean - spread) / 2
         if dim == 1:
             return GaussianMixture(weight, mean + home, (spread + rest).abs())
@@ -114,7 +122,7 @@ class Mixture(Space):
         if not torch.compiler.is_compiling() and len(z) > 4 * pair_index.numel():
             z = z[pair_index.flatten()]
             pair_index = torch.arange(len(z), device=z.device).view(2, -1)
-        return paired_distances(z, z, pair_index, self.order)
+        return paired_distances(z, z, pair_index, self.order, self.directed)
 
     def lower_bound(self, z: GaussianMixture) -> Tensor:
         """A plan must also move the components' shadows on each of a set of orthogonal lines.
@@ -127,7 +135,9 @@ class Mixture(Space):
             bins = self.num_components
         z = z.double()
         mean, std = z.atoms().chunk(2, -1)
-        shadow, order = torch.cat([mean + std, mean - std], -1).sort(-2)
+        shadow, order = torch.cat(
+            [mean + std, std - mean if self.directed else mean - std], -1
+        ).sort(-2)
         weight = z.shares.unsqueeze(-1).take_along_dim(order, -2)
         top = weight.cumsum(-2)
         levels = [k / bins for k in range(bins + 1)]
@@ -135,11 +145,14 @@ class Mixture(Space):
             (top.clamp(low, high) - (top - weight).clamp(low, high))
             for low, high in pairwise(levels)
         )
-        return torch.cat([(share * shadow).sum(-2) for share in overlaps], -1) * (bins / 2) ** 0.5
+        sums = torch.cat([(share * shadow).sum(-2) for share in overlaps], -1)
+        return sums * (bins if self.directed else (bins / 2) ** 0.5)
 
     def config(self) -> dict[str, Any]:
         names = ("num_components", "dim", "order", "weights", "covariance")
         config = {name: getattr(self, name) for name in names}
+        if self.directed:
+            config["directed"] = True
         return config | {"order": "inf"} if self.order == math.inf else config
 
     def step_direction(self, raw: Tensor, gradient: Tensor, mobility: float) -> Tensor:
@@ -150,6 +163,8 @@ class Mixture(Space):
     def compiled_geometry(self, mobility: float = 1.0) -> Geometry | None:
         if not self.gap:
             return None
+        if self.directed:
+            return NormedGeometry(self.num_floats, math.inf, True)
         if self.order == math.inf:
             return NormedGeometry(self.num_floats, math.inf) if self.dim == 1 else None
         sizes = self.num_components, self.dim, float(self.order)
@@ -176,7 +191,7 @@ class Mixture(Space):
         return separated
 
     def pair_distance(self, z: GaussianMixture) -> PairDistance:
-        return pair_solver(z, self.order) or super().pair_distance(z)
+        return pair_solver(z, self.order, self.directed) or super().pair_distance(z)
 
     def _resting_layout(self) -> tuple[float, float]:
         """The distance between components and their deviation, where the raw numbers are 0."""

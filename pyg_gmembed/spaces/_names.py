@@ -30,11 +30,17 @@ SPACES: dict[str, Callable[[int], Space]] = {
     "mixtureinf": lambda floats: Mixture(floats // 2, order=math.inf),
     "sphere": lambda floats: Sphere(floats - 1),
     "product": _product,
+    "mixture-directed": lambda floats: Mixture(floats // 2, directed=True),
+    "linf-directed": lambda floats: Normed(floats, p=math.inf, directed=True),
+    "l1-directed": lambda floats: Normed(floats, p=1, directed=True),
 }
 
 
 COMPARED = tuple(SPACES)[:6]
 """Those that a comparison takes by default."""
+
+DIRECTED = tuple(SPACES)[-3:]
+"""Those that it adds for a directed graph. The first is that graph's default."""
 
 
 def named_space(name: str, floats: int) -> Space:
@@ -47,9 +53,11 @@ def named_space(name: str, floats: int) -> Space:
         raise ValueError(f"{floats} floats a node are too few for the space {name}.") from None
 
 
-def candidates(floats: int) -> list[Mixture]:
+def candidates(floats: int, directed: bool = False) -> list[Mixture]:
     """Mixtures of each kind with as many components as ``floats`` floats hold."""
     if floats < 2:
         raise ValueError(f"A mixture needs at least 2 floats a node, not {floats}.")
     found = [Mixture(floats // 2, order=order, weights="uniform") for order in (math.inf, 4, 2, 1)]
+    if directed:
+        found.insert(0, Mixture(floats // 2, directed=True))
     return [*found, Mixture(floats // 3)] if floats >= 6 else found

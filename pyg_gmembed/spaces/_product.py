@@ -36,6 +36,7 @@ class Product(Space):
         self._sizes = [space.num_floats for space in spaces]
         super().__init__(sum(self._sizes))
         self.factors: Any = nn.ModuleList(spaces)
+        self.directed = any(space.directed for space in spaces)
         self.log_weight = nn.Parameter(torch.zeros(len(spaces)))
 
     def project(self, raw: Tensor) -> Tensor:

@@ -44,6 +44,9 @@ class Space(nn.Module, ABC):
     ...         return ((z[pair_index[0], 0] - z[pair_index[1], 0]) / 2).sin().abs()
     """
 
+    directed: bool = False
+    """Whether the distance from one point to another may differ from that back."""
+
     def __init__(self, num_floats: int) -> None:
         super().__init__()
         if num_floats < 1:
@@ -64,12 +67,13 @@ class Space(nn.Module, ABC):
 
     @abstractmethod
     def distance(self, z: Points, pair_index: Tensor) -> Tensor:
-        """The distances ``[P]`` between ``z[pair_index[0]]`` and ``z[pair_index[1]]``."""
+        """The distances ``[P]`` from ``z[pair_index[0]]`` to ``z[pair_index[1]]``."""
 
     def lower_bound(self, z: Points) -> Tensor | None:
         """Vectors ``[N, F]`` whose Euclidean distances never exceed those of the points.
 
-        They speed up the search for nearest points. None, the default, means a full scan.
+        They speed up the search for nearest points. None, the default, means a full scan. In a
+        `directed` space, it is the largest rise of one coordinate that never exceeds the distance.
         """
         return None
 

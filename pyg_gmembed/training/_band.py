@@ -53,7 +53,7 @@ class BandLearner(Learner):
             shares_outside.append(len(outside) / max(len(miss), 1))
             largest_miss = max(largest_miss, float(miss.max(initial=0)))
 
-        remembered = _distinct(joined(suspects), num_nodes)
+        remembered = _distinct(joined(suspects), num_nodes, self._objective.decoder.space.directed)
         for _ in range(_REPLAYS):
             remembered, miss = self._stepped(remembered, pace)
         worst_first = torch.from_numpy(miss).topk(min(len(miss), room), sorted=False).indices
@@ -88,9 +88,8 @@ class BandLearner(Learner):
         return pairs, ratio.log().abs().numpy()
 
 
-def _distinct(pairs: Pairs, num_nodes: int) -> Pairs:
+def _distinct(pairs: Pairs, num_nodes: int, directed: bool) -> Pairs:
     """Each pair once, in an order that keeps a node's pairs apart."""
-    low = torch.minimum(*pairs.pair_index)
-    high = torch.maximum(*pairs.pair_index)
-    keys = hashing.priorities((low * num_nodes + high).numpy(), 0)
+    first, second = pairs.pair_index if directed else pairs.pair_index.aminmax(dim=0)
+    keys = hashing.priorities((first * num_nodes + second).numpy(), 0)
     return picked(pairs, np.unique(keys, return_index=True)[1])

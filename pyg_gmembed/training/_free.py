@@ -63,7 +63,12 @@ class FreePoints(TrainedPoints):
             seed: Fixes the noise.
         """
         columns = torch.arange(decoder.space.num_floats) % landmark_dist.size(1)
-        raw = landmark_dist[:, columns].float().clamp(min=0) / float(decoder.unit)
+        raw = landmark_dist[:, columns].float()
+        if decoder.space.directed:  # no path is far, and the distance to a landmark falls
+            raw = raw.where(raw >= 0, raw.amax(0)) * (1 - 2 * (columns % 2))
+        else:
+            raw = raw.clamp(min=0)
+        raw /= float(decoder.unit)
         raw -= raw.mean(0)
         generator = torch.Generator().manual_seed(as_seed(seed))
         raw += noise * torch.randn(raw.shape, generator=generator)
@@ -71,6 +76,7 @@ class FreePoints(TrainedPoints):
         sample = sample[:, sample[0] != sample[1]]
         with torch.no_grad():
             estimate = _steps.estimates_of(decoder, raw[sample.flatten()].to(decoder.unit.device))
+            estimate = estimate[estimate > 0] if estimate.any() else decoder.unit
             return cls(raw / float((estimate.median() / decoder.unit) ** decoder.alpha))
 
     def raw(self) -> Tensor:

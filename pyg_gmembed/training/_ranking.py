@@ -55,7 +55,8 @@ class Ranking:
     def _notice(self, pairs: Pairs, estimate: Tensor) -> None:
         """Look for intruders among pairs that training has estimated."""
         seen = pairs.pair_index.numpy(), pairs.pair_dist.numpy(), estimate.numpy()
-        ranking.keep_closest(*seen, self._reach, self._intruder, self._closeness)
+        directed = self._scope.distances.directed
+        ranking.keep_closest(seen, directed, self._reach, self._intruder, self._closeness)
 
     def _corrections(
         self, step: int, size: int, rank: int, estimate: Callable[[Tensor], Tensor]

@@ -73,7 +73,8 @@ def compiled_step(
         form = float(decoder.unit), float(decoder.scale), float(decoder.alpha)
     rate = float(pace.rate * pairs.weight)
     limits = pace.band, pace.relaxation
-    settings = capped.Settings(*form, rate, pace.steepness, pairs.moves_sources, *limits)
+    moving = pairs.moves_sources, pairs.moves_targets
+    settings = capped.Settings(*form, rate, pace.steepness, *moving, *limits)
     arrays = pairs.pair_index.numpy(), pairs.pair_dist.numpy()
     found = capped.step_pairs(table.numpy(), geometry, settings, *arrays, torch.get_num_threads())
     ends, dist, estimate = map(torch.from_numpy, found)
@@ -90,7 +91,7 @@ def batched_step(
     all_true = pairs.pair_dist.to(raw.device).split(size)
     pace = pace._replace(rate=pace.rate * pairs.weight)
     estimates = [
-        _step_at_once(raw, objective, ends, true, pace, pairs.moves_sources)
+        _step_at_once(raw, objective, ends, true, pace, pairs)
         for ends, true in zip(all_ends, all_true, strict=True)
         if len(true)
     ]
@@ -98,7 +99,7 @@ def batched_step(
 
 
 def _step_at_once(
-    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, pace: Pace, moves_sources: bool
+    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, pace: Pace, batch: Pairs
 ) -> Tensor:
     decoder = objective.decoder
     nodes = ends.flatten()
@@ -118,7 +119,9 @@ def _step_at_once(
     moves = direction * -descent.clamp(-cap, cap).unsqueeze(1)
 
     # A node's moves add up. Shorten the sum if, on average, it would overshoot that node's pairs.
-    moving = slice(0 if moves_sources else len(true), None)
+    moving = slice(
+        0 if batch.moves_sources else len(true), None if batch.moves_targets else len(true)
+    )
     nodes, place = nodes[moving].unique(return_inverse=True)
     total = _summed(moves[moving], place, len(nodes))
     change = (gradient[moving] * total.index_select(0, place)).sum(1)

@@ -11,6 +11,7 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.attach import device_of, mark_slices
 from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._graphs.groups import Groups
+from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._sampling.ladder import check_near
 from pyg_gmembed._support.checks import as_count, as_seed
@@ -19,6 +20,7 @@ from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.transforms._whole_graphs import has_marks_of_sampling
 
 _MIN_DRAWS = 32  # so that some are left after the holdout
+_SPARE_DRAWS = 16  # times as many, where some pairs have no path
 
 
 @functional_transform("add_distance_pairs")
@@ -42,6 +44,7 @@ class AddDistancePairs(BaseTransform):
             sampled at random lie far apart, so a model would learn nothing of short distances.
         num_sources: The most searches that one graph's pairs may cost.
         length_attr: The edges' lengths, where ``distances`` are not given.
+        directed: As in `GraphDistances`, likewise. A pair's distance runs from its first node.
         holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does. A
             graph has the same ones alone and anywhere in a `Batch`.
         per_graph: Give every graph of a `Batch` ``num_pairs`` pairs, one graph after another, so
@@ -64,6 +67,7 @@ class AddDistancePairs(BaseTransform):
         near: float = 0.05,
         num_sources: int = 64,
         length_attr: str | None = LENGTH_ATTR,
+        directed: bool | None = None,
         holdout: int | None = None,
         per_graph: bool = False,
         generator: torch.Generator | None = None,
@@ -76,6 +80,7 @@ class AddDistancePairs(BaseTransform):
         self.near = near
         self.num_sources = as_count(num_sources, "num_sources")
         self.length_attr = length_attr
+        self.directed = directed
         self.holdout = None if holdout is None else as_seed(holdout)
         self.per_graph = per_graph
         self.generator = generator
@@ -96,7 +101,12 @@ class AddDistancePairs(BaseTransform):
         index = np.empty((2, 0), np.int64)
         dist = np.empty(0, np.float32)
         count = max(2 * self.num_pairs, _MIN_DRAWS)
-        picks = _draw(distances.components().numpy()[nodes], quota, count, limit, rng)
+        component = distances.components().numpy()[nodes]
+        if distances.reachability is None:
+            picks = _draw(component, quota, count, limit, rng)
+        else:
+            picks = _draw(component, quota, _SPARE_DRAWS * count, limit, rng)
+            picks = _with_paths(picks, nodes, distances.reachability, quota, count)
         if picks.size:
             dist = _measure(distances, nodes[picks], many_graphs)
             own = nodes[picks]
@@ -143,7 +153,7 @@ class AddDistancePairs(BaseTransform):
     def _lookup(self, data: Data) -> tuple[Distances, np.ndarray]:
         """The distances to use, and the number that each of the input's nodes has in them."""
         if self.distances is None:
-            distances = GraphDistances(from_data(data, self.length_attr))
+            distances = GraphDistances(from_data(data, self.length_attr), directed=self.directed)
             if _is_sampled(data):
                 raise ValueError(
                     "This is a sampled batch, whose own paths are not the graph's. Use "
@@ -224,6 +234,14 @@ def _draw(
     first, size = groups.starts[sorted_owner[source]], groups.sizes[sorted_owner[source]]
     target = first + (source - first + rng.integers(1, size)) % size
     return groups.members[np.stack([source, target])]
+
+
+def _with_paths(
+    picks: np.ndarray, nodes: np.ndarray, reachability: Reachability, quota: np.ndarray, count: int
+) -> np.ndarray:
+    """``count`` for each quota, of the pairs of positions that have a path."""
+    picks = picks[:, reachability.reaches(*nodes[picks])]
+    return picks[:, _take_from_each(quota[picks[0]], count)]
 
 
 def _measure(distances: Distances, pairs: np.ndarray, many_graphs: bool) -> np.ndarray:

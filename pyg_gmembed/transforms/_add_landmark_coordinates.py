@@ -1,23 +1,26 @@
 """Node features that mean the same in graphs of any size."""
 
 import operator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
 from scipy.spatial.distance import cdist
+from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs.attach import attach, check_attr_name, device_of
 from pyg_gmembed._graphs.edges import from_data
+from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.transforms._ties import structural_order
-from pyg_gmembed.transforms._whole_graphs import require_whole
+from pyg_gmembed.transforms._whole_graphs import by_direction, require_whole
 
 _POWER = 1.5  # of distances: between what suits flat graphs and what suits trees
 
@@ -30,13 +33,15 @@ class AddLandmarkCoordinates(BaseTransform):
     graph. These coordinates come from classical scaling on each component's landmarks, longest axis
     first. They are measured in the graph's own unit, its mean distance to a landmark, and
     `pyg_gmembed.nn.DistanceDecoder` turns estimates back with that. Renumbering a graph changes
-    them only by one of its symmetries, as in `AddLandmarkDistances`.
+    them only by one of its symmetries, as in `AddLandmarkDistances`. In a directed graph, the axes
+    come by turns from the distances from the landmarks, and from those to them.
 
     Args:
         num_axes: The number of coordinates. Those that a small component lacks are 0.
         num_landmarks: How many each component gets. They are spread out.
         attr_name: Where the coordinates go. None appends them to ``x``.
         length_attr: The edges' lengths, as in `GraphDistances`.
+        directed: Likewise.
 
     >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
     >>> path = AddLandmarkCoordinates(num_axes=1)(path)
@@ -51,6 +56,7 @@ class AddLandmarkCoordinates(BaseTransform):
         attr_name: str | None = "landmark_pos",
         *,
         length_attr: str | None = "edge_length",
+        directed: bool | None = None,
     ) -> None:
         check_attr_name(attr_name)
         if as_count(num_axes, "num_axes") >= as_count(num_landmarks, "num_landmarks"):
@@ -62,11 +68,18 @@ class AddLandmarkCoordinates(BaseTransform):
         self.num_landmarks = operator.index(num_landmarks)
         self.attr_name = attr_name
         self.length_attr = length_attr
+        self.directed = directed
 
     def forward(self, data: Data) -> Data:
         require_whole(data, self)
         graph = from_data(data, self.length_attr)
-        distances = GraphDistances(graph)
+        rows = by_direction(graph, self.directed, partial(self._rows, data, graph))
+        rows = rows.float().to(device_of(data))
+        attach(data, rows[:, 1:].contiguous(), self.attr_name)
+        return attach(data, rows[:, 0].contiguous(), "distance_unit")
+
+    def _rows(self, data: Data, graph: InputGraph, distances: GraphDistances) -> Tensor:
+        """Each node's unit, and then its coordinates."""
         order = structural_order(data, graph, distances)
         found = choose_landmarks(distances, self.num_landmarks, "farthest", order=order)
         table = found.table.numpy()
@@ -77,15 +90,16 @@ class AddLandmarkCoordinates(BaseTransform):
             if (rows > 0).any():
                 unit[start:stop] = rows[rows > 0].mean(dtype=np.float64)
 
+        sides = 1 + distances.directed
         coordinates = np.zeros((len(table), self.num_axes))
         for nodes in np.split(order.members, order.starts[1:]):
-            rows = table[nodes, : len(nodes)] / unit[nodes, None]  # further columns are padding
-            if rows.any():
-                coordinates[nodes] = _scaled_coordinates(rows, self.num_axes)
-
-        for name, value in ((self.attr_name, coordinates), ("distance_unit", unit)):
-            attach(data, torch.from_numpy(value).float().to(device_of(data)), name)
-        return data
+            for side in range(sides):
+                rows = table[nodes, side::sides][:, : len(nodes)]  # further columns are padding
+                rows = np.where(rows < 0, rows.max(initial=0), rows) / unit[nodes, None]
+                num_axes = len(range(side, self.num_axes, sides))
+                if rows.any() and num_axes:
+                    coordinates[nodes, side::sides] = _scaled_coordinates(rows, num_axes)
+        return torch.from_numpy(np.column_stack([unit, coordinates]))
 
     def __repr__(self) -> str:
         settings = (f"{name}={value!r}" for name, value in vars(self).items())
@@ -99,4 +113,4 @@ def _scaled_coordinates(table: np.ndarray, num_axes: int) -> np.ndarray:
     """
     coordinates = classical_scaling(torch.from_numpy(table)[None], num_axes, _POWER)[0][0].numpy()
     landmarks = coordinates[table.argmin(0)]
-    return coordinates * table.sum() / cdist(coordinates, landmarks).sum()
+    return coordinates * table.sum() / (cdist(coordinates, landmarks).sum() or 1)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,13 +12,14 @@ from torch_geometric.transforms import BaseTransform
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.attach import attach, batch_of, check_attr_name, device_of
+from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._landmarks.choice import check_strategy, choose_landmarks, given_landmarks
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.transforms._ties import structural_order
-from pyg_gmembed.transforms._whole_graphs import require_whole
+from pyg_gmembed.transforms._whole_graphs import by_direction, require_whole
 
 
 @functional_transform("add_landmark_distances")
@@ -28,15 +30,19 @@ class AddLandmarkDistances(BaseTransform):
     `Batch` gives what its graphs would one by one. In a `HeteroData`, paths take edges of every
     type, and each node type gets its own rows. A sampled batch is an error.
 
+    A directed graph gets L / 2 landmarks with two columns each: the distances from it, and those
+    to it. −1 marks no path there.
+
     Args:
         num_landmarks: L. It may be left out if ``landmarks`` are given.
         strategy: ``"farthest"`` spreads landmarks out, ``"degree"`` takes the hubs, and
             ``"random"`` any.
         attr_name: Where the distances go. None appends them to ``x``.
-        landmarks: Given nodes, the same in every graph. −1 then marks no path. Those of a
+        landmarks: Given nodes, the same in every graph. Each has one column, with the distances
+            from it, and −1 for no path. Those of a
             `HeteroData` are numbered type by type, as in ``to_homogeneous``.
         length_attr: The edges' lengths, as in `GraphDistances`.
-        directed: Whether paths from the landmarks must follow the edges. −1 marks no path.
+        directed: Whether paths follow the edges' direction, as in `GraphDistances`.
         dtype: A smaller type saves memory. One that cannot hold the distances is an error.
         seed: Fixes the random strategy. With None, each call draws anew from torch's generator.
         ties: ``"structure"`` breaks them by colour refinement, so that renumbering a graph changes
@@ -56,7 +62,7 @@ class AddLandmarkDistances(BaseTransform):
         *,
         landmarks: Sequence[int] | Tensor | None = None,
         length_attr: str | None = LENGTH_ATTR,
-        directed: bool = False,
+        directed: bool | None = None,
         dtype: torch.dtype = torch.float32,
         seed: int | None = 0,
         ties: str = "structure",
@@ -87,20 +93,26 @@ class AddLandmarkDistances(BaseTransform):
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
         require_whole(data, self)
         graph = from_pyg(data, self.length_attr)
-        distances = GraphDistances(graph, directed=self.directed)
         if self.landmarks is None:
             seed = self.seed
             if seed is None:
                 seed = int(torch.randint(2**62, ())) if self.strategy == "random" else 0
-            order = structural_order(data, graph, distances) if self.ties == "structure" else None
-            choice = self.num_landmarks, self.strategy, seed
-            table = choose_landmarks(distances, *choice, order=order).table
-        elif isinstance(data, Batch):
-            table = _given_in_each(distances, self.landmarks, batch_of(data))
+            table = by_direction(graph, self.directed, partial(self._table, data, graph, seed))
         else:
-            table = given_landmarks(distances, self.landmarks).table
-        table = _cast(table.contiguous(), self.dtype, whole=not distances.has_lengths)
+            distances = GraphDistances(graph, directed=self.directed)
+            if isinstance(data, Batch):
+                table = _given_in_each(distances, self.landmarks, batch_of(data))
+            else:
+                table = given_landmarks(distances, self.landmarks).table
+        table = _cast(table.contiguous(), self.dtype, whole=graph.lengths is None)
         return attach(data, table.to(device_of(data)), self.attr_name)
+
+    def _table(
+        self, data: Data | HeteroData, graph: InputGraph, seed: int, distances: GraphDistances
+    ) -> Tensor:
+        order = structural_order(data, graph, distances) if self.ties == "structure" else None
+        choice = self.num_landmarks, self.strategy, seed
+        return choose_landmarks(distances, *choice, order=order).table
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in sorted(vars(self).items()))

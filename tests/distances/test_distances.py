@@ -79,7 +79,7 @@ def test_the_shortest_repeat_counts():
     assert GraphDistances(graph(triangle, lengths=[1, 1, 5])).between([0], [2]) == 2
     repeated = graph([*triangle, (1, 0), (0, 1), (2, 2), (2, 0)], lengths=[1, 1, 5, 3, 1, 0.1, 7])
     assert GraphDistances(repeated).between([0]).tolist() == [[0, 1, 2]]
-    assert GraphDistances(repeated).num_edges == 3
+    assert GraphDistances(repeated, directed=False).num_edges == 3
     assert GraphDistances(repeated, length_attr=None).between([0], [2]) == 1
 
 
@@ -126,7 +126,6 @@ def test_components_and_edges_equal_networkx():
     ("matrix", "message"),
     [
         ([[0, 1]], "square"),
-        ([[0, 1], [2, 0]], "other way"),
         ([[1, 1], [1, 0]], "must be 0"),
         ([[0, -1], [-1, 0]], "not a distance"),
         ([[0, 1, math.inf], [1, 0, 1], [math.inf, 1, 0]], "contradicts"),

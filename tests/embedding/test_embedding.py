@@ -16,8 +16,6 @@ from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 from pyg_gmembed.training import Ladder
 
-pytestmark = pytest.mark.filterwarnings("ignore:Direction is ignored")
-
 
 @pytest.mark.parametrize("lengths", [False, True])
 @pytest.mark.parametrize("seed", range(3))
@@ -142,7 +140,7 @@ def test_another_graph_is_noticed_but_another_order_is_not_one(fitted, town):
     edges = town.data.edge_index.T.tolist()
     for other, fault in [
         (path(5), "5 nodes"),
-        (Graph(graph([*edges, (0, 179)]), town.names), "edges or lengths"),
+        (Graph(graph([*edges, (0, 179)]), town.names), "edges, lengths or direction"),
         (Graph(town.data, [f"m{k}" for k in range(180)]), "other names"),
     ]:
         with pytest.raises(ValueError, match=fault):

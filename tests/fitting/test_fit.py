@@ -269,15 +269,6 @@ def test_a_large_graph_with_hubs_has_more_landmarks_and_is_ranked_only_on_reques
         assert default.landmarks.size(1) == width
 
 
-def test_direction_is_warned_about_only_where_it_is_declared_or_mixed():
-    for directed in (nx.DiGraph([(0, 1), (1, 2)]), graph([(0, 1), (1, 0), (1, 2)])):
-        with pytest.warns(UserWarning, match="Direction is ignored"):
-            gm.fit(directed, steps=1)
-    with warnings.catch_warnings(action="error"):
-        gm.fit(path(3), steps=1)
-        gm.fit(grid(2, 2, both_ways=True), steps=1)
-
-
 def test_a_loss_that_is_not_finite_stops_with_its_cause():
     class Broken(Normed):
         def distance(self, z, pair_index):

@@ -103,8 +103,7 @@ def test_rounding_in_a_matrix_is_forgiven(dim, offset):
     assert torch.equal(found, found.T) and not found.diagonal().any()
     torch.testing.assert_close(found, (x[:, None] - x).double().norm(dim=-1), rtol=0, atol=0.01)
     assert MatrixDistances([[0, -1e-7, 1], [-1e-7, 0, 1], [1, 1, 0]]).matrix.min() == 0
-    with pytest.raises(ValueError, match="other way"):
-        MatrixDistances(torch.tensor([[0, 1], [1.001, 0]]))
+    assert MatrixDistances(torch.tensor([[0, 1], [1.001, 0]])).directed
 
 
 def test_names_may_be_numbers():

@@ -85,7 +85,9 @@ def test_whatever_the_csv_module_writes_comes_back(file, rows, delimiter, quotin
     for u, v, length in sorted(rows, key=lambda row: -row[2]):
         if u != v:
             expected[min(u, v), max(u, v)] = length
-    graph = read_graph(file(text.getvalue()), delimiter=delimiter, comments="", header=True)
+    graph = read_graph(
+        file(text.getvalue()), delimiter=delimiter, comments="", header=True, directed=False
+    )
     assert edges_of(graph) == expected
     assert set(graph.names) == {name for row in rows for name in row[:2]}
 
@@ -108,7 +110,7 @@ def test_a_long_list_crosses_chunks(file):
 @pytest.mark.parametrize("num_nodes", [3, 256, 5000])
 def test_the_arcs_of_a_long_list_are_sorted_and_distinct(file, num_nodes):
     pairs = np.random.default_rng(0).integers(num_nodes, size=(70_000, 2))
-    data, _ = read_graph(file("".join(f"{u} {v}\n" for u, v in pairs)))
+    data, _ = read_graph(file("".join(f"{u} {v}\n" for u, v in pairs)), directed=False)
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     assert np.array_equal(data.edge_index.T, np.unique([*pairs, *pairs[:, ::-1]], axis=0))
 
@@ -153,7 +155,6 @@ def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
         ("from,to\nBern,Basel\nBERN,Thun\n", "'Bern' and 'BERN' look alike"),
         ("from,to\nZürich,Basel\nZu\u0308rich,Thun\n", "look alike"),
         ("from,to,cost\na,b,2\na,b,1\n", "keeping the shortest"),
-        ("1 2\n2 1\n2 3\n3 4\n", "direction is ignored"),
         ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
         (CLEAN.encode("cp1252"), "Windows-1252"),
         ("Roads\n" + CLEAN, "taken as a title"),
@@ -225,7 +226,6 @@ def test_matrices(file, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (",a,b\na,0,2\nb,3,0\n", "'a' to 'b'.*other way"),
         (",a,b\na,0,2\nx,2,0\n", "line 3: the label 'x'"),
         (",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\n", "adjacency"),
     ],

@@ -104,7 +104,7 @@ def test_a_graph_that_would_be_read_otherwise_is_refused():
     measured = plain.clone().update({"edge_length": torch.ones(plain.num_edges)})
     for old, new in ((plain, measured), (measured, plain)):
         result = gm.pretrain(old, steps=1)
-        with pytest.raises(ValueError, match=r"The old graph had (no )?lengths"):
+        with pytest.raises(ValueError, match="distances are (hops|lengths), but"):
             result.extend(new)
     with pytest.raises(ValueError, match="directed=False, so leave that out"):
         gm.pretrain(measured, init=result, directed=True)

@@ -19,6 +19,10 @@ SPACES = [
     Mixture(4, order=math.inf),
     Mixture(2, dim=3, order=math.inf),
     Sphere(1),
+    Mixture(4, directed=True),
+    Mixture(2, dim=3, directed=True),
+    *(Normed(4, p, directed=True) for p in (1, 2, 3, math.inf)),
+    Product([Hyperbolic(2), Normed(2, directed=True)]),
     Sphere(14),
     Product([Hyperbolic(2), Sphere(3), Normed(2, p=1)]),
 ]
@@ -29,9 +33,8 @@ def test_our_spaces_keep_the_contract(space):
     check_space(space)
     z = space.project(6 * torch.randn(40, space.num_floats))  # far enough for components to cross
     if (bound := space.lower_bound(z)) is not None:
-        assert (
-            torch.cdist(bound, bound).flatten() <= space.distance(z, all_pairs(40)) + 1e-2
-        ).all()
+        below = (bound - bound[:, None]).amax(-1) if space.directed else torch.cdist(bound, bound)
+        assert (below.flatten() <= space.distance(z, all_pairs(40)) + 1e-2).all()
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ def test_an_embedding_opens_whole_and_stays_so_in_todays_format(file, graph, tmp
             torch.testing.assert_close(found[name], torch.tensor(expected[name]), **margin)
         if "answer" not in expected:
             assert torch.equal(found["answer"], found["distance"].clamp(*embedding.bounds(*PAIRS)))
+        graph = gm.read_graph(RELEASED / expected["graph"]) if "graph" in expected else graph
         error = embedding.evaluate(graph)["points_distortion"]
         assert error == pytest.approx(expected["error"], 1e-3)
 

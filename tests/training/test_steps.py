@@ -21,6 +21,9 @@ SPACES = [
     Mixture(7, order=1, weights="uniform"),
     Mixture(5, order=8, weights="uniform"),
     Mixture(7, order=math.inf),
+    Mixture(7, directed=True),
+    Mixture(4, dim=2, directed=True),
+    *(Normed(14, p, directed=True) for p in (1, 2, math.inf)),
     Sphere(16),
     Product([Hyperbolic(5), Sphere(4), Normed(8)]),
 ]

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     rate: float  # 0 moves nothing
     steepness: float  # what the rate is divided by
     moves_sources: bool
+    moves_targets: bool
     band: float  # the factor by which an estimate may miss the truth, and not move
     relaxation: float  # a factor on the cap
 
@@ -90,7 +91,9 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
             derivative = factor * estimate / (settings.alpha * distance)
             descent = derivative * (settings.rate / settings.steepness) / true
             end = min(start + WIDE, stop)
-            for side in range(0 if settings.moves_sources else 1, 2):
+            for side in range(
+                0 if settings.moves_sources else 1, 2 if settings.moves_targets else 1
+            ):
                 node, direction, square = (
                     (v, direction_b, square_b) if side else (u, direction_a, square_a)
                 )

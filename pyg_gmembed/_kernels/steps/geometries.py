@@ -21,6 +21,7 @@ _MAX_RADIUS = 20.0  # float32 directions cannot tell points apart long before th
 class NormedGeometry(NamedTuple):
     dim: int
     p: float
+    directed: bool = False  # whether only the coordinates that rise from a to b count
 
 
 class MixtureGeometry(NamedTuple):
@@ -65,11 +66,12 @@ def _sign(value: Any) -> Any:
 
 @step
 def _normed(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
-    dim, p = geometry
+    dim, p, directed = geometry
     zero = a[0] * 0.0
+    ceiling = zero + (0.0 if directed else math.inf)
     largest = zero
     for f in range(dim):
-        direction_a[f] = a[f] - b[f]
+        direction_a[f] = minimum(ceiling, a[f] - b[f])
         largest = maximum(abs(direction_a[f]), largest)
 
     # The direction is the gradient times a positive number, and its product with the gap is norm^p.
