@@ -12,12 +12,24 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, issparse
 from torch import Tensor
-from torch_geometric.data import Data, Dataset, HeteroData
+from torch_geometric.data import Data, Dataset, HeteroData, TemporalData
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data, is_two_sided, warn_of_hops, weight_name
+from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
+from pyg_gmembed._graphs.edges import (
+    from_data,
+    is_two_sided,
+    length_name,
+    warn_of_hops,
+    weight_name,
+)
 from pyg_gmembed._graphs.graph import Graph, InputGraph
+from pyg_gmembed._graphs.headings import length_rank
 from pyg_gmembed._graphs.hetero import from_pyg
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.tables.edges import edge_records
+from pyg_gmembed._graphs.tables.numbers import to_number
+from pyg_gmembed._graphs.tables.origin import Options, Origin
+from pyg_gmembed._graphs.tables.table import Table, is_table
 from pyg_gmembed._support.feedback import warn
 
 
@@ -28,10 +40,16 @@ def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None
         return given
     if isinstance(given, HeteroData) or is_two_sided(given):
         graph = from_pyg(given, *names)
-        counts = (graph.node_types or {}).items()
-        return _named(graph, [f"{kind}:{k}" for kind, count in counts for k in range(count)])
+        counts = graph.node_types or {}
+        ids = (f"{kind}:{k}" for kind, count in counts.items() for k in range(count))
+        return _named(graph, Names(ids, {f"{kind}:": "int64" for kind in counts}))
+    if isinstance(given, TemporalData):
+        values = {key: value for key, value in given.to_dict().items() if key != "t"}
+        given = Data(edge_index=given.edge_index, num_nodes=given.num_nodes).update(values)
     if isinstance(given, Data):
         return from_data(given, *names)
+    if is_table(given):
+        return _from_table(given, *names)
     if isinstance(given, Graph):
         return _named(from_data(given.data, *names), given.names)
     if isinstance(given, nx.Graph):
@@ -46,8 +64,8 @@ def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None
     elif isinstance(given, Tensor | np.ndarray):
         hint = " Wrap it as MatrixDistances(matrix) or Data(edge_index=...)."
     raise TypeError(
-        f"Expected a Graph, a Data, a networkx graph, a sparse matrix or a Distances, "
-        f"not a {type(given).__name__}.{hint}"
+        f"Expected a Graph, a Data, a networkx graph, a table of edges, a sparse matrix or a "
+        f"Distances, not a {type(given).__name__}.{hint}"
     )
 
 
@@ -64,11 +82,11 @@ def warn_of_labels(given: Any) -> None:
 def _named(graph: InputGraph, names: Sequence[Any]) -> InputGraph:
     if len(names) != graph.num_nodes:
         raise ValueError(f"There are {len(names)} names for {graph.num_nodes} nodes.")
-    return replace(graph, names=[str(name) for name in names])
+    return replace(graph, names=Names.of(names))
 
 
 def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | None) -> InputGraph:
-    names = [str(node) for node in graph]
+    names = Names.of(list(graph))
     index = {node: k for k, node in enumerate(graph)}
     if len(set(names)) < len(names):
         raise ValueError(f"Several nodes are called {Counter(names).most_common(1)[0][0]!r}.")
@@ -76,6 +94,11 @@ def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | 
     ends = torch.tensor([(index[u], index[v]) for u, v, _ in edges], dtype=torch.long)
     data = Data(edge_index=ends.view(-1, 2).T, num_nodes=len(names), directed=graph.is_directed())
     found = {name for _, _, values in edges for name in values}
+    asked_for = length_attr
+    if length_attr == LENGTH_ATTR and length_attr not in found:
+        likely = (name for name in found if isinstance(name, str) and length_rank(name))
+        columns = {name: np.array([to_number(e[2].get(name)) for e in edges]) for name in likely}
+        length_attr = length_name(columns) or length_attr
     weight_attr = weight_name(found, length_attr, weight_attr)
     if weight_attr in found:  # as in networkx, a missing weight is 1
         data[weight_attr] = np.array([float(values.get(weight_attr, 1)) for _, _, values in edges])
@@ -89,7 +112,21 @@ def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | 
         warn_of_hops(found - {weight_attr})
     x = [value for _, value in graph.nodes(data="x")]
     named = _named(from_data(data, length_attr, weight_attr), names)
-    return replace(named, attributes=[None if all(value is None for value in x) else x])
+    return replace(
+        named, length_attr=asked_for, attributes=[None if all(value is None for value in x) else x]
+    )
+
+
+def _from_table(table: Any, length_attr: str | None, weight_attr: str | None) -> InputGraph:
+    length = None if length_attr == LENGTH_ATTR else length_attr
+    weight = None if weight_attr == WEIGHT_ATTR else weight_attr
+    origin = Origin(Options(length=length, weight=weight, hops=length_attr is None))
+    graph = replace(edge_records(Table.of(origin, table)).graph(origin), length_attr=length_attr)
+    if weight_attr is None or graph.weights is None:
+        return replace(graph, weights=None)
+    if not (is_finite := np.isfinite(graph.weights)).all():
+        origin.fail("the weight is missing or infinite", int(is_finite.argmin()))
+    return graph
 
 
 def _from_scipy(matrix: Any, length_attr: str | None, weight_attr: str | None) -> InputGraph:

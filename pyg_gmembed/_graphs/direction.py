@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.groups import Groups
@@ -77,3 +78,15 @@ def _keys(tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     keys <<= 2
     keys |= tails > heads
     return keys
+
+
+def summed_weights(graph: InputGraph, directed: bool) -> csr_array:
+    """Those of repeated arcs add up. An undirected edge has the mean of its listed directions."""
+    is_proper = graph.tails != graph.heads
+    ends = graph.tails[is_proper].astype(np.int32), graph.heads[is_proper].astype(np.int32)
+    values = np.ones(len(ends[0]), bool) if graph.weights is None else graph.weights[is_proper]
+    matrix = csr_array((values, ends), (graph.num_nodes, graph.num_nodes)).astype(np.float64)
+    if directed:
+        return matrix
+    listings = (matrix != 0).astype(np.float32)
+    return (matrix + matrix.T).multiply((listings + listings.T).power(-1)).tocsr()

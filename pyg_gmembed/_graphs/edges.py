@@ -12,12 +12,13 @@ from torch_geometric.utils import to_edge_index
 
 from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._graphs.headings import length_labels, length_rank
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.indices import as_float64, as_mask
 
 _MAX_NODES = 2**31 - 1
 _LIKELY_WEIGHTS = ("weight", "adj_t")
-_LIKELY_LENGTHS = ("length", "distance", "cost", *_LIKELY_WEIGHTS)
+_NO_LENGTHS = ("time", "edge_time", "pair_dist", "landmark_dist", "distance_unit")
 _CONVERSIONS = {
     "adj": "Take its distances before ToDense, or convert it with dense_to_sparse.",
     "face": "Apply FaceToEdge first.",
@@ -48,9 +49,12 @@ def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None
             known = ", ".join(sorted(data.keys()))
             raise ValueError(f"The graph has no attribute '{name}' for {role}. It has: {known}.")
     weights = attributes.get(weight_attr)
-    lengths = attributes.get(length_attr)
+    found = length_attr
+    if length_attr == LENGTH_ATTR and length_attr not in attributes:
+        found = length_name(_likely_lengths(attributes, index, num_nodes))
+    lengths = None if found is None else attributes.get(found)
     if lengths is None and length_attr == LENGTH_ATTR:
-        others = (name for name in _LIKELY_LENGTHS if name != weight_attr)
+        others = (name for name in _LIKELY_WEIGHTS if name != weight_attr)
         warn_of_hops(name for name in others if _may_be_lengths(attributes.get(name), index))
     if num_nodes > _MAX_NODES:
         raise ValueError(f"A graph may have at most {_MAX_NODES} nodes, not {num_nodes}.")
@@ -59,7 +63,7 @@ def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None
     return InputGraph(
         ends[0],
         ends[1],
-        None if lengths is None else _checked_numbers(lengths, ends, length_attr, "length"),
+        None if lengths is None else _checked_numbers(lengths, ends, found, "length"),
         num_nodes,
         length_attr,
         declared=declared_direction(data),
@@ -96,10 +100,35 @@ def weight_name(found: Iterable[Any], length_attr: str | None, weight_attr: str 
     return next((name for name in (WEIGHT_ATTR, *_LIKELY_WEIGHTS) if name in names), None)
 
 
+def length_name(numbers: dict[str, np.ndarray]) -> str | None:
+    """Which of the edges' attributes has their lengths, by the rule for a table's headings."""
+    names = length_labels({k: x for k, x in sorted(numbers.items()) if not np.isnan(x).all()})
+    if len(names) > 1:
+        raise ValueError(
+            f"{' and '.join(map(repr, names))} could each be the edges' lengths. Choose with "
+            "length_attr, or count hops with length_attr=None."
+        )
+    return names[0] if names else None
+
+
+def _likely_lengths(attributes: dict[Any, Any], index: Tensor, num_nodes: int) -> dict[str, Any]:
+    """With as many nodes as edges, only the plainest names are surely those of edges."""
+    count = index.size(-1)
+    least_rank = 3 if count == num_nodes else 1
+    return {
+        name: as_float64(values).numpy().ravel()
+        for name, values in attributes.items()
+        if isinstance(values, Tensor | np.ndarray)
+        and tuple(values.shape) in ((count,), (count, 1))
+        and name not in _NO_LENGTHS
+        and (length_rank(name) >= least_rank or name == "travel_time")
+    }
+
+
 def warn_of_hops(edge_attributes: Iterable[str]) -> None:
     """For a graph without the default lengths, warn if another attribute may hold some."""
     found = set(edge_attributes)
-    if name := next((name for name in _LIKELY_LENGTHS if name in found), None):
+    if name := next((name for name in _LIKELY_WEIGHTS if name in found), None):
         warn(
             f"Distances count hops, although the edges have numbers in '{name}'. Pass "
             f"length_attr='{name}' if those are lengths, and otherwise length_attr=None."

@@ -9,6 +9,7 @@ from torch_geometric.data import Data, HeteroData
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.edges import declared_direction, from_data, is_two_sided
 from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._graphs.headings import length_rank
 from pyg_gmembed._graphs.node_types import typed_pairs
 
 
@@ -28,7 +29,11 @@ def from_pyg(
 ) -> InputGraph:
     """PyG's own conversion would copy every feature."""
     if is_two_sided(data):
-        arcs = {key: value for key, value in data.items() if key.startswith(("edge", "weight"))}
+        arcs = {
+            key: value
+            for key, value in data.items()
+            if key.startswith(("edge", "weight")) or length_rank(key) == 3 or key == "travel_time"
+        }
         arcs |= {key: data[key] for key in (length_attr, weight_attr) if key in data}
         data = HeteroData({"s": {"x": data.x_s}, "t": {"x": data.x_t}, ("s", "to", "t"): arcs})
     if not isinstance(data, HeteroData):

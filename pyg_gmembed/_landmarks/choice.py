@@ -15,7 +15,7 @@ from pyg_gmembed._kernels.landmarks import component_landmarks
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._landmarks.columns import both_ways
 from pyg_gmembed._support.checks import as_count, as_seed
-from pyg_gmembed._support.indices import Nodes, as_nodes
+from pyg_gmembed._support.indices import Nodes
 
 if TYPE_CHECKING:  # a query needs a table, but not PyG
     from pyg_gmembed.distances import Distances
@@ -51,7 +51,7 @@ def suited_strategy(distances: Distances) -> str:
 
 def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
     """Each gives one column, with the distances from it."""
-    nodes = as_nodes(landmarks, distances.num_nodes, "landmarks")
+    nodes = distances.checked(landmarks, "landmarks")
     if nodes.dim() != 1 or len(nodes) == 0:
         raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")
     component = distances.components()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._landmarks.rule import AnswerRule
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage import container
@@ -64,7 +65,9 @@ def write_embedding(
     for name, value in (parts | prefixed("pretrained", pretrained or {})).items():
         section: dict[str, Any] = tensors if isinstance(value, Tensor) else header
         section[name] = value
-    if (names := header.pop("names")) is not None:  # in tensors, as the header holds at most 100 MB
+    del header["names"]  # they go in tensors, as the header holds at most 100 MB
+    if (names := state.graph.names) is not None:
+        header["id_types"] = Names.of(names).id_types
         encoded = [name.encode(errors="surrogatepass") for name in names]
         tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
         tensors["name_lengths"] = torch.tensor(list(map(len, encoded)), dtype=torch.int32)
@@ -85,7 +88,7 @@ def read_embedding(
         with torch.device("meta"):
             _load_model(header, tensors, space, encoder)
         encoder, decoder = _load_model(header, tensors, space, encoder)
-        found = header | tensors | {"names": _names(tensors)}
+        found = header | tensors | {"names": _names(header, tensors)}
         *factors, rounds = tensors["rule"].tolist()
         state = EmbeddingState(
             raw=tensors["raw"],
@@ -204,9 +207,10 @@ def _load_weights(module: nn.Module, state: State) -> None:
     module.eval()
 
 
-def _names(tensors: State) -> list[str] | None:
+def _names(header: dict[str, Any], tensors: State) -> list[str] | None:
     if "name_bytes" not in tensors:
         return None
     data = tensors["name_bytes"].numpy().tobytes()
     ends = tensors["name_lengths"].cumsum(0).tolist()
-    return [data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends])]
+    names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends]))
+    return Names(names, header["id_types"])

@@ -51,8 +51,13 @@ def _embedding_3_to_4(header: Header, tensors: State) -> File:
 
 
 def _embedding_4_to_5(header: Header, tensors: State) -> File:
-    """Its graph's direction was ignored."""
-    return header | {"directed": False}, tensors | {"directed_table": torch.tensor(False)}
+    """Its graph's direction was ignored, and it counted hops unless the lengths had one name."""
+    id_types = {f"{kind}:": "int64" for kind in header["node_types"] or ()} or None
+    if header["has_lengths"] is False:
+        header["length_attr"] = None
+    return header | {"directed": False, "id_types": id_types}, tensors | {
+        "directed_table": torch.tensor(False)
+    }
 
 
 def _checkpoint_1_to_2(header: Header, old: State) -> File:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._landmarks.rule import AnswerRule
 from pyg_gmembed._landmarks.table import LandmarkTable
@@ -167,7 +168,7 @@ class EmbeddingState:
 
 
 def text_names(distances: Distances) -> list[str] | None:
-    return None if distances.names is None else [str(name) for name in distances.names]
+    return None if distances.names is None else Names.of(distances.names)
 
 
 def arrays_of(points: Points) -> dict[str, Tensor]:

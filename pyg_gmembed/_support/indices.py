@@ -7,14 +7,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-Nodes = int | Sequence[int] | Sequence[Sequence[int]] | np.ndarray | Tensor
-"""Node indices in any shape, or a mask where that is allowed."""
+Nodes = int | str | Sequence[int | str] | Sequence[Sequence[int | str]] | np.ndarray | Tensor
+"""Node indices or names in any shape, or a mask where that is allowed."""
 
 Numbers = ArrayLike | Tensor
 
 
 def _as_tensor(nodes: Nodes, name: str) -> Tensor:
     try:
+        if hasattr(nodes, "__arrow_c_stream__"):  # torch would look a column's rows up by label
+            nodes = np.array(nodes)
         return torch.as_tensor(nodes).cpu()
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"'{name}' must hold node indices, not names or other objects.") from None

@@ -15,14 +15,14 @@ from types import ModuleType
 from typing import Any
 
 from pyg_gmembed._support.export import escaped
-from pyg_gmembed.cli._parser import build_parser
+from pyg_gmembed.cli._parser import parse
 
 __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. Its status is 1 for bad input, 2 for bad usage and 130 if it is stopped."""
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(argv)
     arguments.progress = sys.stderr.isatty() and not getattr(arguments, "quiet", False)
     if argv is None and not arguments.progress:  # nobody is watching a pause
         logging.getLogger("pyg_gmembed").setLevel(logging.ERROR)

@@ -12,7 +12,7 @@ def run(arguments: Namespace) -> None:
     saved = load_embedding(arguments.embedding)
     pairs: Any = "all" if arguments.all_pairs else "held out"
     if arguments.pairs:
-        pairs = pairs_in(arguments.pairs, saved.node_names)
-    among = among_mask(arguments, saved.node_names)
+        pairs = pairs_in(arguments.pairs, saved.names)
+    among = among_mask(arguments, saved.names)
     report = saved.evaluate(read_input(arguments, saved), pairs, among=among, clamp=arguments.clamp)
     print(to_json(report) if arguments.json else _reports.evaluation(report))

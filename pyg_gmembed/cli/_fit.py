@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pyg_gmembed import fit, load
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._storage.names import NodeNames
+from pyg_gmembed._graphs.names import node_names
 from pyg_gmembed._support.export import to_json
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.cli import _reports
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
     settings = picked(arguments, (*TRAINING, *_FITTING))
     if arguments.pairs:
-        names = NodeNames(graph.names or [])
+        names = node_names(graph.names, graph.num_nodes)
         settings["pairs"] = pairs_in(arguments.pairs, names)
     result = fit(graph, init=init, **settings, distributed=True, progress=arguments.progress)
     if not is_leader:

@@ -1,8 +1,9 @@
 """The command's arguments. Nothing here may import torch."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from collections.abc import Callable
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyg_gmembed import __version__
@@ -24,6 +25,10 @@ FORMATS = (
     "tntp",
     "gexf",
     "json",
+    "adjlist",
+    "parquet",
+    "npz",
+    "mat",
 )
 PLOTS = (
     "densities",
@@ -39,6 +44,8 @@ READING = (
     "source",
     "target",
     "length",
+    "weight",
+    "bipartite",
     "hops",
     "directed",
     "header",
@@ -93,6 +100,8 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--source", metavar="COLUMN", help="the column of first ends: its heading or number from 1")
     add("--target", metavar="COLUMN", help="the column of second ends")
     add("--length", metavar="COLUMN", help="the column or attribute that holds lengths")
+    add("--weight", metavar="COLUMN", help="the one that holds weights, which are strengths")
+    add("--bipartite", action=BooleanOptionalAction, help="whether the two columns' ids are apart")
     add("--hops", action="store_true", help="ignore any lengths")
     either = parser.add_argument_group("direction, which the graph decides by default")
     way = either.add_mutually_exclusive_group().add_argument
@@ -164,7 +173,12 @@ def build_parser() -> ArgumentParser:
     evaluate.add_argument("--among", metavar="FILE", help=f"score only pairs of {_NODES_FILE}")
 
     add = command("export", "write the points as a table", "embedding", as_json=False).add_argument
-    add("-o", "--output", metavar="FILE", help="a .csv or .npz file (default: CSV on stdout)")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=".csv, .parquet, .npz, or word2vec text as .emb or .txt",
+    )
     add("--features", action="store_true", help="write each node's features instead")
 
     _add_pretrain(command("pretrain", "learn features for nodes", "graph", as_json=False))
@@ -181,6 +195,19 @@ def build_parser() -> ArgumentParser:
 
     _add_bench(command("bench", "compare spaces on some graphs"))
     return parser
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    """argparse takes a list of names only before the flags, and leaves later ones over."""
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    dashes = rest.index("--") if "--" in rest else len(rest)
+    has_flags = any(re.match(r"-\D", word) for word in rest[:dashes])
+    if rest and (has_flags or arguments.command != "query"):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.names = [*arguments.names, *rest[:dashes], *rest[dashes + 1 :]]
+    return arguments
 
 
 def _add_fit(parser: ArgumentParser) -> None:

@@ -47,12 +47,12 @@ def _check(arguments: Namespace, has_distances: bool, names: list[str]) -> None:
 def run(arguments: Namespace) -> None:
     result = load(arguments.embedding)
     saved = result if isinstance(result, Embedding) else result.embedding
-    listed = io.read_pairs(arguments.pairs, saved.node_names) if arguments.pairs else []
+    listed = io.read_pairs(arguments.pairs, saved.names) if arguments.pairs else []
     names = arguments.names + listed
     nodes = saved.index(names)
     _check(arguments, saved is result, names)
     if arguments.nearest or arguments.recommend:
-        u, v, values = _listed(arguments, result, nodes, among_mask(arguments, saved.node_names))
+        u, v, values = _listed(arguments, result, nodes, among_mask(arguments, saved.names))
     else:
         u, v = nodes.view(-1, 2).T
         values = saved.distance(u, v, arguments.clamp)

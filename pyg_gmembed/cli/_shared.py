@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pyg_gmembed import Embedding, io, load
-from pyg_gmembed._storage.names import NodeNames
+from pyg_gmembed._graphs.names import NodeNames
 from pyg_gmembed._support.atomic import check_writable
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed._support.team import Team
@@ -64,13 +64,13 @@ def check_output(output: str, *others: str | None) -> None:
 
 
 def pairs_in(path: str, names: NodeNames) -> torch.Tensor:
-    return names.index(io.read_pairs(path, names)).view(-1, 2).T
+    return names.find(io.read_pairs(path, names)).view(-1, 2).T
 
 
 def among_mask(arguments: Namespace, names: NodeNames) -> torch.Tensor | None:
     if arguments.among is None:
         return None
-    listed = names.index(io.read_names(arguments.among, names))
+    listed = names.find(io.read_names(arguments.among, names))
     return torch.zeros(len(names), dtype=torch.bool).index_fill_(0, listed, True)
 
 

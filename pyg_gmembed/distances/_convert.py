@@ -1,12 +1,12 @@
 """The distances of whatever `fit` takes."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import networkx as nx
 import torch
 from scipy.sparse import sparray, spmatrix
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data, HeteroData, TemporalData
 
 from pyg_gmembed._graphs.convert import as_graph
 from pyg_gmembed._graphs.graph import Graph, places
@@ -14,7 +14,17 @@ from pyg_gmembed.distances._distances import Distances
 from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._metric import MatrixDistances
 
-GraphLike: TypeAlias = Graph | Data | HeteroData | nx.Graph | sparray | spmatrix | Distances
+
+@runtime_checkable
+class EdgeTable(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+GraphLike: TypeAlias = (
+    Graph | Data | HeteroData | TemporalData | nx.Graph | sparray | spmatrix | EdgeTable | Distances
+)
 
 
 def as_distances(

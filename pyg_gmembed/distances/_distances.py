@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.names import NodeNames, has_text, node_names
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._graphs.reachability import Reachability, count_pairs
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.indices import Nodes, as_nodes
 from pyg_gmembed.distances._compressed import CompressedGraph
 
 _BLOCK = 1 << 24  # distances asked for at once
@@ -90,7 +92,7 @@ class Distances(ABC):
         Returns:
             ``[P]``, with infinity where there is no path.
         """
-        first, second = as_nodes(pair_index, self.num_nodes, "pair_index")
+        first, second = self.checked(pair_index, "pair_index")
         sources, row = first.unique(return_inverse=True)
         out = torch.empty(len(first), dtype=torch.float64)
         done = 0
@@ -115,7 +117,7 @@ class Distances(ABC):
             Distances and node indices, both ``[S, k]`` and closest first. Ties may go either way.
             A component with too few nodes pads them with infinity and −1.
         """
-        sources = as_nodes(sources, self.num_nodes, "sources").view(-1)
+        sources = self.checked(sources, "sources").view(-1)
         dist, index = no_nodes(len(sources), k)
         width = min(k, self.num_nodes)
         for rows in self._chunks(torch.arange(len(sources))):
@@ -168,6 +170,18 @@ class Distances(ABC):
         """@private"""
         edges = self.edges()
         return Neighborhoods.of_arcs(torch.empty(2, 0) if edges is None else edges, self.num_nodes)
+
+    def resolved(self, nodes: Nodes | None) -> Any:
+        """@private With indices in place of names."""
+        return self._node_names.resolved(nodes) if has_text(nodes) else nodes
+
+    def checked(self, nodes: Nodes, name: str) -> Tensor:
+        """@private The indices of nodes that are given by index or by name."""
+        return as_nodes(self.resolved(nodes), self.num_nodes, name)
+
+    @cached_property
+    def _node_names(self) -> NodeNames:
+        return node_names(self.names, self.num_nodes)
 
     def row_cost(self) -> int:
         """About how many nanoseconds one source's whole row takes. It limits the rows asked for."""

@@ -16,7 +16,7 @@ from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels import balls, bit_search, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import Nodes, as_nodes
+from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
 from pyg_gmembed.distances._distances import Distances, no_nodes
 
@@ -97,7 +97,7 @@ class GraphDistances(Distances):
         return torch.from_numpy(out)
 
     def paired(self, pair_index: Tensor) -> Tensor:
-        first, second = as_nodes(pair_index, self.num_nodes, "pair_index")
+        first, second = self.checked(pair_index, "pair_index")
         # Rows of targets are padded, so sources with about as many are searched together.
         _, row, count = first.unique(return_inverse=True, return_counts=True)
         group = torch.frexp(count.double()).exponent[row] // 2
@@ -193,7 +193,7 @@ class GraphDistances(Distances):
         )
 
     def _checked(self, nodes: Nodes, name: str) -> np.ndarray:
-        return as_nodes(nodes, self.num_nodes, name).reshape(-1).numpy()
+        return self.checked(nodes, name).reshape(-1).numpy()
 
     def _padded_search(self, first: Tensor, second: Tensor) -> Tensor:
         sources, row, count = first.unique(return_inverse=True, return_counts=True)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs.direction import check_directed
+from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._support.indices import Numbers, as_float64, as_nodes
 from pyg_gmembed.distances._distances import Distances
 
@@ -40,7 +41,7 @@ class MatrixDistances(Distances):
         if names is not None and len(names) != len(matrix):
             raise ValueError(f"There are {len(names)} names for {len(matrix)} nodes.")
         self.num_nodes = len(matrix)
-        self.names = None if names is None else [str(name) for name in names]
+        self.names = None if names is None else Names.of(names)
 
         largest = float(matrix.nan_to_num(0, 0, 0).max()) if len(matrix) else 0.0
         self._refuse(matrix, ~(matrix >= -1e-6 * largest), "which is not a distance")
@@ -67,10 +68,10 @@ class MatrixDistances(Distances):
             raise ValueError(f"The distance from {a} to {b} is {float(matrix[i, j]):g}, {fault}.")
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
-        rows = as_nodes(sources, self.num_nodes, "sources").view(-1)
+        rows = self.checked(sources, "sources").view(-1)
         if targets is None:
             return self.matrix[rows]
-        return self.matrix[rows[:, None], as_nodes(targets, self.num_nodes, "targets").view(-1)]
+        return self.matrix[rows[:, None], self.checked(targets, "targets").view(-1)]
 
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         return hashlib.sha256(self.matrix.contiguous().numpy().data).hexdigest()[:16]

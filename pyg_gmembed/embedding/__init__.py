@@ -2,6 +2,7 @@
 
 from pyg_gmembed.embedding._embedding import Embedding
 from pyg_gmembed.embedding._features import (
+    as_frame as as_frame,
     by_node_type as by_node_type,
     node_features as node_features,
     pair_features as pair_features,

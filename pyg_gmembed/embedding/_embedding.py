@@ -6,7 +6,6 @@ wait for PyG.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -16,8 +15,8 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._graphs.names import NodeNames, has_text, node_names
 from pyg_gmembed._storage.embedding_file import write_embedding
-from pyg_gmembed._storage.names import NodeNames
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import Nodes, Numbers, as_nodes, as_pairs, as_selection
@@ -28,6 +27,8 @@ from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Points, Space
 
 if TYPE_CHECKING:
+    import pandas
+
     from pyg_gmembed.distances import Distances, GraphLike
     from pyg_gmembed.embedding._nearest import NearestNodes
 
@@ -35,8 +36,9 @@ if TYPE_CHECKING:
 class Embedding:
     """A point for each node and a table of landmark distances, which together answer distances.
 
-    `fit`, `load` and `from_points` give one, on the CPU. Methods take node indices, as numbers,
-    lists or tensors. `index` finds them from names. The nodes of a ``HeteroData`` are numbered type
+    `fit`, `load` and `from_points` give one, on the CPU. Wherever a method asks for nodes, a
+    string is a name and an integer an index, alone or in lists, tensors or columns. `index` finds
+    the indices of integer ids. The nodes of a ``HeteroData`` are numbered type
     by type, and have names such as ``"author:3"``.
 
     >>> import networkx as nx
@@ -108,9 +110,9 @@ class Embedding:
         return self.state.points
 
     @cached_property
-    def names(self) -> Sequence[str]:
-        """The nodes' names. A graph without any has its indices as text."""
-        return self.state.graph.names or [str(k) for k in range(self.num_nodes)]
+    def names(self) -> NodeNames:
+        """A list of the nodes' names, or of their indices as text. The padding −1 gives None."""
+        return node_names(self.state.graph.names, self.num_nodes)
 
     @property
     def space(self) -> Space:
@@ -176,7 +178,7 @@ class Embedding:
         >>> Embedding.from_points(torch.eye(3), nx.path_graph("abc")).index(["c", "a"])
         tensor([2, 0])
         """
-        return self.node_names.index(names)
+        return self.names.find(names)
 
     def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
         """The best answer from u to v in the graph's units, and infinity where no path leads.
@@ -267,7 +269,7 @@ class Embedding:
         tensor([2, 3])
         """
         k = as_count(k, "k")
-        nodes = as_nodes(u, self.num_nodes, "u")
+        nodes = as_nodes(self.resolved(u), self.num_nodes, "u")
         if k > self.num_nodes:
             require_memory(128 * nodes.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
         index = self._index_among(self._mask(among, "among"), incoming and self.directed)
@@ -291,6 +293,19 @@ class Embedding:
         """
         return _features.by_node_type(self.state, self._node_features)
 
+    def to_frame(self) -> pandas.DataFrame:
+        """The `features` as a pandas table, indexed by the nodes' ids in their own type.
+
+        Where a graph has two sides or several node types, the index has a first level for those,
+        so ``frame.loc["user"]`` is one side's table.
+
+        >>> import networkx as nx
+        >>> line = Embedding.from_points(torch.eye(3), nx.path_graph([30, 10, 20]))
+        >>> line.to_frame().index.tolist()
+        [30, 10, 20]
+        """
+        return _features.as_frame(self.names, self._node_features)
+
     def pair_features(
         self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
     ) -> Tensor:
@@ -304,7 +319,7 @@ class Embedding:
         >>> Embedding.from_points(torch.eye(3), nx.path_graph(3)).pair_features([[0], [2]]).shape
         torch.Size([1, 5])
         """
-        ends = _features.pairs_of_type(self.state, edge_label_index, edge_type)
+        ends = _features.pairs_of_type(self.state, self.names, edge_label_index, edge_type)
         return _features.pair_features(self.state, self._node_features, ends)
 
     @standard_settings()
@@ -410,7 +425,9 @@ class Embedding:
         distances = self.distances_of(graph)
         selection = Selection(
             held_out=isinstance(pairs, str) and pairs == "held out",
-            given=None if isinstance(pairs, str) else as_pairs(pairs, self.num_nodes, "pairs"),
+            given=None
+            if isinstance(pairs, str)
+            else as_pairs(self.resolved(pairs), self.num_nodes, "pairs"),
             nodes=self._mask(nodes, "nodes"),
             among=self._mask(among, "among"),
         )
@@ -437,10 +454,9 @@ class Embedding:
         self.state.require_graph(distances)
         return distances
 
-    @cached_property
-    def node_names(self) -> NodeNames:
-        """@private"""
-        return NodeNames(self.names)
+    def resolved(self, nodes: Nodes) -> Any:
+        """@private With indices in place of names."""
+        return self.names.resolved(nodes) if has_text(nodes) else nodes
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, space={self.space})"
@@ -471,10 +487,11 @@ class Embedding:
         return kept[incoming]
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
-        return None if nodes is None else as_selection(nodes, self.num_nodes, name)
+        return None if nodes is None else as_selection(self.resolved(nodes), self.num_nodes, name)
 
     def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
-        first, second = as_nodes(u, self.num_nodes, "u"), as_nodes(v, self.num_nodes, "v")
+        first = as_nodes(self.resolved(u), self.num_nodes, "u")
+        second = as_nodes(self.resolved(v), self.num_nodes, "v")
         try:
             return tuple(torch.broadcast_tensors(first, second))
         except RuntimeError:

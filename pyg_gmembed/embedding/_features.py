@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
+from pyg_gmembed._graphs.names import NodeNames, is_named
 from pyg_gmembed._graphs.node_types import typed_pairs
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._storage.state import EmbeddingState
@@ -23,6 +24,8 @@ from pyg_gmembed.mixture import GaussianMixture, quantile_features
 from pyg_gmembed.spaces import Mixture
 
 if TYPE_CHECKING:
+    import pandas
+
     from pyg_gmembed.distances import Distances
 
 _MAX_COLUMNS = 128
@@ -111,12 +114,26 @@ def by_node_type(state: EmbeddingState, x: Tensor) -> Tensor | dict[str, Tensor]
     return dict(zip(counts, x.clone().split(list(counts.values())), strict=True))
 
 
+def as_frame(names: NodeNames, x: Tensor) -> pandas.DataFrame:
+    try:
+        import pandas
+    except ImportError:
+        raise ImportError("to_frame needs pandas: pip install pandas") from None
+    sides = {side: pandas.Index(ids.to_pandas(), name="node") for side, ids in names.ids().items()}
+    index = sides.get("")
+    if index is None:
+        parts = {side: ids.to_series() for side, ids in sides.items()}
+        index = pandas.concat(parts, names=["side"]).index
+    columns = [f"features_{k + 1}" for k in range(x.size(1))]
+    return pandas.DataFrame(x.numpy(), index, columns, copy=True)
+
+
 def pairs_of_type(
-    state: EmbeddingState, pairs: Nodes, edge_type: tuple[str, str, str] | None
+    state: EmbeddingState, names: NodeNames, pairs: Nodes, edge_type: tuple[str, str, str] | None
 ) -> Tensor:
-    """Checked ``[2, P]`` pairs, in the numbers of the whole graph."""
-    ends = as_pairs(pairs, len(state.raw), "edge_label_index")
-    if edge_type is None and state.graph.node_types is None:
+    """Checked ``[2, P]`` pairs, in the numbers of the whole graph. Names say their type."""
+    ends = as_pairs(names.resolved(pairs), len(state.raw), "edge_label_index")
+    if is_named(pairs) or (edge_type is None and state.graph.node_types is None):
         return ends
     return typed_pairs(ends, edge_type, state.graph.node_types)
 

@@ -44,9 +44,9 @@ class Problem:
         count = distances.num_nodes
         if count == 0:
             raise ValueError("The graph has no nodes.")
-        nodes = config.train_nodes
+        nodes, given = distances.resolved(config.train_nodes), distances.resolved(config.pairs)
         allowed = None if nodes is None else as_mask(nodes, count, "train_nodes")
-        pairs = None if config.pairs is None else as_pairs(config.pairs, count, "pairs")
+        pairs = None if given is None else as_pairs(given, count, "pairs")
         default_width = default_count(distances) if tailors_landmarks else NUM_LANDMARKS
         width = config.landmark_count or default_width
         _check_memory(distances, width, config)

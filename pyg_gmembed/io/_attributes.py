@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import NamedTuple
 from unicodedata import normalize
@@ -11,12 +10,14 @@ from unicodedata import normalize
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from pyg_gmembed.io._headings import is_id, is_row_names
+from pyg_gmembed._graphs.headings import is_id, is_row_names
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.tables.numbers import Cells, folded, is_number
+from pyg_gmembed._graphs.tables.origin import Options
+from pyg_gmembed._graphs.tables.table import Table
+from pyg_gmembed.io._binary import parquet_table, sheet_as_text
 from pyg_gmembed.io._layout import find_layout
-from pyg_gmembed.io._numbers import is_number, parse_numbers
-from pyg_gmembed.io._records import folded
-from pyg_gmembed.io._source import Options, Source
-from pyg_gmembed.io._table import Cells, Table
+from pyg_gmembed.io._source import Source
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 
@@ -32,25 +33,20 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     import pyarrow.compute as pc
 
     file = Source(path, Options())
-    layout = find_layout(file)
-    top = layout.header or layout.body[0]
-    table = replace(layout.table, start=top.line)
-    table.width = max(len(row.fields) for row in (top, *layout.body))
-    table.widths = range(1, table.width + 1)
-    if layout.header:
-        table.start = layout.table.start
-    columns = [pc.utf8_normalize(cells, "NFC") for cells in table.columns([], range(table.width))]
+    table = _node_table(file)
+    columns = [pc.utf8_normalize(_as_text(cells), "NFC") for cells in table.columns]
     given, names = names, [normalize("NFC", name) for name in names]  # two ways to type an accent
-    labels = [top.field(k) if layout.header else str(k + 1) for k in range(table.width)]
+    labels = [table.heading(k) for k in range(len(columns))]
     known = set(names)
     key = _id_column(file, columns, labels, known)
-    first = normalize("NFC", top.field(key))
-    if not (layout.header or first in known or is_number(first)) and len(layout.body) > 1:
+    first, skipped = columns[key][0].as_py(), 0
+    if not (table.headings or first in known or is_number(first)) and len(columns[key]) > 1:
         if not _says_id(first):
             file.note(f"{first!r} is no node of the graph, so its row is taken as the header")
-        labels = [top.field(k) for k in range(table.width)]
-        table.start = layout.body[1].line
-        columns = [column[1:] for column in columns]
+        labels, skipped = [column[0].as_py() for column in columns], 1
+    line_of = table.line_of
+    columns = [column[skipped:] for column in columns]
+    table = Table(file, labels, columns, lambda row: line_of(row + skipped), table.delimiter)
 
     ids = columns[key].to_pylist()
     name, count = Counter(ids).most_common(1)[0]
@@ -60,7 +56,7 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     others = [k for k, label in enumerate(labels) if k != key and not is_row_names(label)]
     if not others:
         file.fail("there are no attributes beside the ids")
-    x = hstack([_encoded(table, columns[k], labels[k], ids) for k in others], "csr")
+    x = hstack([_encoded(table, k, ids) for k in others], "csr")
 
     row = {name: k for k, name in enumerate(ids)}
     order = [row[name] for name in names]
@@ -68,7 +64,24 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     listed = ", ".join(repr(labels[k]) for k in others[:8]) + ", …" * (len(others) > 8)
     summary = f"ids in column {labels[key]!r}, and attributes in {listed}."
     summary += f" {len(row):,} of its nodes have no edges." if row else ""
-    return NodeTable([*given, *row], x[[*order, *row.values()]], summary)
+    all_names = Names([*given, *row], None if row else Names.of(given).id_types)
+    return NodeTable(all_names, x[[*order, *row.values()]], summary)
+
+
+def _node_table(file: Source) -> Table:
+    if file.raw.startswith(b"PAR1"):
+        return parquet_table(file)
+    if file.container == "xlsx":
+        sheet_as_text(file)
+    text, _, header, body = find_layout(file)
+    text.width = max(len(row.fields) for row in (header or body[0], *body))
+    text.widths = range(1, text.width + 1)
+    headings = [header.field(k) for k in range(text.width)] if header else None
+    return Table(file, headings, text.columns(range(text.width)), text.line_of, text.delimiter)
+
+
+def _as_text(cells: Cells) -> Cells:
+    return cells.cast("large_string").fill_null("")
 
 
 def _says_id(label: str) -> bool:
@@ -94,18 +107,18 @@ def _id_column(file: Source, columns: list[Cells], labels: list[str], names: set
     )
 
 
-def _encoded(table: Table, cells: Cells, label: str, ids: list[str]) -> csr_array:
+def _encoded(table: Table, column: int, ids: list[str]) -> csr_array:
     """A column of numbers, or one for each category, or for each word where most texts differ."""
-    numbers = parse_numbers(table, cells, table.line_of, strict=False)
+    numbers, label = table.numbers(column), table.heading(column)
     is_finite = np.isfinite(numbers)
     if is_finite.all():
         return csr_array(numbers[:, None])
-    texts = cells.to_pylist()
+    texts = table.columns[column].to_pylist()
     filled = [text for text in texts if text.lower() not in _MISSING]
     if is_finite.sum() > 0.8 * len(filled):
         row = int(is_finite.argmin())
         fault = f"node {ids[row]!r} has {texts[row]!r} in column {label!r}, which holds numbers"
-        table.source.fail(f"{fault}; fill it in, or leave the column out", table.line_of(row))
+        table.origin.fail(f"{fault}; fill it in, or leave the column out", table.line_of(row))
 
     is_prose = len(set(filled)) > len(filled) / 2
     tokens = [re.findall(r"\w+", text) if is_prose else [text] for text in map(folded, texts)]

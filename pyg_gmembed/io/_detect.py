@@ -3,8 +3,18 @@
 import re
 
 from pyg_gmembed.io._edge_list import KONECT
+from pyg_gmembed.io._neighbor_lists import is_adjacency_list
 from pyg_gmembed.io._source import Source
 
+_BINARY = {
+    "parquet": rb"PAR1\x15",
+    "mat": rb"MATLAB 5",
+    "a NumPy array or a pickle": rb"\x93NUMPY|\x80[\x02-\x05]",
+    "an Arrow file": rb"ARROW1\0",
+    "an HDF5 file, as MATLAB 7.3 writes, or a database": rb"MATLAB 7|\x89HDF|SQLite format",
+    "an R data file": rb"(RDX\d\n)?X\n\0",
+    "an old Excel workbook": rb"\xd0\xcf\x11\xe0",
+}
 _COMMENTS = r"\s*(?:[#%].*\n\s*)*+"
 _SIGNATURES = {
     "mtx": r"\s*%+ ?MatrixMarket",
@@ -27,14 +37,20 @@ _FOREIGN = {
     "TSPLIB or SteinLib": r"\s*(NAME ?:.*\n(COMMENT|TYPE) ?:|33D32945 )",
     "a Markdown table": r".*\n\|? ?:?---+:? ?\|",
     "graph6 or sparse6": r">>(graph|sparse)6<<",
-    "an adjacency list": r"#.*\n# GMT |" + _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
+    "a multi-line adjacency list": _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
 }
 _PAIRS = re.compile(r"(\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
-_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".adjlist": "an adjacency list", ".lgl": "LGL"}
+_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL"}
 
 
 def detect_format(source: Source) -> str | None:
     """The format's name, or None for a table that may be an edge list or a matrix."""
+    if binary := next((name for name in _BINARY if re.match(_BINARY[name], source.raw)), None):
+        if binary not in ("parquet", "mat"):
+            source.fail(f"this is {binary}, which is not read; save its edges as CSV or Parquet")
+        return binary
+    if source.container == "npz":
+        return "npz"
     head = source.head
     for name, pattern in _SIGNATURES.items():
         if re.match(pattern, head, re.IGNORECASE):
@@ -51,7 +67,9 @@ def detect_format(source: Source) -> str | None:
     if foreign := _foreign_format(source, head):
         cure = "convert it to an edge list, or use --format edges if it is one"
         source.fail(f"this looks like {foreign}, which is not read; {cure}")
-    return None if source.options.source is None else "edges"
+    if source.options.source is not None:
+        return "edges"
+    return "adjlist" if is_adjacency_list(source) else None
 
 
 def _foreign_format(source: Source, head: str) -> str | None:

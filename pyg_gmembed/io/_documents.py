@@ -14,7 +14,8 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 
-from pyg_gmembed.io._records import Records, attribute_columns
+from pyg_gmembed._graphs.tables.numbers import to_number
+from pyg_gmembed._graphs.tables.records import Records, attribute_columns
 from pyg_gmembed.io._source import Source
 
 Attributes = dict[Any, Any]
@@ -59,19 +60,28 @@ def read_gexf(source: Source) -> Records:
     keys = graph.findall("{*}attributes[@class='edge']/{*}attribute")
     keys = [key for key in keys if key.get("type") != "boolean"]
     titles = {key.get("id"): key.get("title") for key in keys if key.get("title") != "networkx_key"}
+    titles["weight"] = "weight"  # the id of an edge's own weight, where that changes with time
     defaults = _defaults(keys, titles)
-    if graph.find(".//{*}edge[@weight]") is not None:
-        defaults["weight"] = 1  # Gephi leaves it out
     edges = []
     for edge in graph.iterfind(".//{*}edge"):
-        found = [item for item in edge.iterfind("*/{*}attvalue") if item.get("for") in titles]
-        values = defaults | {titles[item.get("for")]: item.get("value") for item in found}
+        found = sorted(edge.iterfind("*/{*}attvalue"), key=_start_of)  # the latest value counts
+        named = ((titles.get(item.get("for", item.get("id"))), item.get("value")) for item in found)
+        values = defaults | {title: value for title, value in named if title}
         if "weight" in edge.attrib:
             values["weight"] = edge.get("weight")
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
         edges.append((edge.get("source"), edge.get("target"), values, one_way))
+    if source.options.length == "weight" or any("weight" in edge[2] for edge in edges):
+        for edge in edges:
+            edge[2].setdefault("weight", 1)
     nodes = {node.get("id"): node.attrib for node in graph.iterfind(".//{*}node")}
     return _records(source, nodes, edges, ["label"])
+
+
+def _start_of(value: Any) -> tuple[float, str]:
+    """Times are numbers, or dates that sort as text."""
+    start = value.get("start", value.get("timestamp", ""))
+    return float(np.nan_to_num(to_number(start), nan=-np.inf)), start
 
 
 def read_gml(source: Source) -> Records:
@@ -133,7 +143,9 @@ def _parse_xml(source: Source, name: str) -> tuple[Any, Any]:
     if b"<!ENTITY" in source.data:
         source.fail("XML entity definitions are not read, as they can expand without end")
     with _parsing(source, name):
-        root = ElementTree.fromstring(source.data.decode().lstrip())
+        root = ElementTree.fromstring(
+            (source.data.decode() if source.options.encoding else source.raw).lstrip()
+        )
     graphs = root.findall("{*}graph")
     if not graphs:
         source.fail(f"this is not valid {name}, as it holds no graph")

@@ -1,18 +1,18 @@
-"""Edge lists: SNAP, KONECT, networkx and SIF files, and CSV or TSV with or without a header."""
+"""Edge lists: SNAP, KONECT and networkx files, and CSV or TSV with or without a header."""
 
 import ast
 import re
+from dataclasses import replace
 
 import numpy as np
 
-from pyg_gmembed.io._columns import find_ends, find_values, label_of
-from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed._graphs.headings import end_pairs, side_names
+from pyg_gmembed._graphs.tables.edges import edge_records, part_sides
+from pyg_gmembed._graphs.tables.numbers import is_number
+from pyg_gmembed._graphs.tables.records import Records, attribute_columns
+from pyg_gmembed._graphs.tables.table import MAX_COLUMNS, Table
 from pyg_gmembed.io._layout import Layout, find_layout
-from pyg_gmembed.io._names import number_names
-from pyg_gmembed.io._numbers import is_number, parse_numbers
-from pyg_gmembed.io._records import Column, Records, attribute_columns
 from pyg_gmembed.io._source import Source
-from pyg_gmembed.io._table import MAX_COLUMNS, Table
 
 KONECT = re.compile(r"% *(sym|asym|bip)\b *(\w*)")
 
@@ -24,71 +24,44 @@ def read_edge_list(source: Source) -> Records:
         source.fail("there are no edges below the header")
     for row in layout.title:
         source.note(f"{' '.join(row.fields).strip()[:60]!r} is taken as a title", row.line)
-    konect = KONECT.match(source.head)
-    ends = find_ends(source, layout, konect is not None)
-    labels = [label_of(layout, k) or str(k + 1) for k in ends]
-    records = _read_columns(source, layout, ends)
-    records.end_labels = " and ".join(map(repr, labels) if layout.header else labels)
-    if declared := re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head):
-        records.directed = declared[0].endswith(("asym", "Directed"))
-    if source.options.header is None:
-        _question_first_row(source, layout, records, labels)
-    spaces = re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels))  # as Neo4j writes
-    if konect and konect[1] == "bip":
-        _part_sides(source, records, ["L", "R"])
-    elif len(set(spaces)) == 2 and np.isin(records.ends[0], records.ends[1]).any():
-        _part_sides(source, records, [f"{space}:" for space in spaces])
-    if konect and konect[2] in ("dynamic", "unweighted", "positive") and records.columns:
-        _apply_removals(layout.table, records)
-    return records
-
-
-def _read_columns(source: Source, layout: Layout, ends: tuple[int, int]) -> Records:
-    import pyarrow as pa
-
-    table = layout.table
-    table.width = len((layout.header or layout.body[0]).fields)
-    if table.width > MAX_COLUMNS:
-        source.fail(f"there are {table.width} columns, and an edge list may have {MAX_COLUMNS}")
-    if layout.header and table.delimiter != " ":
-        table.widths = range(1, table.width + 1)
-    elif layout.header or source.options.source is None:
-        table.widths = range(table.width, table.width + 1)
-
+    table, konect = edge_table(source, layout), KONECT.match(source.head)
     third = layout.body[0].field(2)
     is_dict = layout.header is None and third.startswith(("{'", "{}"))
-    has_dicts = is_dict or (table.delimiter == " " and third.startswith("{"))
-    valued = {2: False} if has_dicts else find_values(source, layout, ends)
-    cells = table.columns(ends, list(valued))
-    records = Records(*number_names(source, [cells.pop(0), cells.pop(0)]))
-    pa.default_memory_pool().release_unused()
-    for (k, is_length), column in zip(valued.items(), cells, strict=True):
-        if has_dicts:
-            dicts = [_parse_dict(table, row, text) for row, text in enumerate(column.to_pylist())]
-            records.columns = attribute_columns(source, dicts)
-        else:
-            values = parse_numbers(table, column, table.line_of, is_length)
-            label = label_of(layout, k) or str(k + 1)
-            records.columns.append(Column(label, values, is_length, table.line_of))
+    if is_dict or (layout.table.delimiter == " " and third.startswith("{")):
+        records = edge_records(replace(table, columns=table.columns[:2]), (0, 1), has_values=False)
+        dicts = [_parse_dict(table, *cell) for cell in enumerate(table.columns[2].to_pylist())]
+        records.columns = attribute_columns(source, dicts)
+    elif konect and source.options.source is None:
+        columns = table.columns[:4]
+        headings = table.headings or ["from", "to", "weight", "timestamp"][: len(columns)]
+        records = edge_records(replace(table, headings=headings, columns=columns), (0, 1))
+    else:
+        records = edge_records(table)
+    if declared := re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head):
+        records.directed = declared[0].endswith(("asym", "Directed"))
+    if source.options.header is None and not declared:
+        _question_first_row(source, layout, records)
+    if konect and konect[1] == "bip" and source.options.bipartite is None:
+        part_sides(records, {"L": None, "R": None})
+    if konect and konect[2] in ("dynamic", "unweighted", "positive") and records.columns:
+        _apply_removals(table, records)
     return records
 
 
-def read_sif(source: Source) -> Records:
-    """Cytoscape's rows of a node, a relation and any number of neighbours."""
-    delimiter = source.options.delimiter or ("\t" if b"\t" in source.data else " ")
-    index: dict[str, int] = {}
-    edges = []
-    table = Table(source, delimiter, source.options.comments)
-    for row in table.rows():
-        if table.is_comment(row, len(row.fields)):
-            continue
-        if len(row.fields) == 2 or not row.fields[0]:
-            form = "a node, a relation and its neighbours"
-            source.fail(f"a SIF row is {form}; for an edge list, use --format edges", row.line)
-        names = filter(None, [row.fields[0], *row.fields[2:]])
-        node, *neighbours = (index.setdefault(name, len(index)) for name in names)
-        edges += [(node, neighbour) for neighbour in neighbours]
-    return Records(list(index), np.array(edges).reshape(-1, 2).T)
+def edge_table(source: Source, layout: Layout) -> Table:
+    """Every cell as text."""
+    text = layout.table
+    text.width = width = len((layout.header or layout.body[0]).fields)
+    if width > MAX_COLUMNS:
+        source.fail(f"there are {width} columns, and an edge list may have {MAX_COLUMNS}")
+    if layout.header and text.delimiter != " ":
+        text.widths = range(1, width + 1)
+    elif layout.header or source.options.source is None:
+        text.widths = range(width, width + 1)
+    else:
+        width = min(max(len(row.fields) for row in layout.body), MAX_COLUMNS)
+    headings = layout.header.fields if layout.header else None
+    return Table(source, headings, text.columns(range(width)), text.line_of, text.delimiter)
 
 
 def _quote_python_values(source: Source) -> None:
@@ -110,19 +83,22 @@ def _parse_dict(table: Table, row: int, text: str) -> dict[str, object]:
         value = None
     if not isinstance(value, dict):
         fault = f"{text[:40]!r} is not a dictionary of plain attributes"
-        table.source.fail(fault, table.line_of(row))
+        table.origin.fail(fault, table.line_of(row))
     return value
 
 
-def _question_first_row(source: Source, layout: Layout, edges: Records, labels: list[str]) -> None:
+def _question_first_row(source: Source, layout: Layout, edges: Records) -> None:
     """Speak up where the whole file casts doubt on what the first row was taken for."""
     first = layout.header or layout.body[0]
     settle = "say which with --header or --no-header"
     if layout.header:
+        labels = [first.fields[k] for k in next(iter(end_pairs(first.fields)), (0, 1))]
         if not any(map(is_number, labels)) and all(label in edges.names for label in labels):
             fault = f"the headings {labels[0]!r} and {labels[1]!r} come again as names"
             source.fail(f"{fault}; remove any repeated header, or {settle}", first.line)
-        if not end_columns(first.fields):
+        names = (row.field(k) for row in layout.body for k in (0, 1))
+        is_evident = len(first.fields) > 2 or all(map(is_number, names)) or side_names(labels)
+        if not (is_evident or end_pairs(first.fields)):
             source.note("this is taken as a header; --no-header makes it an edge", first.line)
         return
     top = edges.ends[:, 0]
@@ -133,31 +109,21 @@ def _question_first_row(source: Source, layout: Layout, edges: Records, labels: 
     is_numbering = first.fields == [str(k) for k in range(len(first.fields))]  # as pandas writes
     if rest.size and (is_numbering or not (is_number(a) or is_number(b))):
         recurs = any((rest == node).any() for node in top)
+        recurs |= re.sub(r"\d+", "0", a) == re.sub(r"\d+", "0", edges.names[rest[0, 0]]) != "0"
         if not recurs or (is_numbering and len(first.fields) > 2 and layout.table.delimiter != " "):
             doubt = f"{a!r} and {b!r} are taken as nodes; --header makes them headings"
             source.note(doubt, first.line)
 
 
-def _part_sides(source: Source, records: Records, prefixes: list[str]) -> None:
-    """Tell apart the two sides of a bipartite graph, which the file numbers separately."""
-    source.note(f"the graph is bipartite, so its sides get the prefixes {' and '.join(prefixes)}")
-    names: list[str] = []
-    for side, prefix in zip(records.ends, prefixes, strict=True):
-        used, index = np.unique(side, return_inverse=True)
-        side[:] = index + len(names)
-        names += [prefix + records.names[node] for node in used]
-    records.names = names
-
-
 def _apply_removals(table: Table, records: Records) -> None:
     """In KONECT's changing networks, -1 removes an edge. Each edge's last row decides."""
     changes = records.columns[0].values
-    if not (changes == -1).any() or not (abs(changes) == 1).all():
+    if not (changes == -1).any() or not (abs(changes) == 1).all() or len(table.columns) < 4:
         return
-    times = parse_numbers(table, table.columns([], [3])[0], table.line_of)
+    times = table.numbers(3)
     latest_first = times.argsort(kind="stable")[::-1]
     pairs = records.ends if records.directed else np.sort(records.ends, axis=0)
     last = latest_first[np.unique(pairs[:, latest_first], axis=1, return_index=True)[1]]
-    table.source.note(f"{(changes[last] < 0).sum()} edges are left out, as later rows remove them")
+    table.origin.note(f"{(changes[last] < 0).sum()} edges are left out, as later rows remove them")
     records.ends = records.ends[:, last[changes[last] > 0]]
     records.columns = []

@@ -1,107 +1,81 @@
-"""From the records of a file to a simple PyG graph."""
-
-import shlex
-from dataclasses import replace
+"""From the records of a file or a table to a simple PyG graph."""
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_gmembed._graphs.direction import one_way_arcs, with_return_arcs
-from pyg_gmembed._graphs.graph import Graph as Graph, InputGraph
+from pyg_gmembed._graphs.direction import one_way_arcs, summed_weights
+from pyg_gmembed._graphs.graph import Graph as Graph
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.tables.numbers import folded
+from pyg_gmembed._graphs.tables.origin import Origin
+from pyg_gmembed._graphs.tables.records import Records
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import to_csr
-from pyg_gmembed.io._records import Column, Records, folded
-from pyg_gmembed.io._source import Source
 
 
-def build(source: Source, records: Records) -> Graph:
-    length, weight = _checked_values(source, records)
-    del source.data  # no later message needs a line, and the arcs need the memory
-    tails, heads = np.ascontiguousarray(records.ends, np.int32)
-    lengths, weights = (column and column.values for column in (length, weight))
-    graph = InputGraph(tails, heads, lengths, len(records.names), None, weights=weights)
-    graph, directed = _with_direction(graph, records, source.options.directed)
+def build(origin: Origin, records: Records) -> Graph:
+    graph = records.graph(origin)
+    _note_odd_weights(origin, records)
+    for name in ("raw", "data"):  # no later message needs a line, and the arcs need the memory
+        vars(origin).pop(name, None)
+    directed = bool(one_way_arcs(graph, origin.options.directed))
     tails, heads, count = graph.tails, graph.heads, graph.num_nodes
-
-    def least(values: np.ndarray) -> np.ndarray:
-        """For each distinct arc, the least value among its repeats."""
-        return to_csr(tails, heads, values, count, not directed)[2]
-
     index, arcs = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if graph.lengths is not None:
-        data.edge_length = torch.from_numpy(least(graph.lengths))
-    if graph.weights is not None:
-        first = least(np.arange(len(tails), dtype=np.float64)).astype(np.int64)
-        data.edge_weight = torch.from_numpy(graph.weights[first]).float()
-    if records.is_zone is not None:
-        data.is_zone = torch.from_numpy(records.is_zone)
+        shortest = to_csr(tails, heads, graph.lengths, count, not directed)[2]
+        data.edge_length = torch.from_numpy(shortest)
+    if graph.weights is not None and index.size:
+        data.edge_weight = torch.from_numpy(summed_weights(graph, directed)[tuple(index)]).float()
+    if graph.is_zone is not None:
+        data.is_zone = torch.from_numpy(graph.is_zone)
     data.directed = directed  # on every graph, as those in a batch must have the same attributes
 
     loops = np.count_nonzero(tails == heads)
     if repeats := len(tails) - loops - arcs:
-        kept = "shortest" if length else "first"
-        source.note(f"{repeats} repeated edges are merged, keeping the {kept}")
+        how = ", keeping the shortest" * ("edge_length" in data)
+        how += ", and their weights add up" * ("edge_weight" in data)
+        origin.note(f"{repeats} repeated edges are merged{how}")
     if loops:
-        source.note(f"{loops} self-loops are left out")
-    _note_look_alikes(source, records.names)
-    return Graph(data, records.names)
+        origin.note(f"{loops} self-loops are left out")
+    _note_look_alikes(origin, records.names)
+    return Graph(data, Names.of(graph.names or []))
 
 
-def _with_direction(
-    graph: InputGraph, records: Records, directed: bool | None
-) -> tuple[InputGraph, bool]:
-    """An undirected edge among arcs goes both ways."""
-    declared = records.directed
-    if isinstance(declared, np.ndarray):
-        if declared.any() and directed is not False:
-            graph = with_return_arcs(graph, declared | (graph.tails == graph.heads))
-        declared = bool(declared.any())
-    return graph, bool(one_way_arcs(replace(graph, declared=[declared]), directed))
-
-
-def summary(records: Records, data: Data) -> str:
+def summary(records: Records, graph: Graph) -> str:
     """What was read, in words."""
+    data, prefixes = graph.data, list(Names.of(graph.names).id_types)
     edges = data.num_edges if data.directed else data.num_edges // 2
     text = f"{data.num_nodes:,} nodes and {edges:,} {'un' * (not data.directed)}directed edges"
     if records.end_labels:
         text += f", between the columns {records.end_labels}"
-    if "edge_length" not in data:
-        return f"{text}. Distances count hops."
-    label = next(column.label for column in records.columns if column.is_length)
-    return f"{text}. Distances add up the lengths{f' in {label!r}' * (label != '')}."
+    if len(prefixes) > 1:
+        text += f". The two sides' names start with {' and '.join(map(repr, prefixes))}"
+    length, weight = (records.column(is_length) for is_length in (True, False))
+    if length and "edge_length" in data:
+        return (
+            f"{text}. Distances add up the lengths{f' in {length.label!r}' * bool(length.label)}."
+        )
+    hint = f", as {weight.label or '3'!r} holds weights (see --length)" if weight else ""
+    return f"{text}. Distances count hops{hint}."
 
 
-def _note_look_alikes(source: Source, names: list[str]) -> None:
+def _note_look_alikes(origin: Origin, names: list[str]) -> None:
     joined = "\0".join(names) + "\0"
-    plain = folded(joined).replace("\u200b", "").replace("\ufeff", "")  # these two are invisible
-    plain = plain.replace(".\0", "\0")
+    plain = folded(joined).replace(".\0", "\0")
     first: dict[str, str] = {}
     for name, key in zip(names, plain.split("\0") if plain != joined else [], strict=False):
         if first.setdefault(key, name) != name:
-            source.note(f"names such as {first[key]!a} and {name!a} look alike, and stay two nodes")
+            origin.note(f"names such as {first[key]!a} and {name!a} look alike, and stay two nodes")
             return
 
 
-def _checked_values(source: Source, records: Records) -> tuple[Column | None, Column | None]:
-    hops = source.options.hops
-    length = next((column for column in records.columns if column.is_length and not hops), None)
-    weight = next((column for column in records.columns if not column.is_length), None)
-    if length and not (good := (length.values >= 0) & (length.values < np.inf)).all():
-        edge = int(good.argmin())
-        ends = " to ".join(repr(records.names[int(node)]) for node in records.ends[:, edge])
-        value = length.values[edge]
-        fault = "no number for a length" if np.isnan(value) else f"length {value:g}"
-        rule = "lengths must be finite and not negative, and --hops ignores them"
-        source.fail(f"the edge from {ends} has {fault}; {rule}", length.line_of(edge))
-    if weight and not length and not hops:
-        label = shlex.quote(weight.label or "3")
-        cure = f"if it holds lengths, use --length {label}"
-        source.note(f"column {label} becomes edge_weight and distances count hops; {cure}")
-    if weight and not length and (zeros := np.count_nonzero(weight.values == 0)):
-        source.note(f"{zeros} edges of weight 0 are kept; remove any that mean no edge")
-    if weight and (missing := np.isnan(weight.values)).any():
+def _note_odd_weights(origin: Origin, records: Records) -> None:
+    if (weight := records.column(is_length=False)) is None:
+        return
+    if len(records.columns) == 1 and (zeros := np.count_nonzero(weight.values == 0)):
+        origin.note(f"{zeros} edges of weight 0 are kept; remove any that mean no edge")
+    if (missing := np.isnan(weight.values)).any():
         line = weight.line_of(int(missing.argmax()))
-        source.note(f"{missing.sum()} edges have no number for a weight, and get NaN", line)
-    return length, weight
+        origin.note(f"{missing.sum()} edges have no number for a weight, and get NaN", line)

@@ -6,17 +6,17 @@ from itertools import islice, takewhile
 from statistics import mode
 from typing import NamedTuple
 
-from pyg_gmembed.io._headings import end_columns, is_relation
-from pyg_gmembed.io._numbers import is_number
+from pyg_gmembed._graphs.headings import end_pairs, is_relation, side_names
+from pyg_gmembed._graphs.tables.numbers import is_number
+from pyg_gmembed.io._delimited import Delimited, Row
 from pyg_gmembed.io._source import Source
-from pyg_gmembed.io._table import Row, Table
 
 _SAMPLE = 200
 _MAX_TITLE = 20
 
 
 class Layout(NamedTuple):
-    table: Table
+    table: Delimited
     title: list[Row]
     header: Row | None
     body: list[Row]  # its first rows
@@ -26,7 +26,9 @@ def find_layout(source: Source) -> Layout:
     options = source.options
     hint = re.match(r'"?sep=([!#-~\t ])"?\n', source.head, re.IGNORECASE)  # as Excel writes
     delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(source.head))
-    table = Table(source, delimiter, options.comments, start=2 if hint else 1)
+    table = Delimited(source, delimiter, options.comments or "", start=2 if hint else 1)
+    if options.comments is None:
+        table.doubtful = _comment_marks(source.head, delimiter)
     last_line = source.head.count("\n") + 2
     sample = list(takewhile(lambda row: row.line <= last_line, islice(table.rows(), 10 * _SAMPLE)))
     plain = [row for row in sample if not table.is_comment(row, 0)] or sample
@@ -34,7 +36,7 @@ def find_layout(source: Source) -> Layout:
     rows: list[Row] = []
     remarks: list[Row] = []
     for row in sample:
-        is_heading = options.comments is None and row.mark in "#%" and end_columns(row.fields)
+        is_heading = row.mark in table.doubtful and end_pairs(row.fields)
         (remarks if is_heading or table.is_comment(row, width) else rows).append(row)
     if not rows:
         source.fail("there are no edges")
@@ -52,6 +54,15 @@ def find_layout(source: Source) -> Layout:
     return Layout(replace(table, start=(body or [first])[0].line), rows[:start], header, body)
 
 
+def _comment_marks(head: str, delimiter: str) -> str:
+    """Of # and %, those that the file does not show to start names, as in #tag or %C3%89cole."""
+    gap = r"\t " if delimiter == " " else re.escape(delimiter)
+    has_tags = re.search(rf"(?m)^[^#%\s{gap}][^\n{gap}]*[{gap}]#\w", head) and delimiter != " "
+    has_codes = re.search(r"(?m)^#|^%[0-9A-F]{2}", head) and not re.search(r"(?m)^%[%\s]", head)
+    is_kept = not has_tags or re.search(r"(?m)^#[#\s]", head)
+    return "#" * bool(is_kept) + "%" * (not has_codes)
+
+
 def _find_start(source: Source, rows: list[Row], width: int) -> tuple[int, bool]:
     """The first row below any title, and whether it is a header."""
     options = source.options
@@ -61,7 +72,7 @@ def _find_start(source: Source, rows: list[Row], width: int) -> tuple[int, bool]
         if _starts_with_numbers(row):
             break
         is_wanted = len(row.fields) > 1 and wanted & {field.lower() for field in row.fields}
-        if is_wanted or end_columns(row.fields, letters=False) or _lacks_corner(row, rows[k + 1 :]):
+        if is_wanted or end_pairs(row.fields, weak=False) or _lacks_corner(row, rows[k + 1 :]):
             has_numbers = any(is_number(field) for above in rows[:k] for field in above.fields)
             is_second_header = not has_numbers and _looks_like_header(row, rows[k + 1 :])
             if is_second_header or all(_is_title(above, row) for above in rows[:k]):
@@ -85,15 +96,19 @@ def _is_title(row: Row, below: Row) -> bool:
         return False
     if sum(map(bool, row.fields)) == 1 or row.fields[0].endswith(":"):
         return True
-    is_prose = _starts_with_numbers(below) and below.fields[0] not in row.fields[:2]
-    heads_a_table = bool(end_columns(below.fields, letters=False))
+    is_prose = (
+        row.size != below.size
+        and _starts_with_numbers(below)
+        and below.fields[0] not in row.fields[:2]
+    )
+    heads_a_table = bool(end_pairs(below.fields, weak=False))
     return len(row.fields) != len(below.fields) and (heads_a_table or is_prose)
 
 
 def _lacks_corner(header: Row, rest: list[Row]) -> bool:
     """Whether these are headings as R writes them, with none above the rows' distinct names."""
     is_short = {len(row.fields) for row in rest} == {len(header.fields) + 1} != {2}
-    is_headings = header.mark == '"' or bool(end_columns(header.fields))
+    is_headings = header.mark == '"' or bool(end_pairs(header.fields))
     return is_short and is_headings and len({row.fields[0] for row in rest}) == len(rest)
 
 
@@ -102,7 +117,7 @@ def _header_in(remark: Row, first: Row) -> Row | None:
     labels = [remark.fields[0].lstrip("#% "), *remark.fields[1:]]
     if not labels[0] and len(labels) > len(first.fields):
         labels = labels[1:]
-    fits = len(labels) == len(first.fields) and end_columns(labels)
+    fits = len(labels) == len(first.fields) and end_pairs(labels)
     return remark._replace(fields=labels) if fits else None
 
 
@@ -111,17 +126,33 @@ def _looks_like_header(first: Row, rest: list[Row]) -> bool:
     if rest and not first.fields[0] and all(row.fields[0] for row in rest):
         return True
     names = {field for row in rest for field in row.fields[:2]}
-    if not rest or any(is_number(label) or label in names for label in first.fields[:2]):
+    if (
+        not rest
+        or len(first.fields) < 2
+        or any(is_number(label) or label in names for label in first.fields[:2])
+    ):
         return False
     words = [k for k, label in enumerate(first.fields) if label and not is_number(label)]
+    for pair in end_pairs(first.fields)[:1]:  # airport1 above AAA, but not n1 above n7
+        stems = {re.sub(r"\d+", "", first.fields[k]) for k in pair}
+        is_unlike = not stems & {re.sub(r"\d+", "", name) for name in names}
+        if (
+            is_unlike
+            and min(map(len, stems)) > 1
+            and re.search(r"(?i)[\W_\d]|node|gene|protein", first.fields[pair[0]])
+        ):
+            return True
+    if side_names(first.fields[:2]):
+        return True
     is_triple = len(first.fields) > 2 and is_relation(first.fields[1])
     return is_triple or any(all(is_number(row.field(k)) for row in rest) for k in words)
 
 
 def _find_delimiter(head: str) -> str:
-    lines = [line for line in head.split("\n", 10 * _SAMPLE)[:-1] if line.strip()]
-    lines = [line for line in lines if not re.match(r"\s*[#%]", line)] or lines
-    unquoted = re.sub(r'"[^"]*"', "q", "\n".join(lines[:_SAMPLE]))
+    head = "\n".join(head.split("\n", 10 * _SAMPLE)[:-1])
+    plain = re.sub(r'(?m)^[ \t]*[#%].*|("[^"]*")', lambda found: "q" * bool(found[1]), head)
+    filled = [line for line in (plain if plain.strip() else head).split("\n") if line.strip()]
+    unquoted = "\n".join(filled[:_SAMPLE])
     lines = re.sub(r"(?m)^([^{\n]*+)\{.*\} *$", r"\1q", unquoted).split("\n")  # without dicts
     lower = [line.strip() for line in lines[len(lines) // 2 :]]  # below any title
     if all(re.fullmatch(r"\d+[ \t]+\d+([ \t]+[-\d.,eE]+)*", line) for line in lower):

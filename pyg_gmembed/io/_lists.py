@@ -1,29 +1,41 @@
 """Files that list the nodes of a known graph, in pairs or one by one."""
 
+import csv
+import io
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 
+from pyg_gmembed._graphs.headings import end_pairs
+from pyg_gmembed._graphs.tables.columns import find_ends
+from pyg_gmembed._graphs.tables.origin import Options
 from pyg_gmembed._support.export import as_cell
-from pyg_gmembed.io._edge_list import read_edge_list
-from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._edge_list import edge_table
 from pyg_gmembed.io._layout import find_layout
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._source import Source
 
 
 def read_pairs(path: str | PathLike[str], known: Container[str]) -> list[str]:
     """The names in a file of pairs, two by two. The known names settle whether it has a header."""
     file = Source(path, Options(hops=True))
+    if file.head.startswith(("source,target,distance", "source,target,score")):
+        with suppress(csv.Error):  # what `query --csv` wrote is taken to the letter
+            text = io.StringIO(file.raw.decode(errors="replace"), newline="")
+            names = [_unguarded(name, known) for row in csv.reader(text) for name in row[:2]][2:]
+            if all(name in known for name in names):
+                return names
     layout = find_layout(file)
     top = (layout.header or layout.body[0]).fields
     is_unknown = not any(name in known or name.removeprefix("'") in known for name in top[:2])
     has_header = is_unknown and (layout.header is not None or len(layout.body) > 1)
+    has_header |= bool(layout.header and end_pairs(top, weak=False))
     file.options = replace(file.options, header=has_header)
-    records = read_edge_list(file)
-    if has_header and not end_columns(top):
+    table = edge_table(file, find_layout(file))
+    if has_header and not end_pairs(top):
         file.note(f"{' and '.join(map(repr, top[:2]))} are no nodes, so they are taken as headings")
-    names = [_unguarded(name, known) for name in records.names]
-    return [names[node] for node in records.ends.T.ravel()]
+    sides = (table.columns[k].to_pylist() for k in find_ends(table))
+    return [_unguarded(name, known) for pair in zip(*sides, strict=True) for name in pair]
 
 
 def read_names(path: str | PathLike[str], known: Container[str]) -> list[str]:

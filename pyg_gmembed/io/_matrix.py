@@ -6,13 +6,14 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from pyg_gmembed._graphs.headings import end_pairs
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.tables.numbers import folded, is_number, parse_numbers, to_number
+from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.io._headings import end_columns
+from pyg_gmembed.io._delimited import Delimited, Row
 from pyg_gmembed.io._layout import find_layout
-from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
-from pyg_gmembed.io._records import Column, Records, folded, sole_column
 from pyg_gmembed.io._source import Source
-from pyg_gmembed.io._table import Row, Table
 
 _EITHER = "--format matrix for distances, or --format adjacency"
 
@@ -55,13 +56,13 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
         source.fail(f"its zeros may be distances or mean no edge; use {_EITHER}")
     np.fill_diagonal(matrix, np.where(is_given.diagonal(), matrix.diagonal(), 0))
     try:
-        return MatrixDistances(matrix, square.names, source.options.directed)
+        return MatrixDistances(matrix, Names(square.names), source.options.directed)
     except ValueError as error:
         fault = str(error).rstrip(".").replace("nan, which is not a distance", "missing")
         source.fail(f"{fault}; for a matrix of edges, use --format adjacency")
 
 
-def _find_rows(source: Source) -> tuple[Table, Row, list[Row]]:
+def _find_rows(source: Source) -> tuple[Delimited, Row, list[Row]]:
     """The top row below any title, and one more row than a square could have."""
     layout = find_layout(source)
     rows = [*layout.title, *filter(None, [layout.header]), *layout.body]
@@ -119,7 +120,7 @@ def _unlabelled(top: Row, rest: list[Row]) -> Square | None:
         names = [row.fields[0] for row in rows]
     else:
         return None
-    if not 3 <= len(set(names)) == len(rows) or end_columns(top.fields, letters=False):
+    if not 3 <= len(set(names)) == len(rows) or end_pairs(top.fields, weak=False):
         return None
     if any(len(row.fields) < width for row in rows):
         return None
@@ -135,7 +136,7 @@ def _refuse_labels(source: Source, top: Row, rest: list[Row]) -> NoReturn:
     source.fail(f"there are more labels along the top than the {len(rest)} rows", top.line)
 
 
-def _entries(table: Table, square: Square, is_sure: bool) -> np.ndarray | None:
+def _entries(table: Delimited, square: Square, is_sure: bool) -> np.ndarray | None:
     """The numbers, with NaN for blanks. None if words show that this is no matrix."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -143,7 +144,8 @@ def _entries(table: Table, square: Square, is_sure: bool) -> np.ndarray | None:
     names, rows = square
     size = len(names)
     cells = pa.chunked_array([row.fields + [""] * (size - len(row.fields)) for row in rows])
-    matrix = parse_numbers(table, cells, lambda k: rows[k // size].line, is_sure).reshape(size, -1)
+    reading = lambda k: rows[k // size].line, table.delimiter, is_sure
+    matrix = parse_numbers(table.source, cells, *reading).reshape(size, -1)
     is_blank = np.array(pc.is_in(cells, pa.array(["", "-"]))).reshape(size, -1)
     words = np.argwhere(np.isnan(matrix) & ~is_blank)
     is_slip = len(words) == 1 and size > 3

@@ -5,23 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyg_gmembed.io._headings import is_length
-from pyg_gmembed.io._numbers import is_number, parse_numbers, to_number
-from pyg_gmembed.io._records import Column, Records, sole_column
+from pyg_gmembed._graphs.headings import length_rank
+from pyg_gmembed._graphs.tables.numbers import is_number, to_number
+from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
+from pyg_gmembed._graphs.tables.table import Table
+from pyg_gmembed.io._binary import with_sides
+from pyg_gmembed.io._delimited import Delimited
 from pyg_gmembed.io._source import Source
-from pyg_gmembed.io._table import Table
 
 _TNTP_COLUMNS = "init_node term_node capacity length free_flow_time b power speed toll link_type"
 _PAJEK_TOKEN = re.compile(r'"([^"]*)"|(\S+)')
 _PAJEK_EXTRAS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
-
-
-def _declared_names(source: Source, count: int, line: int) -> list[str]:
-    """Refuses a claimed size that the file is too short to be serious about."""
-    limit = min(2**31 - 1, max(10**7, 4 * len(source.data)))
-    if count > limit:
-        source.fail(f"it claims {count:,} nodes; the limit for a file this size is {limit:,}", line)
-    return list(map(str, range(1, count + 1)))
 
 
 def _find(source: Source, pattern: bytes, what: str) -> tuple[re.Match[bytes], int]:
@@ -35,22 +29,24 @@ def _read_entries(
     source: Source, line: int, counts: Sequence[bytes], comments: str, tag: str = "", value: int = 2
 ) -> tuple[list[str], np.ndarray, Column]:
     """The names, ends and values of the rows ``[tag] u v [value]`` below ``line``."""
-    names = _declared_names(source, int(counts[0]), line)
-    table = Table(source, " ", comments, line + 1)
-    table.start = next((row.line for row in table.rows()), table.start)
+    names = source.numbered_names(int(counts[0]), 1, line)
+    text = Delimited(source, " ", comments, line + 1)
+    text.start = next((row.line for row in text.rows()), text.start)
     skip = len(tag)
-    tails, heads, cells, tags = table.columns([skip, skip + 1], [skip + value, 0])
-    ends = np.stack([parse_numbers(table, side, table.line_of) for side in (tails, heads)])
+    table = Table(source, None, text.columns([skip, skip + 1, skip + value, 0]), text.line_of, " ")
+    ends = np.stack([table.numbers(side, strict=True) for side in (0, 1)])
     good = ((ends >= 1) & (ends <= len(names)) & (ends == ends.round())).all(0)
-    if tag and tags.unique().to_pylist() != [tag]:
-        good &= np.array(tags) == tag
+    if tag and table.columns[3].unique().to_pylist() != [tag]:
+        good &= np.array(table.columns[3]) == tag
     if not good.all():
         fault = f"expected '{f'{tag} u v'.strip()}', with nodes from 1 to {len(names)}"
         source.fail(fault, table.line_of(int(good.argmin())))
-    if len(good) != int(counts[1]):
-        source.fail(f"it promises {int(counts[1])} entries, but {len(good)} follow", line)
-    values = parse_numbers(table, cells, table.line_of)
-    return names, ends.astype(np.int32) - 1, Column("", values, False, table.line_of)
+    promised = int(counts[1])
+    is_doubled = tag == "e" and 2 * min(promised, len(good)) == max(promised, len(good))
+    if len(good) != promised and not is_doubled:  # colouring files may count each edge both ways
+        source.fail(f"it promises {promised} entries, but {len(good)} follow", line)
+    column = Column("", table.numbers(2, strict=True), False, table.line_of)
+    return names, ends.astype(np.int32) - 1, column
 
 
 def read_matrix_market(source: Source) -> Records:
@@ -62,14 +58,13 @@ def read_matrix_market(source: Source) -> Records:
     if not re.fullmatch(rb"(\s*\b\d{1,30}\b){3}\s*", found[0]):
         source.fail("the line of rows, columns and entries is missing", line)
     height, width, entries = found[0].split()
-    if int(height) != int(width):
-        source.fail(f"a graph's matrix is square, not {int(height)} by {int(width)}", line)
-    names, ends, column = _read_entries(source, line, [height, entries], "%")
+    names, ends, column = _read_entries(source, line, [max(height, width, key=int), entries], "%")
     if "skew-symmetric" in banner:
         ends = np.hstack([ends, ends[::-1]])
         column = Column("", np.concatenate([column.values, -column.values]), False)
     directed = "general" in banner or "skew-symmetric" in banner
-    return Records(names, ends, sole_column(source, column), directed)
+    records = Records(names, ends, sole_column(source, column), directed)
+    return with_sides(source, records, (int(height), int(width)))
 
 
 def read_dimacs(source: Source) -> Records:
@@ -82,7 +77,9 @@ def read_dimacs(source: Source) -> Records:
     if kind in ("max", "min", "asn", "cnf"):
         source.fail(f"a DIMACS '{kind}' problem gives no lengths", line)
     tag = {"sp": "a", "edge": "e", "edges": "e", "col": "e"}.get(kind, "")
-    names, ends, column = _read_entries(source, line, problem.groups()[1:], "c", tag)
+    names, ends, column = _read_entries(
+        source, line, problem.groups()[1:], "cndvx", tag
+    )  # these describe nodes
     return Records(names, ends, sole_column(source, column._replace(is_length=True)), kind == "sp")
 
 
@@ -93,9 +90,9 @@ def read_tntp(source: Source) -> Records:
     end, line = _find(source, rb"<END OF METADATA>.*(?:\s*~(.*))*", "<END OF METADATA>")
     heading = (end[1] or b"").decode().lower().strip(" \t;")
     labels = re.split(r" *\t\s*" if "\t" in heading else " +", heading)
-    if not any(map(is_length, labels)) or ("\t" not in heading and "node" in labels):
+    if not any(map(length_rank, labels)) or ("\t" not in heading and "node" in labels):
         labels = _TNTP_COLUMNS.split()
-    label = str(source.options.length or next(filter(is_length, labels))).lower()
+    label = str(source.options.length or max(labels, key=length_rank)).lower()
     label = {str(k): name for k, name in enumerate(labels, 1)}.get(label, label)
     if label not in labels[2:]:
         source.fail(f"--length {label} is no column; there are {', '.join(labels[2:])}")
@@ -130,7 +127,7 @@ def read_pajek(source: Source) -> Records:
         source.fail("there is no Pajek network with '*Vertices N'")
     if len(set(names)) < len(names):
         source.note("labels repeat, so nodes are named by their numbers")
-        names = _declared_names(source, len(names), 1)
+        names = source.numbered_names(len(names), 1)
     fields = np.array(network.edges, np.float64).reshape(-1, 5).T
     values, lines, one_way = fields[2:]
     if not network.has_values:
@@ -156,7 +153,7 @@ class _PajekNetwork:
             sizes = re.match(r"\s*\S+\s+(\d{1,30})\b(?:\s+(\d{1,30}))?", text, re.ASCII)
             if self.names or not sizes:
                 self._source.fail("expected one '*Vertices N' in a network", line)
-            self.names = _declared_names(self._source, int(sizes[1]), line)
+            self.names = self._source.numbered_names(int(sizes[1]), 1, line)
             self._first_mode = int(sizes[2] or 0)
 
     def add_row(self, tokens: list[str], line: int) -> None:

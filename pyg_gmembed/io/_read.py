@@ -6,16 +6,27 @@ from os import PathLike
 from typing import Any, cast
 
 import numpy as np
+from torch_geometric.data import TemporalData
 
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.tables.edges import edge_records
+from pyg_gmembed._graphs.tables.origin import (
+    Options,
+    Origin,
+    ReadError as ReadError,
+    ReadWarning as ReadWarning,
+)
+from pyg_gmembed._graphs.tables.records import Column, Records
+from pyg_gmembed._graphs.tables.table import Table, is_table
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.io import _documents, _numbered
+from pyg_gmembed.io import _binary, _documents, _numbered
 from pyg_gmembed.io._detect import detect_format
-from pyg_gmembed.io._edge_list import read_edge_list, read_sif
+from pyg_gmembed.io._edge_list import read_edge_list
 from pyg_gmembed.io._graph import Graph, build, summary
 from pyg_gmembed.io._matrix import read_square
+from pyg_gmembed.io._neighbor_lists import read_adjacency_list, read_sif
 from pyg_gmembed.io._newick import read_newick
-from pyg_gmembed.io._records import Column, Records
-from pyg_gmembed.io._source import Options, Source
+from pyg_gmembed.io._source import Source
 
 _READERS: dict[str, Callable[[Source], Any]] = {
     "edges": read_edge_list,
@@ -31,25 +42,31 @@ _READERS: dict[str, Callable[[Source], Any]] = {
     "tntp": _numbered.read_tntp,
     "gexf": _documents.read_gexf,
     "json": _documents.read_node_link,
+    "adjlist": read_adjacency_list,
+    "parquet": _binary.read_parquet,
+    "npz": _binary.read_npz,
+    "mat": _binary.read_matlab,
 }
 
 
 def read_graph(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | Any,
     *,
     format: str | None = None,
     source: str | int | None = None,
     target: str | int | None = None,
     length: str | int | None = None,
+    weight: str | int | None = None,
     hops: bool = False,
     directed: bool | None = None,
+    bipartite: bool | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     comments: str | None = None,
     encoding: str | None = None,
 ) -> Graph:
-    """Read a graph file, perhaps inside gz, xz, bz2 or zip, as ``(data, names)``.
+    """Read a graph file or a table of edges, as ``(data, names)``.
 
     ``data`` is a simple graph with every edge both ways, unless it is directed,
     as ``data.directed`` tells. Lengths go in ``edge_length`` and other numbers in
@@ -57,14 +74,17 @@ def read_graph(
     `ReadError`. Their messages name the command's flags, which are these arguments.
 
     Args:
-        path: The file.
-        format: One of edges, mtx, dimacs, graphml, gml, pajek, newick, matrix, adjacency, sif,
-            tntp, gexf and json. By default the content decides.
+        path: A file, perhaps inside gz, xz, bz2 or zip. Or a pandas, Polars or Arrow table, or a
+            ``TemporalData``.
+        format: One in docs/formats.md, such as ``"edges"``. By default the content decides.
         source: An edge list's column of first ends, by heading or by number from 1.
         target: Its column of second ends.
         length: The column or attribute that holds lengths.
+        weight: The one that holds weights, which are strengths.
         hops: Ignore any lengths.
         directed: Whether each edge leads one way. By default the file decides.
+        bipartite: Whether the two columns of ends hold different nodes, whose names then start with
+            their side, as in ``"user:7"``. By default, if they share ids under such headings.
         header: Whether an edge list's first row is a header.
         delimiter: The character between fields. A space stands for any white space.
         decimal: The decimal mark, ``"."`` or ``","``. The other then groups thousands.
@@ -80,14 +100,20 @@ def read_graph(
         >>> names, data.edge_length.tolist()
         (['Bern', 'Thun'], [30.0, 30.0])
     """
-    options = Options(source, target, length, hops, header, delimiter, decimal, comments, directed)
-    file, found = _read(path, format, encoding, options)
+    options = Options(**{k: v for k, v in locals().items() if k not in ("path", "format")})
+    if isinstance(path, TemporalData):
+        path = {
+            key: value.cpu().numpy() for key, value in path.to_dict().items() if value.dim() == 1
+        }
+    if is_table(path) or isinstance(path, dict):
+        return build(origin := Origin(options), edge_records(Table.of(origin, path)))
+    file, found = _read(path, format, options)
     if isinstance(found, MatrixDistances):
         matrix = found.matrix.numpy()
         has_path = (matrix < np.inf) & ~np.eye(len(matrix), dtype=bool)
         ends = np.stack((has_path if found.directed else np.triu(has_path)).nonzero())
         lengths = Column("distance", matrix[ends[0], ends[1]], is_length=True)
-        found = Records(list(found.names or ()), ends, [lengths], found.directed)
+        found = Records(Names(found.names or ()), ends, [lengths], found.directed)
     return build(file, found)
 
 
@@ -117,38 +143,39 @@ def read_matrix(
     ...     read_matrix(path).between([0]).tolist()
     [[0.0, 30.0]]
     """
-    options = Options(delimiter=delimiter, decimal=decimal, directed=directed)
-    return cast(MatrixDistances, _read(path, "matrix", encoding, options)[1])
+    options = Options(delimiter=delimiter, decimal=decimal, encoding=encoding, directed=directed)
+    return cast(MatrixDistances, _read(path, "matrix", options)[1])
 
 
 def read_either(
     path: str | PathLike[str],
     format: str | None = None,
-    encoding: str | None = None,
     report: Callable[[str], None] = lambda text: None,
     **rest: Any,
 ) -> Graph | MatrixDistances:
     """A matrix as its own distances, which paths might undercut, and any other file as a graph."""
-    file, found = _read(path, format, encoding, Options(**rest))
+    file, found = _read(path, format, Options(**rest))
     if isinstance(found, MatrixDistances):
         kind = "directed" if found.directed else "undirected"
         report(f"Read {path}: a matrix of {kind} distances among {found.num_nodes:,} nodes.")
         return found
     graph = build(file, found)
-    report(f"Read {path}: {summary(found, graph.data)}")
+    report(f"Read {path}: {summary(found, graph)}")
     return graph
 
 
 def _read(
-    path: str | PathLike[str], format: str | None, encoding: str | None, options: Options
+    path: str | PathLike[str], format: str | None, options: Options
 ) -> tuple[Source, Records | MatrixDistances]:
     if format is not None and format not in _READERS:
         raise ValueError(f"'format' must be one of {', '.join(_READERS)}, not {format!r}.")
-    file = Source(path, options, encoding)
+    file = Source(path, options)
+    if file.container == "xlsx":
+        _binary.sheet_as_text(file)
     format = format or detect_format(file)
     if format is None:
         square = read_square(file, None)
         return file, read_edge_list(file) if square is None else square
-    if options.source is not None and format != "edges":
+    if options.source is not None and format not in ("edges", "parquet"):
         file.fail(f"--source and --target are for edge lists, and this is read as {format}")
     return file, _READERS[format](file)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gmembed._graphs.convert import as_graph
-from pyg_gmembed._graphs.direction import one_way_arcs
+from pyg_gmembed._graphs.direction import one_way_arcs, summed_weights
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
 from pyg_gmembed.pretraining._network import Network
@@ -53,21 +53,13 @@ def _without_padding(x: Any, node_type: Any) -> Any:
 
 
 def network_of(graph: InputGraph, directed: bool | None) -> Network:
-    """The weights of an arc that is listed repeatedly add up, if the graph has any."""
-    is_kept = graph.tails != graph.heads
-    ends = graph.tails[is_kept].astype(np.int32), graph.heads[is_kept].astype(np.int32)
-    values = np.ones(len(ends[0]), bool) if graph.weights is None else graph.weights[is_kept]
-    matrix = csr_array((values, ends), (graph.num_nodes, graph.num_nodes))
+    directed = bool(one_way_arcs(graph, directed).any())
+    matrix = summed_weights(graph, directed)
     matrix.eliminate_zeros()
     if graph.weights is not None and matrix.nnz:
         sizes = np.abs(matrix.data) / np.median(np.abs(matrix.data))
         matrix.data = np.sign(matrix.data) * sizes.clip(1 / _WEIGHT_RANGE, _WEIGHT_RANGE)
     matrix = matrix.astype(np.float32)
-
-    directed = bool(one_way_arcs(graph, directed).any())
-    if not directed:  # the mean of the weights with which an edge is listed
-        listings = (matrix != 0).astype(np.float32)
-        matrix = (matrix + matrix.T).multiply((listings + listings.T).power(-1)).tocsr()
     if graph.lengths is not None and (typical := _typical(graph.lengths)):
         entries = matrix.tocoo()
         matrix.data /= 1 + _lengths_between(graph, entries.row, entries.col) / typical

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, pad
 
+from pyg_gmembed._graphs.names import NodeNames, is_named
 from pyg_gmembed._graphs.node_types import end_ranges
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
@@ -22,7 +22,7 @@ from pyg_gmembed._support.linalg import CHUNK
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._warm_start.features import aligned, with_old_rows
 from pyg_gmembed._warm_start.nodes import inverted, new_indices, require_all
-from pyg_gmembed.embedding import by_node_type, pair_features, pairs_of_type
+from pyg_gmembed.embedding import as_frame, by_node_type, pair_features, pairs_of_type
 from pyg_gmembed.pretraining._links import Links
 from pyg_gmembed.pretraining._network import Network
 from pyg_gmembed.pretraining._recommender import Recommender
@@ -31,6 +31,8 @@ from pyg_gmembed.pretraining._similar import nearest_rows
 from pyg_gmembed.pretraining._structure import mixture_features
 
 if TYPE_CHECKING:
+    import pandas
+
     from pyg_gmembed.distances import GraphLike
 
 
@@ -68,8 +70,8 @@ class Pretrained:
         return self._record.directed
 
     @property
-    def names(self) -> Sequence[str]:
-        """The nodes' names. A graph without any has its indices as text."""
+    def names(self) -> NodeNames:
+        """A list of the nodes' names, as in `Embedding.names`."""
         return self.embedding.names
 
     def index(self, names: Any) -> Tensor:
@@ -90,6 +92,17 @@ class Pretrained:
         True
         """
         return by_node_type(self.embedding.state, self._features)
+
+    def to_frame(self) -> pandas.DataFrame:
+        """The `features` as a pandas table, indexed by the nodes' ids, as in `Embedding.to_frame`.
+
+        >>> import pandas as pd
+        >>> from pyg_gmembed import pretrain
+        >>> ratings = pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 2]})
+        >>> pretrain(ratings).to_frame().loc["item"].shape
+        (2, 128)
+        """
+        return as_frame(self.names, self._features)
 
     @standard_settings()
     def pair_features(
@@ -123,7 +136,7 @@ class Pretrained:
         torch.Size([2, 20])
         """
         state = self.embedding.state
-        ends = pairs_of_type(state, edge_label_index, edge_type)
+        ends = pairs_of_type(state, self.names, edge_label_index, edge_type)
         if leaked := int(self._links.network.arcs.has_edge(ends).sum()):
             warn(
                 f"{leaked} of the {ends.size(1)} pairs are edges of the embedded graph, so their "
@@ -172,9 +185,9 @@ class Pretrained:
         if edge_type is not None:
             known = self._record.links_of(edge_type, self.num_nodes)
             sources, targets = end_ranges(edge_type, self.embedding.state.graph.node_types)
-        asking, k = self._query(nodes, k, len(sources))
+        asking, k = self._query(nodes, k, sources)
         is_allowed = torch.zeros(self.num_nodes, dtype=torch.bool)
-        is_allowed[targets.start : targets.stop] = _mask(among, len(targets))
+        is_allowed[targets.start : targets.stop] = self._mask(among, targets)
         score, index = self._recommender.best(
             asking.flatten() + sources.start, k, is_allowed, known
         )
@@ -202,9 +215,9 @@ class Pretrained:
         >>> pretrain(nx.barbell_graph(10, 2)).nearest(0, k=1, among=[5, 20])[1]
         tensor([5])
         """
-        asking, k = self._query(u, k, self.num_nodes)
+        asking, k = self._query(u, k, range(self.num_nodes))
         nodes, x = asking.flatten(), self._features
-        allowed = _mask(among, self.num_nodes).nonzero().view(-1)
+        allowed = self._mask(among, range(self.num_nodes)).nonzero().view(-1)
         found = nearest_rows(x, nodes, allowed, min(k + 1, len(allowed)))
         gap = torch.stack([(x[column] - x[nodes]).norm(dim=1) for column in found.T], 1)
         if not include_self:
@@ -255,10 +268,20 @@ class Pretrained:
         """A copy builds its own caches."""
         return {"embedding": self.embedding, "_record": self._record}
 
-    def _query(self, nodes: Nodes, k: int, count: int) -> tuple[Tensor, int]:
-        asking, k = as_nodes(nodes, count, "nodes"), as_count(k, "k")
+    def _query(self, nodes: Nodes, k: int, within: range) -> tuple[Tensor, int]:
+        asking, k = as_nodes(self._local(nodes, within), len(within), "nodes"), as_count(k, "k")
         require_memory(32 * asking.numel() * k, f"An answer with k={k:,}", "Lower 'k'.")
         return asking, k
+
+    def _mask(self, among: Nodes | None, within: range) -> Tensor:
+        if among is None:
+            return torch.ones(len(within), dtype=torch.bool)
+        return as_selection(self._local(among, within), len(within), "among")
+
+    def _local(self, nodes: Nodes, within: range) -> Any:
+        """Indices count from the start of a node type, and names are those of the whole graph."""
+        found = self.embedding.resolved(nodes)
+        return found - within.start if is_named(nodes) else found
 
     @cached_property
     def _features(self) -> Tensor:
@@ -278,9 +301,3 @@ class Pretrained:
     @cached_property
     def _recommender(self) -> Recommender:
         return Recommender(self._links, self.embedding.state.graph.node_types)
-
-
-def _mask(among: Nodes | None, count: int) -> Tensor:
-    if among is None:
-        return torch.ones(count, dtype=torch.bool)
-    return as_selection(among, count, "among")

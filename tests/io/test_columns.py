@@ -1,12 +1,15 @@
 """What the columns of a table mean."""
 
-import re
-
+import networkx as nx
+import numpy as np
+import pandas as pd
 import pytest
+import torch
 from helpers import edges_of
+from hypothesis import given, strategies as st
 
 from pyg_gmembed import read_graph, read_matrix
-from pyg_gmembed.io import ReadError, ReadWarning
+from pyg_gmembed.io import ReadError
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyg_gmembed.io.ReadWarning")
 
@@ -27,7 +30,7 @@ PATH = {("p", "q"): 1, ("q", "r"): 1, ("r", "s"): 1}
         "protein_x,protein_y\np,q\nq,r\nr,s\n",
         "p,q,road\nq,r,rail\nr,s,road\n",
         "from,to,edge_id\np,q,71\nq,r,72\nr,s,75\n",
-        "from,to,EdgeID,year,score\np,q,71,1990,.5\nq,r,72,1991,.5\nr,s,75,1992,.5\n",
+        "from,to,EdgeID,grade,chance\np,q,71,1990,.5\nq,r,72,1991,.5\nr,s,75,1992,.5\n",
     ],
 )
 def test_row_numbers_relations_and_ids_are_neither_ends_nor_weights(file, text):
@@ -46,28 +49,101 @@ def test_an_index_is_an_end_if_only_one_other_column_can_be(file):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause", "names"),
+    ("text", "names"),
     [
-        ("p has q\nq has r\nr is s\n", "a relation", "pqrs"),
-        ("5 has 6\n6 has 7\n7 is 8\n", "a relation", "5678"),
-        ("0,p,q\n1,q,r\n2,r,s\n", "numbers the rows", "pqrs"),
-        ("14,p,q\n3,q,r\n9,r,s\n", "numbers the rows", "pqrs"),
-        ("1 5 6\n2 6 7\n3 7 8\n", "numbers the rows", "5678"),
-        ("0,0,1\n1,1,2\n2,2,3\n", "numbers the rows", "0123"),
+        ("p has q\nq has r\nr is s\n", "pqrs"),
+        ("5 has 6\n6 has 7\n7 is 8\n", "5678"),
+        ("0,p,q\n1,q,r\n2,r,s\n", "pqrs"),
+        ("14,p,q\n3,q,r\n9,r,s\n", "pqrs"),
+        ("1 5 6\n2 6 7\n3 7 8\n", "5678"),
+        ("0,0,1\n1,1,2\n2,2,3\n", "0123"),
+        ("0 5 6 0.5\n1 6 7 1.5\n2 7 8 2\n", "5678"),
+        ("1 2 4\n2 3 3\n3 4 9\n", "1234"),
     ],
 )
-def test_doubtful_ends_are_refused_with_flags_that_work(file, text, cause, names):
-    with pytest.raises(ReadError, match=f"{cause}, or else --source 1 --target 2") as refusal:
-        read_graph(file(text))
-    source, target = re.search(r"--source (\d) --target (\d)", str(refusal.value)).groups()
-    graph = read_graph(file(text), source=source, target=target)
-    assert set(edges_of(graph)) == {(names[k], names[k + 1]) for k in range(3)}
+def test_without_headings_the_ends_are_the_columns_that_share_names(file, text, names):
+    assert set(edges_of(read_graph(file(text)))) == {(names[k], names[k + 1]) for k in range(3)}
 
 
-def test_a_less_likely_reading_gets_a_warning(file):
-    with pytest.warns(ReadWarning, match="--source 2 --target 3 if column 1 numbers the rows"):
-        graph = read_graph(file("1 2 4\n2 3 3\n3 4 9\n4 5 2\n"))
-    assert graph.names == ["1", "2", "3", "4", "5"]
+@given(st.integers(0, 10**6), st.sampled_from([12, 60, 400]), st.integers(0, 1), st.booleans())
+def test_a_tree_that_counts_up_and_a_list_with_row_numbers_are_told_apart(
+    file, seed, n, first, is_tree
+):
+    rng = np.random.default_rng(seed)
+    if is_tree:
+        edges = [(first + k, first + rng.integers(k)) for k in range(1, n)]
+        rows = [(*edge, rng.integers(1, 10)) for edge in edges]
+    else:
+        network = nx.connected_watts_strogatz_graph(n, 4, 0.3, seed=seed)
+        edges = sorted((first + u, first + v) for u, v in network.edges)
+        rows = [(first + k, *edge) for k, edge in enumerate(edges)]
+    found = read_graph(file("".join(f"{a},{b},{c}\n" for a, b, c in rows)))
+    assert set(edges_of(found)) == {tuple(sorted(map(str, edge))) for edge in edges}
+
+
+# A header, a row with {} for its ends, and the length and the weight that it gives.
+HEADERS = [
+    ("segment,tail_junction,head_junction", "9,{},{}", None, None),
+    ("from_stop_id,to_stop_id,transfer_type,min_transfer_time", "{},{},2,90", 90, None),
+    ("airport1,airport2,carrier,minutes", "{},{},7,50", 50, None),
+    ("u,v,length,name", "{},{},4.5,", 4.5, None),
+    ("u,v,key,osmid,length,speed_kph,travel_time", "{},{},0,811,30.5,50,2.2", 30.5, None),
+    (
+        "tripduration,starttime,stoptime,start station id,start station latitude,"
+        "end station id,end station latitude",
+        "61,2019-01-01,2019-01-02,{},40.7,{},40.8",
+        61,
+        None,
+    ),
+    ("start_time,end_time,start_station_id,end_station_id,duration_sec", "1,2,{},{},61", 61, None),
+    ("YEAR,ORIGIN,DEST,AIR_TIME,DISTANCE", "2020,{},{},55,300", 300, None),
+    ("X1,Y1,X2,Y2,FNODE_ID,START_NODE,END_NODE,Length_m", "1,2,3,4,5,{},{},8", 8, None),
+    ("source,target,timestamp", "{},{},1300000000", None, None),
+    ("source,target,time", "{},{},1300000000", None, None),
+    ("source,target,arrival_time,rating", "{},{},830,4", None, 4),
+    ("source,target,travel time", "{},{},0:01:30", 90, None),
+    ("Source,Target,Type,Id,Weight", "{},{},Undirected,7,2.5", None, 2.5),
+    ("date,sender,recipient,amount", "2020-01-01,{},{},12", None, 12),
+    ("protein1,protein2,neighborhood,combined_score", "{},{},0,900", None, 900),
+    ("weight,node_a,node_b,cost", "3,{},{},5", 5, 3),
+]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("header", "row", "length", "weight"), HEADERS)
+def test_headings_say_what_columns_hold_in_files_and_frames_alike(
+    file, header, row, length, weight
+):
+    path = file("\n".join([header, *(row.format(k, k + 1) for k in (10, 11, 12))]))
+    for graph in (read_graph(path), read_graph(pd.read_csv(path))):
+        assert edges_of(graph) == {(str(k), str(k + 1)): length or 1 for k in (10, 11, 12)}
+        assert ("edge_length" in graph.data) == (length is not None)
+        assert graph.data.get("edge_weight", torch.empty(0)).tolist() == [weight] * 6 * bool(weight)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("header", "sides"),
+    [
+        ("user,item,rating", ["user", "item"]),
+        ("userId,movieId,rating", ["user", "movie"]),
+        ("customer_id,recipe_id,score", ["customer", "recipe"]),
+        ("user_id,friend_id,weight", None),
+        ("buyer_id,seller_id,amount", None),
+        ("paper,cited_paper,weight", None),
+        ("employee_id,manager_id,weight", None),
+        ("user1,user2,weight", None),
+    ],
+)
+def test_two_kinds_of_node_keep_their_ids_apart(file, header, sides):
+    path = file(header + "\n1,2,4\n2,3,5\n")
+    names = (
+        [f"{sides[0]}:1", f"{sides[0]}:2", f"{sides[1]}:2", f"{sides[1]}:3"]
+        if sides
+        else ["1", "2", "3"]
+    )
+    assert read_graph(path).names == names
+    assert [len(read_graph(path, bipartite=choice).names) for choice in (True, False)] == [4, 3]
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,23 @@ EDGES = {
         SAMPLES["tntp"].replace("DATA>\n", "DATA>\n~\tInit node\tTerm node\tLength\tToll\t;\n"),
         {("1", "2"): 7, ("2", "3"): 8},
     ),
+    "DIMACS with node lines": (
+        "p edge 3 2\nn 1 9\nn 2 4\ne 1 2\ne 2 3\n",
+        {("1", "2"): 1, ("2", "3"): 1},
+    ),
+    "DIMACS that counts both ways": ("p edge 3 2\ne 1 2\n", {("1", "2"): 1}),
+    "a declared encoding": (
+        (
+            '<?xml version="1.0" encoding="windows-1250"?>'
+            + graphml('<node id="Ťava"/><node id="Łąka"/><edge source="Ťava" target="Łąka"/>')
+        ).encode("cp1250"),
+        {("Łąka", "Ťava"): 1},
+    ),
+    "an adjacency list": (
+        "7 1 2 3\n1 2 4\n4\n",
+        dict.fromkeys([("1", "7"), ("2", "7"), ("3", "7"), ("1", "2"), ("1", "4")], 1),
+    ),
+    "one with colons": ("a: b c\nb: a\nc: a\n", {("a", "b"): 1, ("a", "c"): 1}),
     "a removal in KONECT": (
         "% sym dynamic\n2 1 -1 7\n1 2 +1 5\n2 3 +1 5\n2 3 -1 6\n2 3 +1 8\n",
         {("2", "3"): 1},
@@ -165,6 +182,18 @@ def test_an_attribute_does_not_rename_the_nodes_of_networkx(tmp_path):
     nx.set_node_attributes(graph, {"n0": "p", "n1": "q"}, "name")
     nx.write_graphml(graph, tmp_path / "graph")
     assert read_graph(tmp_path / "graph").names == ["n0", "n1"]
+
+
+def test_gexfs_weights_default_to_one_and_the_latest_counts(file):
+    values = (
+        '<attvalue for="weight" value="7" start="10"/><attvalue for="weight" value="3" start="9"/>'
+    )
+    edges = f'<edge source="p" target="q"><attvalues>{values}</attvalues></edge>'
+    edges += '<edge source="q" target="r"/>'
+    text = (
+        f'<gexf><graph mode="dynamic"><nodes>{NODES}</nodes><edges>{edges}</edges></graph></gexf>'
+    )
+    assert read_graph(file(text)).data.edge_weight.tolist() == [7, 7, 1, 1]
 
 
 def test_pajeks_default_weight_is_one(file):

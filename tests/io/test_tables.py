@@ -8,6 +8,7 @@ import lzma
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import edges_of
 from hypothesis import given, strategies as st
@@ -32,7 +33,6 @@ SAVED = {
     "clean": CLEAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "bare cr": CLEAN.replace("\n", "\r"),
@@ -99,6 +99,41 @@ def test_whole_numbers_of_any_size_are_just_names(file, pairs):
     assert set(edges_of(graph)) == {tuple(sorted(map(str, p))) for p in pairs if p[0] != p[1]}
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("from,to\nLa\u00a0Côte,Bex\nLa Co\u0302te,Sion\n", ["La Côte", "Bex", "Sion"]),
+        ("from,to\nCo\u0302te,Bex\n", ["Co\u0302te", "Bex"]),
+        ("# pages\n%C3%85\tb\nb\t%25\n", ["%C3%85", "b", "%25"]),
+        ("%C3%85 b\nb %C3%85x\n", ["%C3%85", "b", "%C3%85x"]),
+        ("from,to\n#a,#b\nc,#a\n", ["#a", "#b", "c"]),
+        ('from,to\n"a\n# b",c\nc,d\n', ["a\n# b", "c", "d"]),
+        ('from,to\nc,d\n# see "e\nc,"a\n#b"\n', ["c", "d", "a\n#b"]),
+        ("n1,n2\nn3,n4\n", ["n1", "n2", "n3", "n4"]),
+        ("% bip unweighted\n1 1\n1 2\n", ["L1", "R1", "R2"]),
+    ],
+)
+def test_names_that_only_look_like_something_else(file, text, names):
+    assert read_graph(file(text)).names == names
+
+
+def test_the_weights_of_repeated_rows_add_up(file):
+    data = read_graph(file("from,to,amount\na,b,2\nb,c,1\na,b,5\n")).data
+    assert data.edge_weight.tolist() == [7, 7, 1, 1]
+
+
+@given(st.lists(st.text("ab\0é", min_size=1, max_size=40), min_size=2, max_size=200))
+def test_names_of_any_length_are_told_apart(names):
+    heads = ["a" * 14 + name for name in reversed(names)]
+    graph = read_graph(pa.table({"from": names, "to": heads}), directed=True)
+    assert graph.names == list(
+        dict.fromkeys(name for pair in zip(names, heads, strict=True) for name in pair)
+    )
+    found = {(graph.names[u], graph.names[v]) for u, v in graph.data.edge_index.T.tolist()}
+    assert found == {(u, v) for u, v in zip(names, heads, strict=True) if u != v}
+
+
 def test_a_long_list_crosses_chunks(file):
     graph = read_graph(
         file("".join(f"node-number-{k} node-number-{k + 1}\n" for k in range(70_000)))
@@ -136,12 +171,12 @@ def test_a_fault_far_down_a_list_has_its_line(file):
 
 
 def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
-    calls = file("caller,callee,minutes\na,b,3\nb,c,4\n")
+    calls = file("caller,callee,gap\na,b,3\nb,c,4\n")
     with pytest.warns(ReadWarning) as caught:
         data = read_graph(calls).data
-    assert any("--length minutes" in str(warning.message) for warning in caught)
+    assert any("--length gap" in str(warning.message) for warning in caught)
     assert "edge_length" not in data and data.edge_weight.tolist() == [3, 3, 4, 4]
-    assert edges_of(read_graph(calls, length="minutes")) == {("a", "b"): 3, ("b", "c"): 4}
+    assert edges_of(read_graph(calls, length="gap")) == {("a", "b"): 3, ("b", "c"): 4}
     assert "edge_length" not in read_graph(file(CLEAN), hops=True).data
     numbered = file("0 5 6 0.5\n1 6 7 1.5\n")
     picked = read_graph(numbered, source=2, target=3, length=4)
@@ -153,18 +188,15 @@ def test_other_numbers_are_weights_until_a_flag_says_otherwise(file):
     [
         ("1 2\n2 2\n", "1 self-loops"),
         ("from,to\nBern,Basel\nBERN,Thun\n", "'Bern' and 'BERN' look alike"),
-        ("from,to\nZürich,Basel\nZu\u0308rich,Thun\n", "look alike"),
         ("from,to,cost\na,b,2\na,b,1\n", "keeping the shortest"),
-        ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
-        (CLEAN.encode("cp1252"), "Windows-1252"),
         ("Roads\n" + CLEAN, "taken as a title"),
         ("from,to\nBern,Basel\nBern.,Thun\n", "look alike"),
         ("from,to\n1,2\n2,3\n3,n/a\n", "all names are numbers but 'n/a'"),
         ("from,to,weight\na,b,0\nb,c,1\n", "1 edges of weight 0"),
         ("from,to,weight\na,b,2\nb,c,\n", "line 3: 1 edges have no number for a weight"),
-        ("from,to,weight\na,b,2\nb,c,3\nc,d,many\n", "no weights, as 'many' is no number"),
+        ("from,to,weight\na,b,2\nb,c,3\nc,d,many\n", "line 4: 1 edges have no number for a weight"),
         ("0,1\n5,6\n6,7\n", "--header makes them headings"),
-        ("caller,callee\na,b\nb,c\n", "--header makes them headings"),
+        ("left,right\na,b\nb,c\n", "--header makes them headings"),
     ],
 )
 def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
@@ -184,7 +216,8 @@ def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
         ("source,target,length\na,b,1\nb,c,far\n", "line 3: .*no number"),
         ('source,target,length\na,b,"1,234"\n', "line 2: .*--decimal"),
         ("source,target,length,cost\na,b,1,2\n", "--length"),
-        ("0 5 6 0.5\n1 6 7 1.5\n", "--source and --target"),
+        ("4 5 6 1 1 2\n1 6 7 1 3 4\n", "--source and --target"),
+        (CLEAN.encode("utf-16-be"), "--encoding"),
         ("a b\n#tag c\nc d\n", "line 2: .*--comments"),
         ("source,target\na,b\nsource,target\nb,c\n", "--header or --no-header"),
         ("4 4\n2 3\n1 3\n1 2 4\n3\n", "METIS"),

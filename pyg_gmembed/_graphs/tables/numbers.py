@@ -1,17 +1,26 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps grouped."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from pyg_gmembed.io._table import Cells, Table
+from pyg_gmembed._graphs.tables.origin import Origin
+
+Cells = Any  # a pyarrow array; pyarrow is imported only when a table is read
 
 SPACING = r"[ '’](\d{3})\b"  # as in 1 234 or 1'234
 _NUMBER = re.compile(r"^[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$", re.ASCII)
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+"
+
+
+def folded(text: str) -> str:
+    """Text without the differences of letter case and of Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def is_number(field: str) -> bool:
@@ -26,23 +35,31 @@ def to_number(value: object) -> float:
 
 
 def parse_numbers(
-    table: Table, cells: Cells, line_of: Callable[[int], int], strict: bool = True
+    origin: Origin, cells: Cells, line_of: Callable[[int], int], delimiter: str | None, strict: bool
 ) -> np.ndarray:
     """The cells' values, NaN where there is none. ``strict`` refuses a doubtful decimal mark."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    decimal = table.source.options.decimal
-    if decimal != "," and table.delimiter != ";":
-        with suppress(pa.ArrowInvalid):
-            return np.array(cells.cast(pa.float64()))
+    if pa.types.is_duration(cells.type):
+        return cells.to_numpy() / np.timedelta64(1, "s")
+    decimal = origin.options.decimal
+    if (decimal != "," and delimiter != ";") or "string" not in str(cells.type):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.array(cells.cast(pa.float64(), safe=False))
+    if "string" not in str(cells.type).split("<")[0]:
+        return np.full(len(cells), np.nan)
+    cells = cells.cast(pa.large_string()).fill_null("")
     matches = pc.match_substring_regex
+    if pc.all(matches(cells, r"^\d+:\d\d(:\d\d)?$")).as_py():  # in the unit of the last part
+        parts = pc.split_pattern(cells, ":").to_pylist()
+        return np.array([np.polyval(list(map(float, own)), 60) for own in parts])
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
     cells = pc.replace_substring_regex(cells, SPACING, r"\1")
     for group, mark in (",.", ".,"):  # 1,234.5 leaves no doubt
         if not decimal and pc.any(matches(cells, _GROUPED % group + f"[{mark}]")).as_py():
             decimal = mark
-    usual = decimal or ("," if table.delimiter == ";" else ".")
+    usual = decimal or ("," if delimiter == ";" else ".")
     other = "." if usual == "," else ","
     if decimal:
         is_grouped = matches(cells, _GROUPED % other + f"([{usual}]|$)")
@@ -57,7 +74,7 @@ def parse_numbers(
             doubt = f"the {other!r} in {marked[0]} may mark decimals or thousands"
             cure = "say which marks decimals with --decimal . or --decimal ,"
             if strict and (is_mixed or other == ","):
-                table.source.fail(f"{doubt}; {cure}", line)
-            table.source.note(f"{doubt}, and is read as decimals; {cure}", line)
+                origin.fail(f"{doubt}; {cure}", line)
+            origin.note(f"{doubt}, and is read as decimals; {cure}", line)
     cells = pc.replace_substring(cells, ",", ".")
     return np.array(pc.if_else(matches(cells, _FLOAT), cells, "nan").cast(pa.float64()))

@@ -10,31 +10,32 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pyg_gmembed._graphs.tables.numbers import Cells
+from pyg_gmembed._graphs.tables.table import MAX_COLUMNS
 from pyg_gmembed.io._source import Source
-
-MAX_COLUMNS = 256
-Cells = Any  # a pyarrow array of strings; pyarrow is imported only when a table is read
 
 
 class Row(NamedTuple):
     line: int
     fields: list[str]  # without white space around them, and up to the last filled one
     mark: str = ""  # the first character, such as a quote or a #
+    size: int = 0  # the number of fields, with the blank ones at its end
 
     def field(self, column: int) -> str:
         return self.fields[column] if column < len(self.fields) else ""
 
 
 @dataclass
-class Table:
+class Delimited:
     """The rows from line ``start`` on. A space as ``delimiter`` stands for any white space."""
 
     source: Source
     delimiter: str
-    comments: str | None
+    comments: str  # the characters that start a comment line
     start: int = 1
     width: int = 0  # the usual number of fields
     widths: range = range(1, 2**31)  # the allowed numbers
+    doubtful: str = ""  # the characters that may start a comment line, or a name
 
     def rows(self) -> Iterator[Row]:
         """Every row that is not blank, or surely a comment."""
@@ -46,9 +47,9 @@ class Table:
             for number, line in islice(enumerate(text, 1), self.start - 1, None):
                 if not begun:
                     mark = line.lstrip(" " if self.delimiter == "\t" else " \t")[0]
-                    if mark in (self.comments or ""):
+                    if mark in self.comments:
                         continue
-                    if self.comments is None and mark in "#%":
+                    if mark in self.doubtful:
                         line = line.replace('"', "")  # a stray quote must not open a field
                     begun.append((number, mark))
                 if self.delimiter == " ":  # a # after the two ends starts a comment
@@ -66,45 +67,45 @@ class Table:
                 while fields and not fields[-1]:
                     fields.pop()
                 if fields:
-                    yield Row(number, fields, mark)
+                    yield Row(number, fields, mark, len(padded))
         except csv.Error:
             self.source.fail("a quote does not close at the end of its field", begun[0][0])
 
     def is_comment(self, row: Row, width: int) -> bool:
         """Whether a row starts with # or %, and cannot be an edge between names such as #tag."""
-        if self.comments is not None or row.mark not in "#%":
+        if row.mark not in self.doubtful:
             return False
         return row.fields[0][1:2] in ("", " ", "#", "%") or len(row.fields) != width
 
     def line_of(self, index: int) -> int:
         """The line of a cell in `columns`. It is looked up only for a message."""
-        return next(islice(self._checked_rows([]), index, None)).line
+        return next(islice(self._checked_rows(), index, None)).line
 
-    def columns(self, ends: Sequence[int], others: Sequence[int]) -> list[Cells]:
-        """The columns ``ends``, which every row must fill, and then ``others``."""
+    def columns(self, picks: Sequence[int]) -> list[Cells]:
+        """As text, which is blank where a row ends early."""
         import pyarrow as pa
 
-        picks = [*ends, *others]
-        if regular := self._regular_columns(ends):
-            return [
-                regular[k] if k < len(regular) else pa.repeat("", len(regular[0])) for k in picks
-            ]
-        rows = self._checked_rows(ends)
+        if regular := self._regular_columns():
+            blank = pa.chunked_array(
+                [pa.repeat("", len(regular[0]) * (max(picks) >= len(regular)))]
+            )
+            return [regular[k] if k < len(regular) else blank for k in picks]
+        rows = self._checked_rows()
         chunks = []
-        while batch := list(islice(rows, 512)):
+        while batch := list(islice(rows, 4096)):
             chunks.append([pa.array([row.field(k) for row in batch]) for k in picks])
         columns = ([chunk[k] for chunk in chunks] for k in range(len(picks)))
         return [pa.chunked_array(column, pa.string()) for column in columns]
 
-    def _checked_rows(self, ends: Sequence[int]) -> Iterator[Row]:
+    def _checked_rows(self) -> Iterator[Row]:
         for row in self.rows():
-            if self.comments is None and row.mark in "#%":
+            if row.mark in self.doubtful:
                 if self.is_comment(row, self.width):
                     continue
                 fault = f"{row.fields[0]!r} may start a comment or be a name"
                 cure = f"say which with --comments '{row.mark}' or --comments ''"
                 self.source.fail(f"{fault}; {cure}", row.line)
-            if not all(map(row.field, ends)):
+            if len(row.fields) == 1 < self.widths[0]:
                 self.source.fail("an edge needs two names, and one is missing", row.line)
             if len(row.fields) not in self.widths:
                 fault = f"there are {len(row.fields)} fields, but the first row has {self.width}"
@@ -112,7 +113,7 @@ class Table:
                 self.source.fail(f"{fault}; {cure}", row.line)
             yield row
 
-    def _regular_columns(self, ends: Sequence[int]) -> list[Cells]:
+    def _regular_columns(self) -> list[Cells]:
         """All columns at once, or none if a row needs `_checked_rows` to skip or refuse it."""
         import pyarrow as pa
         import pyarrow.compute as pc
@@ -125,10 +126,10 @@ class Table:
             return any(data.find(character.encode(), offset) >= 0 for character in characters)
 
         is_spaced = self.delimiter == " "
-        marks = "#%" if self.comments is None else self.comments
+        marks = self.comments + self.doubtful
         has_quotes = holds('"')
         body: Any = memoryview(data)[offset:]
-        if holds(marks) and not has_quotes:
+        if marks and holds(marks) and not has_quotes:
             body = re.sub(rb"\n[%s] .*" % re.escape(marks).encode(), b"", body)
         if is_spaced and (holds("\t") or re.search(r"(?m)  |^ | $", self.source.head)):
             if has_quotes:
@@ -156,9 +157,9 @@ class Table:
             columns = [pc.utf8_trim_whitespace(column) for column in columns]
         sizes = [pc.min_max(pc.binary_length(column)).as_py() for column in columns]
         width = max((k + 1 for k, size in enumerate(sizes) if size["max"]), default=0)
-        needed = [*ends, *(range(width) if is_spaced else [self.widths[0] - 1])]
+        needed = range(width) if is_spaced else [self.widths[0] - 1]
         is_filled = all(k < width and sizes[k]["min"] for k in needed)
-        return columns if width in self.widths and is_filled else []
+        return columns if width and width in self.widths and is_filled else []
 
 
 def _single_spaced(text: bytes) -> bytes:
