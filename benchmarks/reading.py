@@ -21,18 +21,18 @@ def write(path, edges, prefix):
 def measure(path, threads):
     torch.set_num_threads(threads)
     warnings.simplefilter("ignore")  # random edges have a few loops and repeats
-    own = best_time(lambda: read_graph(path), 2)
+    own = best_time(lambda: read_graph(path), 3)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return own, best_time(lambda: pd.read_csv(path), 2), peak
+    return own, best_time(lambda: pd.read_csv(path), 3), peak
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, data=False, edges=10**7)
+    args = arguments(__doc__, data=False, edges=5 * 10**6)
     edges = args.edges
     heading("Edges", "Names", "read_graph", "read_csv", "Ratio", "Peak memory")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "edges.csv"
-        for count, prefix in [(edges // 2, ""), (edges, ""), (edges, "user")]:
+        for count, prefix in [(edges, ""), (edges, "user")]:
             list(side_by_side(write, [(path, count, prefix)], 1))
             ((own, peer, peak),) = side_by_side(measure, [(path, args.threads)], 1)
             kind = "words" if prefix else "numbers"

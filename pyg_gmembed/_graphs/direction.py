@@ -34,6 +34,11 @@ def one_way_arcs(graph: InputGraph, directed: bool | None = None) -> np.ndarray:
     return np.array([_is_directed(graph, arcs, declared) for arcs, declared in parts])[graph.part]
 
 
+def is_listed_once(two_way: int, num_edges: int) -> bool:
+    """Whether the edges that come both ways are so few that they are stray repeats."""
+    return two_way < _STRAY_SHARE * num_edges
+
+
 def with_return_arcs(graph: InputGraph, one_way: np.ndarray) -> InputGraph:
     """The same graph, with a reversed copy of each arc that is not ``one_way``."""
     back = np.flatnonzero(np.broadcast_to(~one_way, graph.tails.shape))
@@ -58,7 +63,7 @@ def _is_directed(graph: InputGraph, arcs: slice | np.ndarray, declared: bool | N
     gaps = np.diff(np.sort(keys), prepend=np.uint64(0))
     two_way = np.count_nonzero(gaps == 1)
     num_edges = np.count_nonzero(gaps > 1)
-    if not declared and two_way < _STRAY_SHARE * num_edges:
+    if not declared and is_listed_once(two_way, num_edges):
         return False
     if two_way < num_edges:
         return True

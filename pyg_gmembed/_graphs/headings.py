@@ -51,7 +51,7 @@ def end_pairs(labels: Sequence[str], weak: bool = True) -> list[tuple[int, int]]
     for rank, pair in enumerate(f"{_ENDS} {_WEAK_ENDS * weak}".split()):
         tail, head = pair.split("/")
         for label, k in column.items():
-            for match in re.finditer(tail, label):
+            for match in re.finditer(tail, label) if tail in label else ():
                 before, after = label[: match.start()], label[match.end() :]
                 stem, other = before + after, column.get(before + head + after)
                 is_measure = re.search(_NO_NODE, stem) or stem in (*WEIGHT_WORDS, *LENGTH_WORDS)

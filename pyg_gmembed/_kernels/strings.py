@@ -3,12 +3,36 @@
 A string's *key* is two words: its bytes and length if it has at most 15, or else two hashes.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from pyg_gmembed._kernels.hashing import scramble
 from pyg_gmembed._kernels.jit import Array, lean_kernel, step
 
 _ONE, _EIGHT = np.uint64(1), np.uint64(8)
+_AHEAD = 24  # keys, whose slots are on their way into the cache
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, and keep
+
+    return types.none(array, types.intp), lower
+
+
+@step
+def _slot(first: np.uint64, second: np.uint64) -> np.uint64:
+    return scramble(first + second * np.uint64(0x9E3779B97F4A7C15))
 
 
 @step
@@ -33,36 +57,31 @@ def _fill_keys(words: Array, offsets: Array, keys: Array) -> None:
 
 
 @lean_kernel
-def _number(keys: Array, slots: Array, known: Array, count: int, out: Array) -> int:
-    """``slots`` is a hash table of places in ``known``, which has ``count`` keys and room."""
-    mask = np.uint64(len(slots) - 1)
-    for k in range(len(keys)):  # these loads do not wait for one another
-        out[k] = slots[scramble(keys[k, 0] ^ scramble(keys[k, 1])) & mask]
+def _number(keys: Array, table: Array, count: int, out: Array) -> int:
+    """``table`` ``[2ⁿ, 3]`` has room, and in each used slot a key and its number, from 1."""
+    mask = np.uint64(len(table) - 1)
     for k in range(len(keys)):
-        is_found = (known[out[k], 0] == keys[k, 0]) & (known[out[k], 1] == keys[k, 1])
-        out[k] = out[k] if is_found else -1
-    for k in range(len(keys)):
-        if out[k] >= 0:
-            continue
+        ahead = min(k + _AHEAD, len(keys) - 1)
+        _prefetch(table, 3 * np.int64(_slot(keys[ahead, 0], keys[ahead, 1]) & mask))
         first, second = keys[k, 0], keys[k, 1]
-        slot = scramble(first ^ scramble(second)) & mask
-        while slots[slot] >= 0 and (
-            known[slots[slot], 0] != first or known[slots[slot], 1] != second
-        ):
+        slot = _slot(first, second) & mask
+        while ((table[slot, 0] != first) | (table[slot, 1] != second)) & (table[slot, 2] != 0):
             slot = (slot + _ONE) & mask
-        if slots[slot] < 0:
-            slots[slot] = count
-            known[count, 0], known[count, 1] = first, second
+        if table[slot, 2] == 0:
             count += 1
-        out[k] = slots[slot]
+            table[slot, 0], table[slot, 1], table[slot, 2] = first, second, count
+        out[k] = table[slot, 2] - _ONE
     return count
 
 
-def string_keys(data: Array, offsets: Array, keys: Array) -> None:
-    """Fill ``keys`` ``[S, 2]`` for the strings between the ``offsets`` of some bytes."""
-    padded = np.concatenate([data[offsets[0] : offsets[-1]], np.zeros(16, np.uint8)])
+def string_keys(data: Array, offsets: Array, rows: int) -> Array:
+    """``[2 · rows, 2]``, row by row, for two columns whose bytes lie one after the other."""
+    padded = np.concatenate([data, np.zeros(16, np.uint8)])
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))  # one starts at every byte
-    _fill_keys(words, (offsets - offsets[0]).astype(np.int64), keys)
+    keys = np.empty((rows, 2, 2), np.uint64)
+    for side in range(2):
+        _fill_keys(words, offsets[side * rows :], keys[:, side])
+    return keys.reshape(-1, 2)
 
 
 class Numbering:
@@ -70,14 +89,20 @@ class Numbering:
 
     def __init__(self) -> None:
         self.count = 0
-        self._known = np.zeros((0, 2), np.uint64)
+        self._table = np.zeros((0, 3), np.uint64)
+        self._keys = [np.empty((0, 2), np.uint64)]
 
-    def numbers(self, keys: Array) -> Array:
-        if self.count + len(keys) > len(self._known):
-            old, room = self._known[: self.count], 2 << (self.count + len(keys)).bit_length()
-            self._known = np.zeros((room // 2, 2), np.uint64)
-            self._slots = np.full(room, -1, np.int32)
-            _number(old, self._slots, self._known, 0, np.empty(len(old), np.int32))
-        out = np.empty(len(keys), np.int32)
-        self.count = _number(keys, self._slots, self._known, self.count, out)
-        return out
+    def numbers(self, keys: Array) -> tuple[Array, Array]:
+        """Each key's number, and the places of those that are new."""
+        if 3 * (self.count + len(keys)) > 2 * len(self._table):
+            self._table = np.zeros((4 << (self.count + len(keys)).bit_length(), 3), np.uint64)
+            _number(self.keys(), self._table, 0, np.empty(self.count, np.int32))
+        out, known = np.empty(len(keys), np.int32), self.count
+        self.count = _number(keys, self._table, known, out)
+        new = np.flatnonzero(out >= known)
+        new = new[np.diff(np.maximum.accumulate(out[new]), prepend=-1) > 0]
+        self._keys.append(keys[new])
+        return out, new
+
+    def keys(self) -> Array:
+        return np.concatenate(self._keys)

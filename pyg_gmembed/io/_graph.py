@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_gmembed._graphs.direction import one_way_arcs, summed_weights
+from pyg_gmembed._graphs.direction import is_listed_once, one_way_arcs, summed_weights
 from pyg_gmembed._graphs.graph import Graph as Graph
 from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._graphs.tables.numbers import folded
@@ -19,9 +19,13 @@ def build(origin: Origin, records: Records) -> Graph:
     _note_odd_weights(origin, records)
     for name in ("raw", "data"):  # no later message needs a line, and the arcs need the memory
         vars(origin).pop(name, None)
-    directed = bool(one_way_arcs(graph, origin.options.directed))
     tails, heads, count = graph.tails, graph.heads, graph.num_nodes
-    index, arcs = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
+    index, arcs = distinct_arcs(tails, heads, count, True, torch.get_num_threads())
+    edges, directed = index.shape[1] // 2, origin.options.directed
+    if directed is None and not graph.declared[0] and is_listed_once(arcs - edges, edges):
+        directed = False  # as the rule would find, after sorting the arcs again
+    if directed := bool(one_way_arcs(graph, directed)):
+        index, _ = distinct_arcs(tails, heads, count, False, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if graph.lengths is not None:
         shortest = to_csr(tails, heads, graph.lengths, count, not directed)[2]

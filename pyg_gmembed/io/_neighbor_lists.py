@@ -9,10 +9,14 @@ from pyg_gmembed._graphs.tables.records import Records
 from pyg_gmembed.io._delimited import Delimited
 from pyg_gmembed.io._source import Source
 
+_SAMPLE = 2000  # lines
+
 
 def is_adjacency_list(source: Source) -> bool:
     """Each row starts with another node, and their lengths vary or their edges come both ways."""
-    lines = [line for line in source.head.split("\n") if not re.match(r"\s*([#%]|$)", line)]
+    lines = [
+        line for line in source.head.split("\n")[:_SAMPLE] if not re.match(r"\s*([#%]|$)", line)
+    ]
     if re.search(r'[{"]|\d\.\d', "\n".join(lines)):
         return False
     if "adjlist" in source.name.lower().rsplit("/")[-1] or re.match(r"#.*\n# GMT ", source.head):

@@ -58,7 +58,8 @@ class Source(Origin):
                 )
         except (UnicodeError, LookupError) as error:
             self.fail(f"the text cannot be decoded ({error}); name the right --encoding")
-        data = text.encode()
+        data = self.raw if text.isascii() and len(text) == len(self.raw) else text.encode()
+        del text
         if b"\0" in data:
             self.fail("this is not a text file; unpack a tar archive, or name the --encoding")
         if b"\r" in data:

@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from helpers import edges_of
 from hypothesis import given, strategies as st
 
@@ -134,12 +135,14 @@ def test_names_of_any_length_are_told_apart(names):
     assert found == {(u, v) for u, v in zip(names, heads, strict=True) if u != v}
 
 
-def test_a_long_list_crosses_chunks(file):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_long_list_crosses_chunks_and_threads(file, threads):
+    torch.set_num_threads(threads)
     graph = read_graph(
-        file("".join(f"node-number-{k} node-number-{k + 1}\n" for k in range(70_000)))
+        file("".join(f"node-number-{k} node-number-{k + 1}\n" for k in range(200_000)))
     )
-    assert graph.names == [f"node-number-{k}" for k in range(70_001)]
-    assert graph.data.edge_index.diff(dim=0).abs().tolist() == [[1] * 140_000]
+    assert graph.names == [f"node-number-{k}" for k in range(200_001)]
+    assert graph.data.edge_index.diff(dim=0).abs().tolist() == [[1] * 400_000]
 
 
 @pytest.mark.parametrize("num_nodes", [3, 256, 5000])

@@ -4,16 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
+import torch
 
 from pyg_gmembed._graphs.names import plain_spelling
 from pyg_gmembed._graphs.tables.numbers import Cells, is_number
 from pyg_gmembed._graphs.tables.origin import Origin
 from pyg_gmembed._kernels.strings import Numbering, string_keys
+from pyg_gmembed._kernels.threads import run_parts, share
 
 _NUMERAL = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d\d?)?")  # 007 is a code instead
-_BATCH = 1 << 14  # rows
+_BATCH, _ROWS_PER_THREAD = 1 << 15, 1 << 16
 
 
 def number_names(
@@ -45,29 +48,41 @@ def number_names(
 
 
 def _distinct(sides: Sequence[Cells]) -> tuple[Cells, np.ndarray]:
-    """The names in the order in which they come, row by row."""
+    """The names in the order in which they come. Each thread numbers a share of the rows."""
     import pyarrow as pa
 
-    numbering, names = Numbering(), []
-    codes, done = np.empty((2, len(sides[0])), np.int32), 0
-    for batch in pa.table(list(sides), ["tail", "head"]).to_batches(_BATCH):
-        size, known = len(batch), numbering.count
-        if size == 0:
-            continue
+    table = pa.table(list(sides), ["tail", "head"])
+    codes = np.empty((2, len(table)), np.int32)
+    parts = max(1, min(torch.get_num_threads(), len(table) // _ROWS_PER_THREAD))
+    spans = [slice(*share(len(table), part, parts)) for part in range(parts)]
+    numberings, names = [Numbering() for _ in spans], {}
+
+    def work(part: int) -> None:
+        names[part] = _number_rows(table[spans[part]], numberings[part], codes[:, spans[part]])
+
+    run_parts(work, parts)
+    for part in range(1, parts):
+        numbers, new = numberings[0].numbers(numberings[part].keys())
+        for side in codes[:, spans[part]]:
+            numbers.take(side, out=side, mode="clip")
+        names[part] = names[part].take(new)
+    return pa.concat_arrays([names[part] for part in range(parts)]), codes
+
+
+def _number_rows(table: Any, numbering: Numbering, codes: np.ndarray) -> Cells:
+    import pyarrow as pa
+
+    names, done = [], 0
+    for batch in filter(len, table.to_batches(_BATCH)):
+        size = len(batch)
         both = pa.concat_arrays([cells.cast(pa.large_string()) for cells in batch.columns])
         _, offsets, data = both.buffers()
-        keys = np.empty((size, 2, 2), np.uint64)
-        for side in range(2):
-            own = np.frombuffer(offsets, np.int64, size + 1, 8 * side * size)
-            string_keys(np.frombuffer(data, np.uint8), own, keys[:, side])
-        found = numbering.numbers(keys.reshape(-1, 2))
+        keys = string_keys(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64), size)
+        found, new = numbering.numbers(keys)
         codes[:, done : done + size] = found.reshape(size, 2).T
+        names.append(both.take(new // 2 + new % 2 * size))
         done += size
-        if numbering.count > known:
-            new = np.flatnonzero(found >= known)
-            first = new[np.diff(np.maximum.accumulate(found[new]), prepend=-1) > 0]
-            names.append(both.take(first // 2 + first % 2 * size))
-    return pa.concat_arrays(names), codes
+    return pa.concat_arrays(names)
 
 
 def _merge_forms(names: list[str]) -> list[str]:
