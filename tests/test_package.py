@@ -40,7 +40,7 @@ def test_no_package_reads_anothers_private_attribute():
 def test_outside_the_kernels_no_function_has_over_50_lines_of_code():
     sizes = {}
     for package, file, node in nodes_by_package():
-        if isinstance(node, ast.FunctionDef) and package != "_kernels":
+        if isinstance(node, ast.FunctionDef) and package not in ("_kernels", "_gpu"):
             lines = file.read_text("utf-8").split("\n")[node.lineno - 1 : node.end_lineno]
             if ast.get_docstring(node):
                 docstring = node.body[0]

@@ -61,8 +61,8 @@ def _is_directed(graph: InputGraph, arcs: slice | np.ndarray, declared: bool | N
     is_proper = tails != heads
     keys = _keys(tails, heads)[is_proper]
     gaps = np.diff(np.sort(keys), prepend=np.uint64(0))
-    two_way = np.count_nonzero(gaps == 1)
-    num_edges = np.count_nonzero(gaps > 1)
+    two_way = int(np.count_nonzero(gaps == 1))
+    num_edges = int(np.count_nonzero(gaps > 1))
     if not declared and is_listed_once(two_way, num_edges):
         return False
     if two_way < num_edges:

@@ -11,7 +11,7 @@ from numba import njit
 from numba.core import event
 from numba.extending import register_jitable
 
-Array = Any  # an array of numpy or of a CUDA device, or scratch on the stack
+Array = Any  # a NumPy array, or scratch on the stack
 
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _CHECKSUM = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
@@ -63,8 +63,5 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 
 def step(function: Callable[..., Any]) -> Any:
-    """Make a routine that is inlined into its kernel, on the CPU or the GPU.
-
-    It stays an ordinary function, which is what the CUDA simulator runs.
-    """
+    """Make a routine that is inlined into its kernel."""
     return register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy")(function)

@@ -1,4 +1,4 @@
-"""The transport distance of one pair of mixtures and its gradient, for the CPU and the GPU alike.
+"""The transport distance of one pair of mixtures and its gradient.
 
 A mixture is K weights and K *atoms*, each a flat vector. Two atoms cost their squared Euclidean
 distance, unless they hold covariance factors (see `bures`). Every routine works on lanes too, so

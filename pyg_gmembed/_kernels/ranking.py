@@ -9,7 +9,7 @@ import numpy as np
 from pyg_gmembed._kernels.hashing import below
 from pyg_gmembed._kernels.jit import Array, kernel
 
-_NOTICED_WITHIN = 2.0  # times a node's reach
+NOTICED_WITHIN = 2.0  # times a node's reach
 
 
 @kernel
@@ -30,7 +30,7 @@ def keep_closest(
         for side in range(1 if directed else 2):
             u = ends[side, k]
             v = ends[1 - side, k]
-            if (estimate[k] < _NOTICED_WITHIN * reach[u]) & (true[k] > reach[u]):
+            if (estimate[k] < NOTICED_WITHIN * reach[u]) & (true[k] > reach[u]):
                 slot = (u + v) & mask
                 if estimate[k] < closeness[u, slot]:
                     intruder[u, slot] = v

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed.distances import Distances
 
 DEFAULT_NEAR = 0.05
+
+Sampler = Callable[[Block, int, int], Pairs]  # from a block, a size and a seed
 
 _LOWER_PAIRS = 0.5  # for each pair of the top rung
 _PAIRS_PER_THREAD = 20_000
@@ -142,11 +144,17 @@ class Ladder(PairSource):
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
         """Independent pairs that reach every node: the top rung's, then the rest, far to near."""
+        return self.draw_with(None, step, size, rank, world_size)
+
+    def draw_with(
+        self, sampler: Sampler | None, step: int, size: int, rank: int, world_size: int
+    ) -> list[Pairs]:
+        """@private `draw`, with another way to draw from a block."""
         quotas = [self._quota_of_top(step, size, rank, world_size)]
         if self.near:
             quotas += self._lower_quotas(step, _LOWER_PAIRS * size, rank, world_size)
         rng = self.scope.rng(_SCATTERED, step, rank)
-        drawn = _scattered(quotas, rng)
+        drawn = _scattered(quotas, rng, sampler)
         top = drawn[0]
         batches = [top]
         if len(drawn) > 1:
@@ -155,7 +163,9 @@ class Ladder(PairSource):
             batches = [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
         if self._favoured is not None:
             share = self._favoured_share
-            (favoured,) = _scattered([_Quota(self._favoured, math.ceil(share * size))], rng)
+            (favoured,) = _scattered(
+                [_Quota(self._favoured, math.ceil(share * size))], rng, sampler
+            )
             weight = batches[0].weight
             batches[0] = top._replace(weight=weight * (1 - share))
             batches.append(favoured._replace(weight=weight))
@@ -214,15 +224,17 @@ class _Gathered(PairSource):
         return [Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
 
 
-def _scattered(quotas: list[_Quota], rng: np.random.Generator) -> list[Pairs]:
-    """Draw from each block, side by side."""
+def _scattered(
+    quotas: list[_Quota], rng: np.random.Generator, sampler: Sampler | None = None
+) -> list[Pairs]:
+    """Draw from each block: by default side by side, and in turn with another ``sampler``."""
     seeds = rng.integers(2**62, size=len(quotas)).tolist()
     drawn = {}
 
     def work(k: int) -> None:
         quota = quotas[k]
-        drawn[k] = quota.finished(quota.block.scattered(quota.size, seeds[k]))
+        drawn[k] = quota.finished((sampler or Block.scattered)(quota.block, quota.size, seeds[k]))
 
-    useful = sum(quota.size for quota in quotas) // _PAIRS_PER_THREAD
+    useful = 1 if sampler else sum(quota.size for quota in quotas) // _PAIRS_PER_THREAD
     run_parts(work, len(quotas), max(1, min(torch.get_num_threads(), useful)))
     return [drawn[k] for k in range(len(quotas))]

@@ -1,5 +1,6 @@
 """Refusing a job that cannot fit, before it starts."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +12,13 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def available_memory() -> int:
-    available = int(psutil.virtual_memory().available)
+    """The ranks that torchrun starts on one machine share its memory, and that of their cgroup."""
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    available = int(psutil.virtual_memory().available) // ranks
     for path in _limit_files():
         with suppress(OSError, ValueError):  # there is no such limit
-            available = min(available, int(path.read_text()) - psutil.Process().memory_info().rss)
+            limit = int(path.read_text()) // ranks
+            available = min(available, limit - psutil.Process().memory_info().rss)
     return available
 
 

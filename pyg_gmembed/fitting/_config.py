@@ -202,7 +202,9 @@ def _usable_device(name: str | torch.device) -> torch.device:
     try:
         device = torch.device(name)
         if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+            current = torch.cuda.current_device()  # torchrun leaves every rank on the first
+            rank = int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count()
+            device = torch.device("cuda", current or rank)
         return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0]

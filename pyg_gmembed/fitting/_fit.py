@@ -142,12 +142,12 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
 
 
 def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:
-    bar.reset(len(training.losses))
+    bar.reset(training.steps)
     bar.set_description("training")
     bar.update(training.step)
-    while training.step < len(training.losses):
+    while training.step < training.steps:
         training.advance()
-        if training.step % 20 == 1:
+        if training.step % 20 == 1 and not bar.disable:
             bar.set_postfix(loss=f"{training.losses[training.step - 1]:.4f}", refresh=False)
         bar.update()
         checkpoint.save_if_due(training)

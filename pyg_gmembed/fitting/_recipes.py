@@ -8,8 +8,8 @@ from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed.fitting import _thresholds as limits
 from pyg_gmembed.fitting._problem import Problem
-from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import step_kind
+from pyg_gmembed.spaces import Mixture, Space
+from pyg_gmembed.training import has_gpu_step, step_kind
 
 
 class StagePlan(NamedTuple):
@@ -140,9 +140,13 @@ def _in_steps(stages: list[StagePlan], total: int | None) -> list[StagePlan]:
 
 
 def _is_compiled(problem: Problem, space: Space) -> bool:
+    device = problem.config.device
+    if isinstance(space, Mixture) and space.is_separable:  # as it will be by then
+        space = space.with_gap(1.0)
     has_kernel = space.is_separable or space.compiled_geometry() is not None
-    is_on_cpu = problem.config.device.type == "cpu"
-    return has_kernel and step_kind(problem.loss) == "relative" and is_on_cpu
+    if device.type != "cpu":
+        has_kernel = has_gpu_step(space, device) and not problem.config.is_worst_case
+    return has_kernel and step_kind(problem.loss) == "relative"
 
 
 def _clip(value: int, low: int, high: int) -> int:

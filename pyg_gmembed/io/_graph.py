@@ -24,7 +24,8 @@ def build(origin: Origin, records: Records) -> Graph:
     edges, directed = index.shape[1] // 2, origin.options.directed
     if directed is None and not graph.declared[0] and is_listed_once(arcs - edges, edges):
         directed = False  # as the rule would find, after sorting the arcs again
-    if directed := bool(one_way_arcs(graph, directed)):
+    directed = bool(one_way_arcs(graph, directed))
+    if directed:
         index, _ = distinct_arcs(tails, heads, count, False, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if graph.lengths is not None:

@@ -15,10 +15,17 @@ from torch import Tensor
 from pyg_gmembed._kernels import transport as cpu_kernels, transport_pot
 from pyg_gmembed._kernels.simplex import MAX_NODES
 from pyg_gmembed._support.checks import check_devices
+from pyg_gmembed._support.devices import runs_triton
 
 _MAX_COMPONENTS = torch.iinfo(torch.int16).max
 
-_cuda_failures: list[Exception] = []
+_failed_shapes: set[tuple[int, int, int]] = set()  # for which the GPU's kernel did not run
+# Checking the pairs waits for the device, which a CUDA graph cannot record. Older torch has no tag.
+_TAGS = [
+    getattr(torch.Tag, tag)
+    for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, tag)
+]
 
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -27,7 +34,7 @@ def operator(function: Callable[..., Any]) -> Any:
     """What `torch.library.custom_op` does, but its first call takes a second to import dynamo."""
     name = f"pyg_gmembed::{function.__name__}"
     schema = torch.library.infer_schema(function, mutates_args=())
-    torch.library.define(name, schema, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.define(name, schema, tags=_TAGS)
     torch.library.impl(name, "default", function)
     return getattr(torch.ops.pyg_gmembed, function.__name__).default
 
@@ -77,35 +84,33 @@ def check_rows(index: Tensor, *sizes: int) -> None:
             raise IndexError(f"A pair names point {culprit}, but there are {size} points.")
 
 
-def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any, Any], None]) -> bool:
-    """Call ``launch(kernels, stream)`` if CUDA can serve these mixtures, or else warn why not."""
-    if p_atom.is_cpu:
+def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any], None]) -> bool:
+    """Call ``launch(kernels)`` if Triton can serve these mixtures, or else warn why not."""
+    device, shape = p_atom.device, (p_atom.size(1), q_atom.size(1), p_atom.size(2))
+    if not runs_triton(device):
+        if device.type != "cpu":
+            warn_once(f"There is no kernel for '{device.type}' devices without Triton on CUDA")
         return False
-    if not p_atom.is_cuda:
-        warn_once(f"There is no kernel for '{p_atom.device.type}' devices")
+    if shape[0] + shape[1] > MAX_NODES:
+        warn_once(f"The GPU's kernel takes at most {MAX_NODES} components in a pair")
         return False
-    if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
-        warn_once(f"The CUDA kernel takes at most {MAX_NODES} components in a pair")
-        return False
-    if _cuda_failures:
+    if shape in _failed_shapes:
         return False
     try:
-        from pyg_gmembed._kernels import transport_cuda
+        from pyg_gmembed._gpu import transport as gpu_kernels
 
-        stream = torch.cuda.current_stream(p_atom.device).cuda_stream
-        with transport_cuda.launching(p_atom.device.index, stream) as numba_stream:
-            launch(transport_cuda, numba_stream)
+        launch(gpu_kernels)
     except torch.OutOfMemoryError:
         raise
-    except Exception as error:  # a mismatched toolkit, driver or NumPy fails in many ways
-        _cuda_failures.append(error)
+    except Exception as error:  # a shape may be too large for a GPU, or a compiler missing
+        _failed_shapes.add(shape)
         cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        warn_once(f"numba cannot run CUDA kernels ({cause}; the 'cuda' extra has a set that can)")
-    return not _cuda_failures
+        warn_once(f"Triton failed for {shape[0]} and {shape[1]} components ({cause})")
+    return shape not in _failed_shapes
 
 
-def _on_gpu(*tensors: Tensor) -> Any:
-    return tuple(t.detach().contiguous() for t in tensors)
+def _on_gpu(*tensors: Tensor) -> list[Tensor]:
+    return [tensor.detach().contiguous() for tensor in tensors]
 
 
 @operator
@@ -130,12 +135,9 @@ def transport(
 
     out = _empty_outputs(p_atom, q_atom, index, keep_derivatives)
 
-    def empty(shape: Any, dtype: str) -> Tensor:
-        return p_atom.new_empty(shape, dtype=getattr(torch, dtype))
-
-    def launch(gpu: Any, stream: Any) -> None:
-        p, q = _on_gpu(p_weight, p_atom), _on_gpu(q_weight, q_atom)
-        gpu.forward(p, q, *_on_gpu(index), factor_dim, settings, out, empty, stream)
+    def launch(gpu: Any) -> None:
+        *tables, pairs = _on_gpu(p_weight, p_atom, q_weight, q_atom, index)
+        gpu.forward(tables, pairs, factor_dim, settings, out)
 
     if _ran_on_gpu(p_atom, q_atom, launch):
         return out
@@ -167,15 +169,14 @@ def transport_backward(
     check_devices(*inputs)
     out = _empty_gradients(p_atom, q_atom)
 
-    def launch(gpu: Any, stream: Any) -> None:
-        p, q, pairs, *derivatives, outer = _on_gpu(*inputs)
-        sides = (out[:2], out[2:])
-        gpu.backward((p, q), pairs, factor_dim, tuple(derivatives), outer, sides, stream)
+    def launch(gpu: Any) -> None:
+        p, q, pairs, *derivatives = _on_gpu(*inputs)
+        gpu.backward([p, q], pairs, factor_dim, derivatives, out)
 
     if _ran_on_gpu(p_atom, q_atom, launch):
         return out
 
-    out = _moved(out, torch.device("cpu"))
+    out = _empty_gradients(p_atom.cpu(), q_atom.cpu())
     p, q, pairs, *derivatives, outer = _host(*inputs)
     sides = (_host(*out[:2]), _host(*out[2:]))
     threads = torch.get_num_threads()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_gmembed._sampling import Pairs
+from pyg_gmembed._sampling import Pairs, PairSource
 from pyg_gmembed._support.state import State, prefixed, under
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.training._objective import Objective
@@ -27,8 +27,12 @@ class Moment(NamedTuple):
 class Learner(ABC):
     """Moves some points through one stage, and holds what only that stage needs."""
 
+    def draw(self, source: PairSource, step: int, size: int, team: Team) -> list[Pairs]:
+        """This rank's share of a step's ``size`` pairs."""
+        return source.draw(step, size, team.rank, team.size)
+
     @abstractmethod
-    def step(self, batches: list[Pairs], moment: Moment) -> float:
+    def step(self, batches: list[Pairs], moment: Moment) -> float | Tensor:
         """Learn from this rank's batches. Returns the team's loss on the first ones."""
 
     @abstractmethod

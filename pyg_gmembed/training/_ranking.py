@@ -76,3 +76,61 @@ class Ranking:
             "intruder": torch.from_numpy(self._intruder),
             "closeness": torch.from_numpy(self._closeness),
         }
+
+
+class ResidentRanking:
+    """A `Ranking` in tensors on a GPU. A slot is one integer: its closeness, then its intruder."""
+
+    def __init__(self, ranking: Ranking, device: torch.device) -> None:
+        self._ranking = ranking
+        arrays = *ranking._neighbours, ranking._reach, ranking._closeness, ranking._intruder
+        offsets, heads, self._reach, *slots = (torch.tensor(x, device=device) for x in arrays)
+        self._offsets, self._heads = offsets.long(), heads.long()
+        self._slots = _packed(*slots).flatten()
+        self._generator = torch.Generator(device)
+
+    def notice(self, pairs: Pairs, estimate: Tensor) -> None:
+        ends = pairs.pair_index
+        for u, v in (ends,) if self._ranking._scope.distances.directed else (ends, ends.flip(0)):
+            reach = self._reach[u]
+            intrudes = (estimate < ranking.NOTICED_WITHIN * reach) & (pairs.pair_dist > reach)
+            offer = _packed(estimate.where(intrudes, torch.inf), v)
+            self._slots.scatter_reduce_(0, u * _SLOTS + (u + v) % _SLOTS, offer, "amin")
+
+    def corrections(
+        self, step: int, size: int, rank: int, estimate: Callable[[Tensor], Tensor]
+    ) -> tuple[Pairs, Tensor]:
+        """As `Ranking` gives them, among padding, and their weight."""
+        self._generator.manual_seed(
+            int(self._ranking._scope.rng(_STREAM, step, rank).integers(2**62))
+        )
+        shape, device = (2, int(_CONTESTS * size) + 1), self._slots.device
+        slot, arc = torch.randint(2**62, shape, generator=self._generator, device=device)
+        slot = slot % len(self._slots)
+        u, held = slot // _SLOTS, self._slots[slot]
+        degree = self._offsets[u + 1] - self._offsets[u]
+        arc = (self._offsets[u] + arc % degree.clamp(min=1)).clamp(max=len(self._heads) - 1)
+        closeness, intruder = _unpacked(held)
+        ends = torch.stack([u.repeat(2), torch.cat([self._heads[arc], intruder])])
+        near, far = estimate(ends).view(2, -1)
+
+        is_contest = (degree > 0) & closeness.isfinite()
+        self._slots[slot] = _packed(far, intruder).where(is_contest, held)
+        is_lost = is_contest & (far > 0) & (far < _MARGIN * near)
+        middle = near.sqrt() * far.sqrt() * is_lost
+        wanted = torch.cat([middle / _MARGIN**0.5, middle * _MARGIN**0.5])
+        weight = (_TOTAL_WEIGHT * size / (2 * is_lost.sum())).clamp(max=_MOST_WEIGHT)
+        return Pairs(ends, wanted), self._ranking._near * weight
+
+    def write_back(self) -> None:
+        closeness, intruder = _unpacked(self._slots.view(-1, _SLOTS).cpu())
+        self._ranking._closeness[:], self._ranking._intruder[:] = closeness, intruder
+
+
+def _packed(closeness: Tensor, intruder: Tensor) -> Tensor:
+    """Floats above 0 sort as their bits do."""
+    return closeness.view(torch.int32).long() << 32 | intruder
+
+
+def _unpacked(slots: Tensor) -> tuple[Tensor, Tensor]:
+    return (slots >> 32).int().view(torch.float32), slots & 0xFFFFFFFF

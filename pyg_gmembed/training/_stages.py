@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from pyg_gmembed._sampling import Pairs, PairSource
+from pyg_gmembed._sampling import PairSource
 from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed._support.state import State, prefixed, under
@@ -54,10 +54,6 @@ class Stage:
             if rate is not None and not 0 < rate < math.inf:
                 raise ValueError(f"A rate must be positive and finite, not {rate!r}.")
 
-    def _draw(self, step: int, team: Team) -> list[Pairs]:
-        size = math.ceil(self.batch_size / team.size)
-        return self.pairs.draw(step, size, team.rank, team.size)
-
     def _moment(self, step: int) -> Moment:
         left = 1 - step / self.steps
         if self.final_rate is None:
@@ -94,15 +90,25 @@ class Training:
         self.step = 0
         """How many steps are done, over all stages."""
 
-        self.losses = torch.zeros(sum(stage.steps for stage in self.stages))
-        """The loss at each step."""
+        self.steps = sum(stage.steps for stage in self.stages)
+        """How many there are in all."""
 
+        self._losses = torch.zeros(self.steps)
+        self._unread: dict[int, float | torch.Tensor] = {}  # reading one would wait for a GPU
         self._team = Team(distributed)
         self._active: tuple[int, Learner] | None = None
 
+    @property
+    def losses(self) -> torch.Tensor:
+        """The loss at each step."""
+        while self._unread:
+            step, loss = self._unread.popitem()
+            self._losses[step] = float(loss)
+        return self._losses
+
     def run(self) -> torch.Tensor:
         """Take all remaining steps, and return `losses`."""
-        while self.step < len(self.losses):
+        while self.step < self.steps:
             self.advance()
         return self.losses
 
@@ -111,9 +117,10 @@ class Training:
         """Take one step."""
         number, step = self._locate(self.step)
         stage = self.stages[number]
-        batches = stage._draw(step, self._team)
+        learner, size = self._learner(number), math.ceil(stage.batch_size / self._team.size)
+        batches = learner.draw(stage.pairs, step, size, self._team)
         try:
-            self.losses[self.step] = self._learner(number).step(batches, stage._moment(step))
+            self._unread[self.step] = learner.step(batches, stage._moment(step))
         except FloatingPointError as cause:
             raise FloatingPointError(
                 f"Training stopped at step {self.step + 1}: {cause}."
@@ -133,7 +140,7 @@ class Training:
     def load_state_dict(self, state: State) -> None:
         """Go on from what `state_dict` gave for equal stages, to the same end."""
         self.step = int(state["step"])
-        self.losses = state["losses"].clone()
+        self._losses, self._unread = state["losses"].clone(), {}
         for number, stage in enumerate(self.stages):
             stage.points._restore(under(f"{number}.points", state))
             stage.objective.decoder.load_state_dict(under(f"{number}.decoder", state))

@@ -164,10 +164,10 @@ def test_evaluate_and_info(run):
         (
             "1 2\n2 3\n",
             [],
-            "3 nodes and 2 edges, between the columns 1 and 2. Distances count hops.",
+            "3 nodes and 2 undirected edges, between the columns 1 and 2. Distances count hops.",
         ),
         ("p sp 3 1\na 1 2 5\n", [], "3 nodes and 1 directed edges. Distances add up the lengths."),
-        (",a,b\na,0,2\nb,2,0\n", [], "a matrix of distances among 2 nodes."),
+        (",a,b\na,0,2\nb,2,0\n", [], "a matrix of undirected distances among 2 nodes."),
     ],
 )
 def test_the_command_says_what_it_read(run, folder, text, flags, said):
@@ -219,7 +219,7 @@ def test_bench(run, folder):
         ("query stops.gmembed 007", "two nodes"),
         ("query stops.csv a b", "not a pyg_gmembed embedding"),
         ("evaluate stops.gmembed stops.csv --hops", "not the embedding's graph"),
-        ("export stops.gmembed -o points.xlsx", ".csv or .npz"),
+        ("export stops.gmembed -o points.xlsx", ".csv, .parquet, .npz"),
         ("plot stops.gmembed stops.csv -o p.png --path far 007", "path"),
         ("bench sextet:9", "odd prime"),
         ("bench tree", "tree:2,6"),

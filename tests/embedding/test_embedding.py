@@ -56,8 +56,8 @@ def test_names_give_indices_or_suggestions(fitted):
     assert fitted.index(["n7", "n0"]).tolist() == [7, 0]
     with pytest.raises(KeyError, match="Did you mean 'n17'"):
         fitted.index("N17")
-    with pytest.raises(TypeError, match="not names"):
-        fitted.distance("n7", "n0", clamp=False)
+    with pytest.raises(TypeError, match="must hold node indices"):
+        fitted.distance([None], "n0", clamp=False)
     with pytest.raises(IndexError, match="node -1"):
         fitted.distance(-1, 0, clamp=False)
 

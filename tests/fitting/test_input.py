@@ -26,8 +26,7 @@ def quick_fit(data, **options):
     return gm.fit(data, steps=2, refine=False, **options)
 
 
-@pytest.mark.parametrize("name", ["length", "weight"])
-def test_unused_lengths_are_named(name):
+def test_weights_that_may_be_lengths_are_named(name="weight"):
     known = nx.path_graph(4)
     nx.set_edge_attributes(known, 5.0, name)
     data = path(4).update({name: torch.full((3,), 5.0)})

@@ -1,0 +1,1 @@
+"""Triton kernels, and the code that launches them. Nothing imports this until a GPU is used."""
