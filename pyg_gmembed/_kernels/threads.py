@@ -6,6 +6,7 @@ a pool is made for each call: numba's ``prange`` kills forked workers, and a las
 """
 
 import ctypes
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -31,6 +32,31 @@ def _openmp_parallel() -> Any:
     parallel.argtypes = [_Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
     parallel.restype = None
     return parallel
+
+
+@contextmanager
+def without_spinning(threads: int) -> Iterator[None]:
+    """Let OpenMP's idle threads sleep. Spinning, they starve another process on the same cores.
+
+    The variable that says so is read when torch is imported. But GNU OpenMP also stops spinning
+    while it has more threads than cores, so a team that is large enough is kept asleep meanwhile.
+    """
+    parallel = None if threads == 1 or may_be_forked() else _openmp_parallel()
+    if parallel is None:
+        yield
+        return
+    has_ended = threading.Event()
+
+    def keep_team() -> None:
+        do_nothing = ctypes.cast(ctypes.CDLL(None).getpid, _Task)
+        parallel(do_nothing, None, len(os.sched_getaffinity(0)) + 1, 0)
+        has_ended.wait()
+
+    threading.Thread(target=keep_team, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
 
 
 @contextmanager

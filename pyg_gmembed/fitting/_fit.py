@@ -10,6 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._kernels.threads import without_spinning
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
@@ -117,7 +118,8 @@ def fit(
     config = FitConfig.checked(**{k: value for k, value in locals().items() if k != "graph"})
     # The user's code may draw from torch's own generator, as dropout does.
     randomness = seeded_globally(seed) if config.runs_users_code else nullcontext()
-    with training_settings(), randomness, progress_bar(progress) as bar:
+    sharing = without_spinning(torch.get_num_threads())
+    with training_settings(), randomness, sharing, progress_bar(progress) as bar:
         warn_of_labels(graph)
         return _fit(as_distances(graph, config.length_attr, config.directed), config, bar)
 
