@@ -1,14 +1,12 @@
-"""The time of `fit`: against another version, after a change to the graph, and on two ranks."""
+"""The time of `fit`: after a change to the graph, and on two threads or ranks."""
 
 import json
 import math
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-import networkx as nx
 import torch
 from common import arguments, heading, real_graph, row, timed
 from torch_geometric.data import Data
@@ -18,33 +16,6 @@ from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.spaces import Mixture, Normed
 
 CHANGED_SHARE = 0.01  # of the edges
-
-
-def versions(args):
-    """Each version's default fits, in processes of their own, one after the other."""
-    if not args.peer:
-        raise SystemExit("Give --peer, a checkout of the version to compare with.")
-    here = Path(__file__).parent
-    heading("Graph", "Space", "Error / edges", "Seconds", "The peer's", "Its seconds", "Speed-up")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in args.graphs:
-            torch.save(real_graph(args.data, name).to_dict(), f"{scratch}/graph.pt")
-            command = [
-                sys.executable,
-                here / "run_fit.py",
-                f"{scratch}/graph.pt",
-                str(args.threads),
-            ]
-            reports = []
-            for checkout in (here.parent, args.peer):
-                env = os.environ | {"PYTHONPATH": str(checkout)}
-                reports.append(json.loads(subprocess.check_output(command, env=env)))
-            own, peer = reports
-            for space in own:
-                cells = []
-                for error, edges, seconds in (own[space], peer[space]):
-                    cells += [f"{error:.4f} / {edges:.3f}", f"{seconds:.1f}"]
-                row(name, space, *cells, f"{peer[space][-1] / own[space][-1]:.1f}")
 
 
 def with_roadworks(data):
@@ -90,21 +61,39 @@ def changed(args):
         row(label, *cells, f"{median_move(old, warm):.3f}")
 
 
-def ranks(args):
-    data = real_graph(args.data, args.graphs[0])
-    heading("Ranks", "Held-out error", "Seconds")
-    with tempfile.TemporaryDirectory() as scratch:
-        nx.write_edgelist(nx.Graph(data.edge_index.T.tolist()), f"{scratch}/graph", data=False)
-        for count in (1, 2):
-            command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={count}"]
-            command += ["--master-addr=127.0.0.1", "-m", "pyg_gmembed", "fit", f"{scratch}/graph"]
-            command += ["-o", f"{scratch}/embedding", "--json", "-q"]
-            seconds, report = timed(lambda c=command: subprocess.check_output(c))
-            row(count, f"{json.loads(report)['points_distortion']:.4f}", f"{seconds:.0f}")
+def launched(commands, threads=None):
+    """Run some of `timed_fit` at once. Gives the report of the slowest."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
+    env |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
+    jobs = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for command in commands]
+    return max((json.loads(job.communicate()[0]) for job in jobs), key=lambda r: r["seconds"])
+
+
+def parallel(args):
+    """Two threads and two ranks against one, and two fits at once with default threads."""
+    script = [Path(__file__).with_name("timed_fit.py"), args.data]
+    large, small = ([sys.executable, *script, name] for name in (args.large, args.small))
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", *script, args.large]
+    heading("Run", "Error", "Seconds", "Times as fast as the first", "Peak GB", "Sent, MB")
+    for runs in [
+        {
+            f"{args.large}, one thread": ([large], 1),
+            "two threads": ([large], 2),
+            "two ranks": ([torchrun], 1),
+        },
+        {f"{args.small}, alone": ([small],), "beside another": ([small, small],)},
+    ]:
+        reports = {label: launched(*run) for label, run in runs.items()}
+        first = next(iter(reports.values()))["seconds"]
+        for label, report in reports.items():
+            times = f"{report['seconds']:.1f}", f"{first / report['seconds']:.2f}"
+            sizes = f"{report['peak'] / 1e9:.2f}", f"{report['sent'] / 1e6:,.0f}"
+            row(label, f"{report['error']:.4f}", *times, *sizes)
 
 
 if __name__ == "__main__":
-    sections = {"versions": versions, "changed": changed, "ranks": ranks}
-    args = arguments(__doc__, sections, graphs=["csphd", "power", "jinan"], peer="")
+    sections = {"changed": changed, "parallel": parallel}
+    args = arguments(__doc__, sections, large="NY", small="power")
     for name in args.only:
         sections[name](args)

@@ -1,6 +1,7 @@
 """Default fits of large graphs, each in a process of its own: error, time, memory and queries."""
 
 import resource
+import tempfile
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ def against_scipy(data, embedding, seconds):
     shape, sources = (data.num_nodes,) * 2, torch.randint(data.num_nodes, (30, 10)).numpy()
     matrix = csr_array((np.ones(data.num_edges), data.edge_index.int().numpy()), shape)
     peer = sum(timed(lambda s=s: dijkstra(matrix, indices=s, unweighted=True))[0] for s in sources)
-    return f"300 SciPy searches take {peer:.0f} s, and the fit {seconds / peer:.2f} times that."
+    return f"the fit takes as long as {300 * seconds / peer:.0f} SciPy searches."
 
 
 def nearest(data, embedding, seconds):
@@ -61,15 +62,21 @@ def nearest(data, embedding, seconds):
 
 
 def generated(count, threads):
-    """A square grid that has lost a fifth of its edges, much like a map of streets."""
+    """A square grid that has lost 30% of its edges, through `save`, `load` and a query."""
     torch.set_num_threads(threads)
     torch.manual_seed(0)
     nodes = torch.arange(round(count**0.5) ** 2).view(round(count**0.5), -1)
     ends = torch.cat([torch.stack([n[:-1], n[1:]]).flatten(1) for n in (nodes, nodes.T)], 1)
-    data = Data(edge_index=ends[:, torch.rand(ends.size(1)) < 0.8], num_nodes=nodes.numel())
+    data = Data(edge_index=ends[:, torch.rand(ends.size(1)) < 0.7], num_nodes=nodes.numel())
     del ends
     seconds, embedding = timed(lambda: gm.fit(data))
     error = embedding.evaluate(data, ranking=False)["mean_distortion"]
+    pairs = torch.randint(data.num_nodes, (2, 1000))
+    expected = embedding.distance(*pairs)
+    with tempfile.TemporaryDirectory() as scratch:
+        embedding.save(f"{scratch}/grid")
+        del embedding
+        assert torch.equal(gm.load(f"{scratch}/grid").distance(*pairs), expected)
     return f"{data.num_nodes:,}", f"{error:.4f}", f"{seconds:.0f} s", peak_memory()
 
 

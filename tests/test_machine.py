@@ -33,6 +33,16 @@ def test_a_limit_on_any_enclosing_cgroup_counts(own, limited, tmp_path, monkeypa
     assert memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
 
 
+def test_ranks_on_one_machine_share_its_cgroups_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    (tmp_path / "own").write_text("0::/")
+    for_each = psutil.Process().memory_info().rss + 5 * 10**7
+    (tmp_path / "memory.max").write_text(f"{2 * for_each}\n")
+    assert memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
+
+
 def test_a_kernel_runs_although_its_cache_cannot_be_written(monkeypatch):
     def disk_full(*_):
         attempts.append(1)

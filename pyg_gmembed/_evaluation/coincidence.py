@@ -22,8 +22,8 @@ def count_coincident(state: EmbeddingState, distances: Distances, among: Tensor 
     ends = torch.stack([order[:-1], order[1:]])
     is_close = place[order].diff().abs() <= _ROUNDING * (place.max() - place.min())
     ends = ends[:, is_close & (state.component[order].diff() == 0)]
-    first, second = state.raw[ends]
-    ends = ends[:, (first - second).abs().amax(1) <= _ROUNDING * state.raw.std()]
+    gaps = torch.cat([torch.sub(*state.raw[part]).abs().amax(1) for part in ends.split(1 << 16, 1)])
+    ends = ends[:, gaps <= _ROUNDING * state.raw.std()]
 
     least = distances.paired(ends) if distances.has_lengths else 1
     return len(ends[:, state.estimate(ends) < _COLLAPSE * least].unique())

@@ -1,8 +1,10 @@
 """The report of `Embedding.evaluate`."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -38,6 +40,14 @@ _COMPONENT_BYTES = 4
 _RIVALS = ("points", "clamped", "lower_bound", "upper_bound")
 
 
+class Neighbors(Protocol):
+    """What the mAP needs of a `PointIndex`."""
+
+    def gaps(self, ends: Tensor) -> Tensor: ...
+
+    def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]: ...
+
+
 def evaluate(
     state: EmbeddingState,
     distances: Distances,
@@ -63,7 +73,7 @@ def evaluate(
         "confidence_interval": scores.breakdown.interval() if is_sample else None,
         **scores.compute(),
         **_other_components(state, distances, scores.is_scored, selection, clamp),
-        **edge_scores(state, distances, index, selection, clamp),
+        **edge_scores(state, distances, index, selection, partial(state.answer, clamp=clamp)),
         "coincident_nodes": count_coincident(state, distances, selection.among),
         "directed": distances.directed,
         "reachable_share": distances.num_pairs() / (len(state.raw) * (len(state.raw) - 1)),
@@ -167,9 +177,9 @@ def _other_components(
 def edge_scores(
     state: EmbeddingState,
     distances: Distances,
-    index: PointIndex | None,
+    index: Neighbors | None,
     selection: Selection,
-    clamp: bool,
+    answer: Callable[[Tensor], Tensor],
 ) -> dict[str, float | None]:
     """The error on edges, on those with an end that training did not see, and the points' mAP."""
     edges = distances.edges()
@@ -183,29 +193,29 @@ def edge_scores(
     unseen = edges[:, is_unseen(state, distances, edges)]
     first, second = unseen if distances.directed else (unseen.amin(0), unseen.amax(0))
     return {
-        "edge_distortion": _edge_error(state, distances, edges, clamp),
-        "unseen_edge_distortion": _edge_error(state, distances, unseen, clamp),
+        "edge_distortion": _edge_error(answer, distances, edges),
+        "unseen_edge_distortion": _edge_error(answer, distances, unseen),
         "unseen_edges": len((first * distances.num_nodes + second).unique()),
-        "map": None if index is None else _map(index, edges, distances.num_nodes),
+        "map": None if index is None else _map(index, edges, distances),
     }
 
 
 def _edge_error(
-    state: EmbeddingState, distances: Distances, edges: Tensor, clamp: bool
+    answer: Callable[[Tensor], Tensor], distances: Distances, edges: Tensor
 ) -> float | None:
     size = min(edges.size(1), _SAMPLED_EDGES)
     if size == 0:
         return None
     sample = edges[:, np.random.default_rng(0).choice(edges.size(1), size, replace=False)]
     error = MeanDistortion()
-    error.update(state.answer(sample, clamp), distances.paired(sample).float())
+    error.update(answer(sample), distances.paired(sample).float())
     return float(error.compute())
 
 
-def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
+def _map(index: Neighbors, edges: Tensor, distances: Distances) -> float:
     tails = edges[0].numpy()
     anchors = np.flatnonzero(np.bincount(tails))
-    if num_nodes > MAX_SIDE:
+    if distances.num_nodes > MAX_SIDE:
         anchors = np.sort(np.random.default_rng(0).permutation(anchors)[:_SAMPLED_RANKINGS])
         edges = edges[:, torch.from_numpy(np.isin(tails, anchors, kind="table"))]
     edges = edges[:, edges[0].argsort(stable=True)]
@@ -213,8 +223,11 @@ def _map(index: PointIndex, edges: Tensor, num_nodes: int) -> float:
     radius = torch.stack([gaps.max() for gaps in index.gaps(edges).split(degrees)])
     metric = NeighborMAP()
     balls = index.within(torch.from_numpy(anchors), radius)
-    for neighbours, (others, gaps) in zip(edges[1].split(degrees), balls, strict=True):
-        metric.update(
-            gaps[None], torch.from_numpy(np.isin(others.numpy(), neighbours.numpy()))[None]
-        )
+    for node, neighbours, (others, gaps) in zip(
+        anchors, edges[1].split(degrees), balls, strict=True
+    ):
+        row = [gaps, torch.from_numpy(np.isin(others.numpy(), neighbours.numpy()))]
+        if distances.has_lengths:  # a node two short edges away may rightly come before a neighbour
+            row.append(distances.between(torch.tensor([node]), others)[0])
+        metric.update(*(values[None] for values in row))
     return float(metric.compute())

@@ -7,9 +7,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from numba import njit
-from numba.core import event
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
 
 Array = Any  # a NumPy array, or scratch on the stack
 
@@ -65,3 +66,17 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 def step(function: Callable[..., Any]) -> Any:
     """Make a routine that is inlined into its kernel."""
     return register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start loading an entry of a contiguous array, counted flat, that will soon be needed."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, and keep
+
+    return types.none(array, types.intp), lower

@@ -56,7 +56,7 @@ def component_landmarks(
                 continue
             count = search(offsets, heads, lengths, members[chosen[c, j]], -1, state)
             row = out[j, first:last]
-            for k in range(len(nodes)):
+            for k in range(len(row)):  # ``out`` has no columns if only the choice is wanted
                 row[k] = dist[nodes[k]] if dist[nodes[k]] < np.inf else -1
             if spread and j + 1 < len(out):
                 gap[chosen[c, j] - first] = -1.0

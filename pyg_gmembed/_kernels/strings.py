@@ -3,31 +3,13 @@
 A string's *key* is two words: its bytes and length if it has at most 15, or else two hashes.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from pyg_gmembed._kernels.hashing import scramble
-from pyg_gmembed._kernels.jit import Array, lean_kernel, step
+from pyg_gmembed._kernels.jit import Array, lean_kernel, prefetch, step
 
 _ONE, _EIGHT = np.uint64(1), np.uint64(8)
 _AHEAD = 24  # keys, whose slots are on their way into the cache
-
-
-@intrinsic
-def _prefetch(_: Any, array: Any, place: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, and keep
-
-    return types.none(array, types.intp), lower
 
 
 @step
@@ -62,7 +44,7 @@ def _number(keys: Array, table: Array, count: int, out: Array) -> int:
     mask = np.uint64(len(table) - 1)
     for k in range(len(keys)):
         ahead = min(k + _AHEAD, len(keys) - 1)
-        _prefetch(table, 3 * np.int64(_slot(keys[ahead, 0], keys[ahead, 1]) & mask))
+        prefetch(table, 3 * np.int64(_slot(keys[ahead, 0], keys[ahead, 1]) & mask))
         first, second = keys[k, 0], keys[k, 1]
         slot = _slot(first, second) & mask
         while ((table[slot, 0] != first) | (table[slot, 1] != second)) & (table[slot, 2] != 0):

@@ -67,20 +67,25 @@ def choose_landmarks(
     seed: int = 0,
     allowed: Tensor | None = None,
     order: Groups | None = None,
+    measures: bool = True,
 ) -> Landmarks:
     """Each component picks ``count`` of its ``allowed`` nodes, or of all if it has none allowed.
 
     Ties go to the first in ``order``, or to the lower index. A component's choice does not depend
-    on the others. In a directed graph, each landmark fills two of the ``count`` columns.
+    on the others. In a directed graph, each landmark fills two of the ``count`` columns. Unless
+    it ``measures``, the table has no rows.
     """
     check_strategy(strategy)
     count = as_count(count, "num_landmarks")
     if not distances.directed:
-        return _choose(distances, count, strategy, seed, allowed, order)
+        return _choose(distances, count, strategy, seed, allowed, order, measures)
     half = (count + 1) // 2
     allowed = _passable(distances, allowed, half)
-    nodes = _choose(distances.undirected(), half, strategy, seed, allowed, order).nodes
-    return measure_landmarks(distances, both_ways(nodes, count))
+    nodes = _choose(distances.undirected(), half, strategy, seed, allowed, order, False).nodes
+    nodes = both_ways(nodes, count)
+    return (
+        measure_landmarks(distances, nodes) if measures else Landmarks(nodes, torch.empty(0, count))
+    )
 
 
 def _passable(distances: Distances, allowed: Tensor | None, count: int) -> Tensor:
@@ -99,6 +104,7 @@ def _choose(
     seed: int,
     allowed: Tensor | None,
     order: Groups | None,
+    measures: bool,
 ) -> Landmarks:
     degrees = distances.degrees()
     if strategy == "degree" and not degrees.any() and distances.edges() is None:
@@ -117,7 +123,9 @@ def _choose(
     chosen = np.full((len(starts) - 1, count), -1)
     chosen[owner[kept], rank[kept]] = best[kept]
 
-    table = _measure(distances, groups, chosen, usable, spread=strategy == "farthest")
+    table = torch.empty(0, count)
+    if measures or strategy == "farthest":
+        table = _measure(distances, groups, chosen, usable, strategy == "farthest", measures)
     return Landmarks(torch.from_numpy(np.where(chosen < 0, -1, members[chosen])), table)
 
 
@@ -135,11 +143,16 @@ def measure_landmarks(distances: Distances, nodes: Tensor) -> Landmarks:
 
 
 def _measure(
-    distances: Distances, groups: Groups, chosen: np.ndarray, usable: np.ndarray, spread: bool
+    distances: Distances,
+    groups: Groups,
+    chosen: np.ndarray,
+    usable: np.ndarray,
+    spread: bool,
+    measures: bool = True,
 ) -> Tensor:
     """The table for ``chosen``, as in `component_landmarks`, which completes it if ``spread``."""
     members, starts = groups
-    out = np.full((chosen.shape[1], len(members)), -1, np.float32)
+    out = np.full((chosen.shape[1], len(members) * measures), -1, np.float32)
     by_row = np.ones(len(chosen), bool)
     if (graph := distances.compressed) is not None and distances.is_zone is None:
         by_row = (groups.sizes >= _LARGE_COMPONENT) & (not spread)
@@ -159,11 +172,13 @@ def _measure(
         span = slice(starts[c], starts[c + 1])
         if spread:
             _spread_out(distances, members, span, usable[span], chosen[c])
+        if not measures:
+            continue
         columns = np.flatnonzero(chosen[c] >= 0)
         nodes, targets = (torch.from_numpy(members[k]) for k in (chosen[c, columns], span))
         out[columns, span] = _padded(distances.between(nodes, targets)).numpy()
 
-    if (np.diff(members) < 0).any():
+    if measures and (np.diff(members) < 0).any():
         for row in out:
             row[members] = row.copy()
     _check_range(out.max(initial=0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -30,7 +31,7 @@ _WIDENING = 2.0**-21  # covers the rounding of two float32 entries and of the re
 _TOO_SHORT = 1e-36
 _UNLIKE = 16.0  # a component whose distances differ by more than this factor gets its own scale
 _PAIRS_PER_THREAD = 20_000
-_ROWS = 1 << 12  # converted at once
+_ENTRIES, _ROWS = 1 << 26, 1 << 12  # measured at once, and converted at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,13 @@ class LandmarkTable:
             return cls.completed(distances, nodes, is_bare, "farthest", allowed)
         if landmarks != "auto":
             found = choice.choose_landmarks(distances, count, landmarks, seed, allowed)
-            return cls._of(distances, *found)
+            return cls._of(distances, found.nodes, [found.table])
         strategy = choice.suited_strategy(distances)
-        nodes = choice.choose_landmarks(distances, count, strategy, seed, allowed).nodes
+        nodes = choice.choose_landmarks(
+            distances, count, strategy, seed, allowed, measures=False
+        ).nodes
         nodes = covering_landmarks(distances, nodes, allowed, holdout, seed)
-        return cls._of(distances, *choice.measure_landmarks(distances, nodes))
+        return cls._measured(distances, nodes)
 
     @classmethod
     def completed(
@@ -84,21 +87,33 @@ class LandmarkTable:
     ) -> Self:
         """For the landmarks ``nodes``, with new ones where the mask says that they are missing."""
         if is_missing.any():
-            chosen = choice.choose_landmarks(distances, nodes.size(1), strategy, 0, allowed)
+            chosen = choice.choose_landmarks(
+                distances, nodes.size(1), strategy, 0, allowed, measures=False
+            )
             nodes = chosen.nodes.where(is_missing, nodes)
-        return cls._of(distances, *choice.measure_landmarks(distances, nodes))
+        return cls._measured(distances, nodes)
 
     @classmethod
-    def _of(cls, distances: Distances, nodes: Tensor, found: Tensor) -> Self:
+    def _measured(cls, distances: Distances, nodes: Tensor) -> Self:
+        """Some columns at a time, as searches give them in a wider type than the table's."""
+        parts = nodes.split(max(_ENTRIES // distances.num_nodes // 2 * 2, 2), 1)
+        return cls._of(
+            distances, nodes, (choice.measure_landmarks(distances, p).table for p in parts)
+        )
+
+    @classmethod
+    def _of(cls, distances: Distances, nodes: Tensor, parts: Iterable[Tensor]) -> Self:
+        dist = _compact(parts, nodes.size(1), distances.has_lengths)
         lengths = distances.edge_lengths() if distances.compressed else torch.empty(0)
         reaches_all = distances.reachability is None  # or else a table of zeros proves nothing
-        if found.max() < _TOO_SHORT and (found.max() > 0 or (lengths.any() and reaches_all)):
+        if (largest := float(dist.max())) < _TOO_SHORT and (
+            largest > 0 or (lengths.any() and reaches_all)
+        ):
             raise ValueError("Distances are too small for float32: give lengths in a smaller unit.")
         if distances.is_zone is not None:  # an upper bound is a path through its landmark
             is_zone = torch.from_numpy(distances.is_zone)[nodes] & (nodes >= 0)
             nodes = nodes.masked_fill(is_zone, -1)
-            found = found.masked_fill(is_zone[distances.components()], -1)
-        dist = _compact(found, distances.has_lengths)
+            dist.masked_fill_(is_zone[distances.components()], -1)
         least = float(lengths.min()) if len(lengths) else 0.0
         slack = triangle_slack(distances, dist)
         scale = torch.ones(len(nodes))
@@ -188,13 +203,19 @@ def default_count(distances: Distances) -> int:
     return NUM_LANDMARKS * (2 if has_many_hubs and not distances.has_lengths else 1)
 
 
-def _compact(table: Tensor, has_lengths: bool) -> Tensor:
-    """Hops in the narrowest whole type that holds them, and lengths in float32."""
-    largest = float(table.max())
-    dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
-    if has_lengths or largest >= 2**23:  # sums of two must be exact
-        dtype = torch.float32
-    out = torch.empty(table.shape, dtype=dtype)
-    for rows, part in zip(table.split(_ROWS), out.split(_ROWS), strict=True):
-        part.copy_(rows)
+def _compact(parts: Iterable[Tensor], width: int, has_lengths: bool) -> Tensor:
+    """The columns together: hops in the narrowest type that holds them, lengths in float32."""
+    out, done = None, 0
+    for part in parts:
+        largest = float(part.max())
+        dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
+        if has_lengths or largest >= 2**23:  # sums of two must be exact
+            dtype = torch.float32
+        out = torch.empty(len(part), width, dtype=dtype) if out is None else out
+        out = out.to(torch.promote_types(out.dtype, dtype))
+        columns = out[:, done : done + part.size(1)]
+        for rows, own in zip(part.split(_ROWS), columns.split(_ROWS), strict=True):
+            own.copy_(rows)
+        done += part.size(1)
+    assert out is not None
     return out

@@ -29,6 +29,7 @@ _BALL_ENTRIES = 1 << 22  # the most that a lower rung keeps
 _BALLS_PER_NODE = 32  # how many of a rung's balls hold a node, on average
 _SEARCH_TIME = 6 * 10**9  # for one block, in nanoseconds as `Distances` estimates them
 _CHUNK_ENTRIES = 1 << 22
+_EDGE_SOURCES = 1 << 18  # whose balls are in memory at once
 _EDGE_SHARE = 0.4  # of the lower rungs' pairs
 
 
@@ -218,12 +219,17 @@ class EdgeRung(BallRung):
         self._adjacency = adjacency
 
     def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
+        parts = np.array_split(sources, 1 + len(sources) // _EDGE_SOURCES)
+        found = zip(*(self._edges_from(part, rng) for part in parts), strict=True)
+        tails, heads, dist = map(np.concatenate, found)
+        return Block(tails, heads[:, None], np.arange(len(tails)), dist[:, None])
+
+    def _edges_from(self, sources: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         balls = super()._search(sources, rng)
-        tails = sources.astype(np.int32).repeat(self._width)
+        tails = sources.astype(np.int64).repeat(self._width)
         heads, dist = balls.targets.ravel(), balls.dist.ravel()
-        kept = np.flatnonzero((self._adjacency[tails, heads] > 0) & (heads >= 0))
-        tails = tails[kept].astype(np.int64)
-        return Block(tails, heads[kept, None], np.arange(len(kept)), dist[kept, None])
+        is_edge = (self._adjacency[tails, heads] > 0) & (heads >= 0)
+        return [tails[is_edge], heads[is_edge], dist[is_edge]]
 
 
 def lower_rungs(scope: Scope, top: TopRung) -> list[tuple[Rung, float]]:

@@ -22,6 +22,8 @@ from pyg_gmembed.spaces import Points
 if TYPE_CHECKING:
     from pyg_gmembed.distances import Distances
 
+MANY_POINTS = 1 << 21  # of more, queries keep no second copy
+
 _CHUNK = 1 << 18  # pairs
 
 
@@ -116,10 +118,17 @@ class EmbeddingState:
     @torch.no_grad()
     def _decoded(self, ends: Tensor) -> Tensor:
         parts = self.oriented(ends).split(_CHUNK, 1)
-        estimate = torch.cat([self.decoder(self.points, part) for part in parts])
+        estimate = torch.cat([self.decoder(*self._points_of(part)) for part in parts])
         scale = self.landmarks.scale  # in float32, to which half precision is promoted
         scale = scale if len(scale) == 1 else scale[self.component[ends[0]]]
         return estimate * scale
+
+    def _points_of(self, ends: Tensor) -> tuple[Points, Tensor]:
+        """Some points, and the pairs among those."""
+        if len(self.raw) <= MANY_POINTS or self.point_shapes is not None:
+            return self.points, ends
+        own = self.decoder.space.project(self.raw[ends.flatten()])
+        return own, torch.arange(ends.numel()).view_as(ends)
 
     def bounds(self, ends: Tensor) -> tuple[Tensor, ...]:
         return self._known_anyway(ends, *self._table_bounds(ends))

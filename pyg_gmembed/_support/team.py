@@ -2,7 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -35,21 +36,55 @@ class Team:
         """Replace each tensor by its mean over the team, in one message."""
         if self.size == 1:
             return
-        flat = torch.cat([tensor.reshape(-1).cpu() for tensor in tensors])
-        try:
+        parts = [tensor.reshape(-1).cpu() for tensor in tensors]
+        flat = parts[0] if len(parts) == 1 else torch.cat(parts)  # a large one comes alone
+        with self._connected():
             dist.all_reduce(flat, group=self._group)
+        means = flat.div_(self.size).split([len(part) for part in parts])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view_as(tensor))
+
+    def joined(self, rows: Tensor) -> Tensor:
+        """Every rank's rows, in the order of the ranks. Their numbers may differ."""
+        if self.size == 1:
+            return rows
+        counts = self.gather(len(rows))
+        whole = rows.new_empty(sum(counts), *rows.shape[1:])
+        parts = whole.split(counts)
+        parts[self.rank].copy_(rows)
+        with self._connected():
+            for rank, part in enumerate(parts):
+                dist.broadcast(part, rank, self._group)
+        return whole
+
+    def share_of(self, items: Tensor) -> Tensor:
+        """This rank's part of some work, of which `joined` puts the results back together."""
+        return items.tensor_split(self.size)[self.rank]
+
+    @contextmanager
+    def averaging_rows(self, table: Tensor, touched: Tensor) -> Iterator[None]:
+        """Average a table that was equal on all ranks, by sending only the rows that change."""
+        nodes = touched.unique()
+        before = table[nodes]
+        yield
+        moves = table[nodes] - before
+        table[nodes] = before
+        table.index_add_(0, self.joined(nodes), self.joined(moves), alpha=1 / self.size)
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
         except RuntimeError as error:
-            raise ConnectionError(
-                f"Rank {self.rank} lost another rank, so training stops."
-            ) from error
-        for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(part.view_as(tensor) / self.size)
+            message = f"Rank {self.rank} lost another rank, so training stops."
+            raise ConnectionError(message) from error
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value, group=self._group)
+            with self._connected():
+                dist.all_gather_object(values, value, group=self._group)
         return values
 
     def broadcast(self, value: Any) -> Any:

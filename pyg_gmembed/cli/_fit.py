@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> None:
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
     check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
     init = None if arguments.init is None else load(arguments.init)
-    is_leader = Team(distributed=True).rank == 0
+    team = Team(distributed=True)
+    is_leader = team.rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
@@ -32,14 +33,15 @@ def run(arguments: Namespace) -> None:
         names = node_names(graph.names, graph.num_nodes)
         settings["pairs"] = pairs_in(arguments.pairs, names)
     result = fit(graph, init=init, **settings, distributed=True, progress=arguments.progress)
-    if not is_leader:
-        return
-    result.save(output, bounds=not arguments.no_bounds)
-    if not arguments.quiet:
+    if is_leader:
+        result.save(output, bounds=not arguments.no_bounds)
+    if is_leader and not arguments.quiet:
         if arguments.space == "auto":
             print(f"Chose {result.space}.", file=sys.stderr)
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
-    report = result.evaluate(graph, ranking=arguments.json)
+    report = result.evaluate(graph.shared_among(team), ranking=arguments.json and is_leader)
+    if not is_leader:
+        return
     if report["pairs"] != "held out" and arguments.objective != "worst":
         cause = "The graph is too small or too dense"
         if init is not None and result.state.history.holdout != init.state.history.holdout:

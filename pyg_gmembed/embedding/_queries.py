@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels.answers import answer_pair
-from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed._storage.state import MANY_POINTS, EmbeddingState
 from pyg_gmembed._support.isolation import on_cpu
 
 _BLOCK = 1 << 18  # pairs
@@ -41,7 +41,7 @@ class SinglePair:
         self._scale = state.landmarks.scale.tolist()
         self._rule = state.rule[:]  # numba takes a plain tuple faster
         is_usable = state.decoder.has_standard_formula and state.decoder.unit.element_size() >= 4
-        is_usable &= state.landmarks.zone_slack is None
+        is_usable &= state.landmarks.zone_slack is None and len(state.raw) <= MANY_POINTS
         self._is_one_sided = state.is_one_sided
         self._count = len(state.raw) if is_usable else 0
 

@@ -10,13 +10,11 @@ from torch import Tensor
 
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.training import PairSource
+from pyg_gmembed.training import Pairs
 
 _WIDE_SPAN = 1e5  # the longest distance over the shortest
 _POOR_ERROR = 0.3
-_SAMPLE = 4096  # pairs
 
 
 def representatives(distances: Distances, table: Tensor, trained: Tensor) -> Tensor:
@@ -58,9 +56,9 @@ def _pairs_at_zero(distances: Distances, table: Tensor) -> Tensor:
     return torch.cat(found, 1)
 
 
-def warn_of_lost_scales(state: EmbeddingState, source: PairSource, team: Team) -> None:
+def warn_of_lost_scales(state: EmbeddingState, sample: list[Pairs]) -> None:
     """Warn if distances span many orders of magnitude, and the far or the near pairs are poor."""
-    batches = [b for b in source.draw(0, _SAMPLE, team.rank, team.size) if len(b.pair_dist)]
+    batches = [pairs for pairs in sample if len(pairs.pair_dist)]
     shortest = min((float(pairs.pair_dist.min()) for pairs in batches), default=math.inf)
     span = float(state.landmarks.encoder_input().max()) / shortest
     if span < _WIDE_SPAN:

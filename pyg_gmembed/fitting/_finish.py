@@ -1,6 +1,7 @@
 """From a finished training to the state of an embedding."""
 
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import torch
 
@@ -12,17 +13,33 @@ from pyg_gmembed.fitting._extremes import representatives, warn_of_lost_scales
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import imitation_steps
 from pyg_gmembed.fitting._stages import Model
-from pyg_gmembed.training import EncodedPoints, FreePoints, Training
+from pyg_gmembed.training import EncodedPoints, FreePoints, Pairs, Training
+
+_SAMPLE = 4096  # pairs
 
 
-def finished_state(
-    problem: Problem, model: Model, training: Training, team: Team
-) -> EmbeddingState:
-    """Bring the encoder to the points, place the nodes left out, and choose the answer rule."""
+class Outcome(NamedTuple):
+    """What is kept of a training, so that its searched distances can be freed."""
+
+    points: EncodedPoints | FreePoints
+    losses: torch.Tensor
+    rounds: int  # of refinement
+    sample: list[Pairs]
+
+    @classmethod
+    def of(cls, training: Training, team: Team) -> Self:
+        last = training.stages[-1]
+        refining = [stage for stage in training.stages if isinstance(stage.points, FreePoints)]
+        assert isinstance(last.points, EncodedPoints | FreePoints)
+        sample = last.pairs.draw(0, _SAMPLE, team.rank, team.size)
+        return cls(last.points, training.losses, sum(stage.steps for stage in refining), sample)
+
+
+def finished_state(problem: Problem, model: Model, outcome: Outcome, team: Team) -> EmbeddingState:
+    """Bring the encoder to the points, and place the nodes that were left out."""
     encoder, decoder = model
     distances, encoder_input = problem.distances, problem.encoder_input
-    raw = training.stages[-1].points.raw()
-    rounds = sum(stage.steps for stage in training.stages if isinstance(stage.points, FreePoints))
+    raw, losses, rounds = outcome.points.raw(), outcome.losses, outcome.rounds
     trained = torch.ones(len(raw), dtype=torch.bool) if problem.allowed is None else problem.allowed
     steps = imitation_steps(problem, rounds)
     EncodedPoints(encoder, encoder_input).imitate(
@@ -30,7 +47,6 @@ def finished_state(
     )
     encoder.load_state_dict(team.broadcast(encoder.cpu().state_dict()))
 
-    losses = training.losses
     state = EmbeddingState(
         raw=raw,
         decoder=decoder.cpu().eval(),
@@ -40,10 +56,17 @@ def finished_state(
         encoder=encoder.eval(),
     )
     if rounds:
-        placed = place(state, encoder_input[~trained], state.component[~trained])
-        raw = raw.index_put((~trained,), placed)
-        state = replace(state, raw=raw[representatives(distances, encoder_input, trained)])
-    warn_of_lost_scales(state, training.stages[-1].pairs, team)
+        raw[~trained] = place(state, encoder_input[~trained], state.component[~trained])
+        chosen = representatives(distances, encoder_input, trained)
+        is_other = chosen != torch.arange(len(raw))
+        raw[is_other] = raw[chosen[is_other]]
+        state = replace(state)  # without the points that placing has projected
+    warn_of_lost_scales(state, outcome.sample)
+    return state
+
+
+def with_rule(state: EmbeddingState, problem: Problem, team: Team) -> EmbeddingState:
     if problem.config.is_worst_case:  # clamping alone makes no pair worse
         return state
-    return replace(state, rule=calibrated_rule(state, distances, problem.allowed, problem.pairs))
+    shared = problem.distances.shared_among(team)
+    return replace(state, rule=calibrated_rule(state, shared, problem.allowed, problem.pairs))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -14,13 +15,14 @@ from pyg_gmembed._kernels.threads import without_spinning
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
+from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances import Distances, GraphLike, as_distances, warn_of_labels
 from pyg_gmembed.embedding import Embedding, with_features_of
 from pyg_gmembed.fitting._checkpoint import Checkpoint
 from pyg_gmembed.fitting._choice import best_space
 from pyg_gmembed.fitting._config import FitConfig
-from pyg_gmembed.fitting._finish import finished_state
-from pyg_gmembed.fitting._identity import agreeing_team, identity_of
+from pyg_gmembed.fitting._finish import Outcome, finished_state, with_rule
+from pyg_gmembed.fitting._identity import agreeing_team, identity_of, searching_team
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import plan_stages
 from pyg_gmembed.fitting._stages import Model, build_training
@@ -125,11 +127,11 @@ def fit(
 
 
 def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
-    problem = Problem.of(distances, config)
+    problem = Problem.of(distances, config, searching_team(distances, config))
     team = agreeing_team(problem)
     checkpoint = Checkpoint(config.checkpoint, team)
     if not checkpoint.tailors_landmarks:  # an earlier release began this run, on plain landmarks
-        problem = Problem.of(distances, config, tailors_landmarks=False)
+        problem = Problem.of(distances, config, Team(), tailors_landmarks=False)
 
     space = best_space(problem, team, bar)
     model = Model.initial(problem, space)
@@ -137,7 +139,12 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     training = build_training(problem, model, plans, team)
     checkpoint.restore(training)
     _train(training, checkpoint, bar)
-    state = finished_state(problem, model, training, team)
+    outcome = Outcome.of(training, team)
+    del training
+    problem = replace(problem)  # which frees its searched distances
+    state = finished_state(problem, model, outcome, team)
+    del outcome
+    state = with_rule(state, problem, team)
     if config.init is not None:
         state = with_features_of(config.init.state, state, distances, keeps_rows=False)
     return Embedding(state)

@@ -1,16 +1,17 @@
 """What tells one run of `fit` from another, for a checkpoint and for the other ranks."""
 
-import zlib
-from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from pyg_gmembed._storage.embedding_file import describe_model
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.isolation import seeded_globally
+from pyg_gmembed._support.state import checksum
 from pyg_gmembed._support.team import Team, has_foreign_group
+from pyg_gmembed.distances import Distances
+from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._stages import Model
 from pyg_gmembed.training import step_kind
@@ -23,12 +24,24 @@ def identity_of(problem: Problem, model: Model) -> dict[str, Any]:
     return _job(problem) | describe_model(*model)
 
 
+def searching_team(distances: Distances, config: FitConfig) -> Team:
+    """The ranks that choose landmarks together, if they would all choose the same ones."""
+    team = _whole_team(config)
+    if team.size == 1:
+        return team
+    is_plain = config.init is None and config.train_nodes is None and distances.compressed
+    job = {
+        "graph": distances.fingerprint(torch.empty(0)) if is_plain else team.rank,
+        "landmarks": config.landmarks if isinstance(config.landmarks, str) else team.rank,
+        "choice": (config.landmark_count, config.seed, config.is_worst_case),
+    }
+    return Team() if team.disagreements(job) else team
+
+
 def agreeing_team(problem: Problem) -> Team:
     """The ranks that train together. They must all have been given the same job."""
     config = problem.config
-    team = Team(
-        not has_foreign_group() if config.distributed == "auto" else bool(config.distributed)
-    )
+    team = _whole_team(config)
     if team.size == 1:
         return team
     setting = {"device": config.device.type, "checkpoint": config.checkpoint is not None}
@@ -44,6 +57,11 @@ def agreeing_team(problem: Problem) -> Team:
     return Team()
 
 
+def _whole_team(config: FitConfig) -> Team:
+    is_auto = config.distributed == "auto"
+    return Team(not has_foreign_group() if is_auto else bool(config.distributed))
+
+
 def _job(problem: Problem) -> dict[str, Any]:
     """The plain options, and what the others led to."""
     config, distances = problem.config, problem.distances
@@ -52,23 +70,15 @@ def _job(problem: Problem) -> dict[str, Any]:
     given = config.given_encoder or problem.spaces[0]
     return config.plain_values() | {
         "graph": distances.fingerprint(problem.landmarks.nodes),
-        "landmarks": _checksum([problem.landmarks.nodes]),
-        "train_nodes": _checksum([everyone if problem.allowed is None else problem.allowed]),
-        "pairs": None if problem.pairs is None else _checksum([problem.pairs]),
+        "landmarks": checksum([problem.landmarks.nodes]),
+        "train_nodes": checksum([everyone if problem.allowed is None else problem.allowed]),
+        "pairs": None if problem.pairs is None else checksum([problem.pairs]),
         "objective": "worst" if config.is_worst_case else None,  # the others differ only in `near`
         "loss": repr(problem.loss) if isinstance(problem.loss, nn.Module) else "a function",
         "loss_values": _probe_loss(problem),
-        "init": None if config.init is None else _checksum([config.init.state.raw]),
-        "initial_weights": _checksum(weight.float() for weight in given.parameters()),
+        "init": None if config.init is None else checksum([config.init.state.raw]),
+        "initial_weights": checksum(weight.float() for weight in given.parameters()),
     }
-
-
-def _checksum(tensors: Iterable[Tensor]) -> int:
-    total = 0
-    for tensor in tensors:
-        flat = tensor.detach().cpu().contiguous().view(-1)
-        total = zlib.crc32(flat.view(torch.uint8).numpy().data, total)
-    return total
 
 
 def _probe_loss(problem: Problem) -> list[str]:

@@ -14,6 +14,7 @@ from pyg_gmembed._sampling.holdout import holdout_for
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed._support.memory import require_memory
+from pyg_gmembed._support.team import Team
 from pyg_gmembed._warm_start.carry import mean_change, warm_start
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.fitting import _thresholds as limits
@@ -39,7 +40,9 @@ class Problem:
     change: float = 1.0  # the mean relative change in landmark distances
 
     @classmethod
-    def of(cls, distances: Distances, config: FitConfig, tailors_landmarks: bool = True) -> Self:
+    def of(
+        cls, distances: Distances, config: FitConfig, team: Team, tailors_landmarks: bool = True
+    ) -> Self:
         """Tailored landmarks are chosen for their bounds, and give unlike components a scale."""
         count = distances.num_nodes
         if count == 0:
@@ -63,7 +66,8 @@ class Problem:
         choice = config.landmarks
         if not tailors_landmarks and isinstance(choice, str) and choice == "auto":
             choice = suited_strategy(distances)
-        landmarks = LandmarkTable.choose(distances, width, choice, seed, allowed, holdout)
+        shared = distances.shared_among(team)
+        landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
         landmarks = landmarks.rescaled() if tailors_landmarks else landmarks
         return cls(config, distances, landmarks, allowed, pairs, holdout)
 

@@ -1,6 +1,8 @@
 """Free points under a loss that is a mean over pairs."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -38,20 +40,38 @@ class MeanLearner(Learner):
 
         # Each rank goes as far as all together should, since their tables are then averaged.
         pace = _steps.Pace(moment.rate * self._team.size, self._steepness, mobility)
-        stepped = [self._move(self._table, self._objective, pairs, pace) for pairs in batches]
-        if self._objective.ranking is not None:
-            self._rank(stepped, moment, pace)
+        with self._averaging(batches):
+            stepped = [self._move(self._table, self._objective, pairs, pace) for pairs in batches]
+            if self._objective.ranking is not None:
+                self._rank(stepped, moment, pace)
 
         pairs, estimate = stepped[0]
         sample = spaced(len(estimate), 16 * SAMPLE)
         device = self._table.device
         loss = self._objective.loss(estimate[sample].to(device), pairs.pair_dist[sample].to(device))
         loss = loss.detach().clone()
-        self._team.average([loss, self._table])
+        self._team.average([loss])
         is_last = moment.step + 1 == moment.steps
         if not math.isfinite(loss + self._table.sum() if is_last else loss):
             raise fault(self._objective, estimate, float(loss))
         return float(loss)
+
+    @contextmanager
+    def _averaging(self, batches: list[Pairs]) -> Iterator[None]:
+        """Over the ranks. A round of a very large graph moves few rows, and sends only those."""
+        team, table = self._team, self._table
+        touched = sum(team.gather(sum(pairs.pair_index.numel() for pairs in batches)))
+        if (
+            team.size > 1
+            and touched < len(table)
+            and self._objective.ranking is None
+            and table.is_cpu
+        ):
+            with team.averaging_rows(table, torch.cat([p.pair_index.flatten() for p in batches])):
+                yield
+        else:
+            yield
+            team.average([table])
 
     def state(self) -> State:
         state = optimizer_state(self._optimizer)

@@ -152,3 +152,41 @@ print(together.tolist())
     first, second = on_two_ranks(code, tmp_path / "store")
     assert first[0] == second[0] == 0, first[2] + second[2]
     assert first[1].splitlines()[-1] == second[1].splitlines()[-1]
+
+
+def test_ranks_share_searches_and_send_only_the_rows_that_moved():
+    code = """
+import networkx as nx, torch, torch.distributed as dist
+import pyg_gmembed as gm
+from pyg_gmembed._support.team import Team
+from pyg_gmembed.datasets import RandomAcyclicGraph
+from pyg_gmembed.distances import GraphDistances
+
+team, searched, search = Team(True), [], GraphDistances._between
+GraphDistances._between = lambda *given: searched.append(len(given[1])) or search(*given)
+for graph in (nx.grid_2d_graph(20, 20), RandomAcyclicGraph(300, 3, 9)[0]):
+    counts, tables = [], []
+    for distributed in (False, True):
+        searched.clear()
+        tables.append(gm.fit(graph, steps=4, distributed=distributed).landmark_dist)
+        counts.append(sum(searched))
+    assert torch.equal(*tables) and counts[1] < 0.6 * counts[0], counts
+
+sparse, dense = (torch.arange(40.0).view(10, 4) for _ in range(2))
+touched = torch.tensor([[1, 5, 5], [5, 7, 8]])[team.rank]
+with team.averaging_rows(sparse, touched):
+    for table in (sparse, dense):
+        table[touched] += 1 + team.rank
+team.average([dense])
+assert torch.equal(sparse, dense)
+
+from pyg_gmembed import training
+from pyg_gmembed.nn import DistanceDecoder
+points = training.FreePoints(torch.rand(400, 2, generator=torch.Generator().manual_seed(0)))
+before, ladder = points.raw(), training.Ladder(GraphDistances(nx.grid_2d_graph(20, 20)))
+objective = training.Objective(DistanceDecoder(gm.spaces.Normed(2)))
+training.Training([training.Stage(points, objective, ladder, 3, 40, 0.1)], True).run()
+assert torch.equal(*team.gather(points.raw())) and not torch.equal(before, points.raw())
+"""
+    first, second = on_two_ranks(code)
+    assert first[0] == second[0] == 0, first[2] + second[2]

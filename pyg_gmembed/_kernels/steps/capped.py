@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, prefetch, step
 from pyg_gmembed._kernels.lanes import WIDE, any_lane, scratch_like, where
 from pyg_gmembed._kernels.steps import wide
 from pyg_gmembed._kernels.steps.geometries import Geometry, measure
@@ -67,6 +67,9 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
     for span in range(len(spans)):
         stop = spans[span, 1]
         for start in range(spans[span, 0], stop, WIDE):
+            for ahead in range(min(start + WIDE, stop), min(start + 2 * WIDE, stop)):
+                prefetch(table, first[ahead] * width)
+                prefetch(table, second[ahead] * width)
             is_real = lane + start < stop
             k = where(is_real, lane + start, start)
             u = first[k]
