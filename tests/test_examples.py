@@ -137,3 +137,14 @@ def test_a_labelled_edge_reaches_neither_targets_nor_features(monkeypatch):
         # On a path, the ends of an edge that pretraining did not see lie in two components.
         assert len(u) and (embedding.component[u] != embedding.component[v]).all()
         assert x[part.edge_label == 1, 3].all()
+
+
+def test_landmark_mds_is_exact_in_euclidean_space_and_joins_a_comparison(run):
+    from landmark_mds import landmark_mds
+
+    points = torch.rand(80, 3, dtype=torch.float64)
+    ends = torch.combinations(torch.arange(80)).T
+    lengths = (points[ends[0]] - points[ends[1]]).norm(dim=1)
+    estimate = landmark_mds(Data(edge_index=ends, edge_length=lengths, num_nodes=81), 5, 0)
+    torch.testing.assert_close(estimate(*ends), lengths)
+    assert "MDS" in run("landmark_mds", "tree:2,3 --steps 5")

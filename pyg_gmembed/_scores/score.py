@@ -19,8 +19,8 @@ class Score(ABC):
     def __init__(self) -> None:
         self._totals = self.empty()
 
-    def update(self, estimate: Tensor, target: Tensor) -> None:
-        self._totals = merged(self._totals, self.summary(estimate, target))
+    def update(self, *batch: Tensor) -> None:
+        self._totals = merged(self._totals, self.summary(*batch))
 
     def compute(self) -> Tensor:
         return self.value(self._totals)
@@ -29,7 +29,7 @@ class Score(ABC):
     def empty(self) -> Totals: ...
 
     @abstractmethod
-    def summary(self, estimate: Tensor, target: Tensor) -> Totals: ...
+    def summary(self, *batch: Any, **named: Any) -> Totals: ...
 
     @abstractmethod
     def value(self, totals: Totals) -> Tensor: ...

@@ -4,12 +4,14 @@ import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._support.export import escaped
+from pyg_gmembed.benchmark._methods import Method, method_identity
 from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
-from pyg_gmembed.benchmark._trials import Settings, Store, Trials
+from pyg_gmembed.benchmark._trials import UNTRAINED, Entry, Settings, Store, Trials
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
 
@@ -21,6 +23,7 @@ def compare(
     graphs: Graphs,
     spaces: Sequence[str | Space] | None = None,
     *,
+    methods: Mapping[str, Method] | None = None,
     floats: int | Sequence[int] = 15,
     seeds: Sequence[int] = (0, 1, 2),
     alpha: float | str = "learn",
@@ -48,6 +51,10 @@ def compare(
             takes. A mapping gives them labels.
         spaces: `Space` objects, or the names that `fit` takes. docs/command.md lists them.
             By default six, and three one-sided ones too for a directed graph.
+        methods: Your own, by their labels. ``method(data, floats, seed)`` returns a function that
+            estimates the ``[P]`` distances from the nodes ``u`` to the nodes ``v``. ``data`` is a
+            ``Data``, with ``edge_length`` unless hops count, or else the `Distances` that were
+            given. One that fails gets a warning, and a row with its ``"error"``.
         floats: The budget for a node, or several. A named space takes as much of each as it can,
             and an object joins each one that holds it.
         seeds: Each space is fitted once with each.
@@ -70,7 +77,8 @@ def compare(
     if pairs not in ("held out", "all"):
         raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
     usual, added = (COMPARED, DIRECTED) if spaces is None else (spaces, ())
-    if isinstance(graphs, str) or not (len(graphs) and len(usual) and len(seeds)):
+    entries = _checked_methods(methods or {}, usual)
+    if isinstance(graphs, str) or not (len(graphs) and (len(usual) or entries) and len(seeds)):
         raise ValueError(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
@@ -82,17 +90,35 @@ def compare(
     settings = Settings(alpha, refine, near, steps, operator.index(num_landmarks), objective)
     store = Store(output)
     rows = []
-    for label, distances in loaded.items():
-        trials = Trials(distances, settings, pairs == "held out", store)
-        for row in trials.rows(rivals[distances.directed], seeds, search):
+    for label, (given, distances) in loaded.items():
+        trials = Trials(given, distances, settings, pairs == "held out", store)
+        for row in trials.rows(rivals[distances.directed], entries, seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
-                line = f"{label}, {row['space']}, seed {row['seed']}: {row['mean_distortion']:.4f}"
-                print(line, file=sys.stderr)
+                outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
+                print(
+                    escaped(f"{label}, {row['space']}, seed {row['seed']}: {outcome}"),
+                    file=sys.stderr,
+                )
     results = Results(rows)
     if output is not None:
         results.save(output)
     return results
+
+
+def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> dict[str, Entry]:
+    cure = "Give a method of your own as methods={'label': function}."
+    if isinstance(spaces, Mapping) or callable(spaces):
+        raise TypeError(f"'spaces' must be a list of names and Space objects. {cure}")
+    for space in spaces:
+        if not isinstance(space, str | Space):
+            raise TypeError(f"A {type(space).__name__} is no Space and no name of one. {cure}")
+    if not isinstance(methods, Mapping) or not all(map(callable, methods.values())):
+        raise TypeError(f"'methods' must map labels to functions of (data, floats, seed). {cure}")
+    taken = {*UNTRAINED, *DIRECTED, *(own if isinstance(own, str) else repr(own) for own in spaces)}
+    if clashes := taken & set(methods):
+        raise ValueError(f"Another row has the label {clashes.pop()!r}, so rename that method.")
+    return {str(name): Entry(method, method_identity(method)) for name, method in methods.items()}
 
 
 def _by_budget(
@@ -128,8 +154,8 @@ def _load(
     local: str | PathLike[str] | None,
     length_attr: str | None,
     directed: bool | None,
-) -> dict[str, Distances]:
-    """Each graph's distances by its label, so that a bad graph is found before any training."""
+) -> dict[str, tuple[Any, Distances]]:
+    """Each graph and its distances by label. A bad graph is found before any training."""
 
     def is_named(graph: object) -> TypeGuard[str | PathLike[str]]:
         return isinstance(graph, str | PathLike)
@@ -139,5 +165,5 @@ def _load(
     loaded = {}
     for label, graph in graphs.items():
         given = named_graph(graph, local, directed=directed) if is_named(graph) else graph
-        loaded[label] = as_distances(given, length_attr, directed)
+        loaded[label] = given, as_distances(given, length_attr, directed)
     return loaded

@@ -104,7 +104,7 @@ def _curves(points: Iterable[Point]) -> dict[str, dict[str, dict[float, float]]]
     """By panel, space and rising x: the mean over the seeds."""
     values = defaultdict(list)
     for panel, space, x, y in points:
-        if y is not None:
+        if y is not None and math.isfinite(y):
             values[panel, space, x].append(y)
     panels: dict[str, dict[str, dict[float, float]]] = {}
     for (panel, space, x), seeds in values.items():

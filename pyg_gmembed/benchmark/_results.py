@@ -34,14 +34,19 @@ class Results:
         for row in self.rows:
             groups.setdefault((row["graph"], row.get("floats"), row["space"]), []).append(row)
         summary = []
-        for rows in groups.values():
-            merged = {label: rows[0][label] for label in _LABELS} | {"seeds": len(rows)}
+        for group in groups.values():
+            rows = [row for row in group if "error" not in row] or group
+            merged = {label: rows[0][label] for label in _LABELS} | {"seeds": 0}
             for name in _MEASURES:
                 values = [row[name] for row in rows if row[name] is not None]
                 has_spread = len(values) > 1 and all(map(isfinite, values))
                 merged[name] = statistics.fmean(values) if values else None
                 merged[f"{name}_std"] = statistics.stdev(values) if has_spread else None
-            summary.append(merged | {"floats": rows[0].get("floats")})
+            errors = [row["error"] for row in group if "error" in row]
+            merged["seeds"] = len(group) - len(errors)
+            summary.append(
+                merged | {"floats": rows[0].get("floats"), "error": next(iter(errors), None)}
+            )
         return summary
 
     def to_markdown(self, measure: str = "mean_distortion") -> str:
@@ -89,9 +94,10 @@ class Results:
                 figure.savefig(draft)
 
     def __str__(self) -> str:
-        table = [list(_HEADINGS)]
+        table: list[list[Any]] = [list(_HEADINGS)]
         for row in self.summary():
             scores = [_tables.cell(row, measure) for measure in _tables.FORMS]
-            cost = f"{row['seconds']:.1f}", row["bytes_per_node"], row["pairs"]
+            seconds = None if row["seconds"] is None else f"{row['seconds']:.1f}"
+            cost = seconds, row["bytes_per_node"], row["error"] or row["pairs"]
             table.append([row["graph"], row["nodes"], row["space"], *scores, *cost])
         return aligned(table)

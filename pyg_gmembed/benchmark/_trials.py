@@ -11,7 +11,7 @@ from functools import cache, partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -20,14 +20,25 @@ from pyg_gmembed._evaluation.report import edge_scores
 from pyg_gmembed._evaluation.scored_pairs import Selection
 from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._support.atomic import replacing
+from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
+from pyg_gmembed._support.state import checksum
 from pyg_gmembed.benchmark import _rivals
+from pyg_gmembed.benchmark._methods import Method, method_input, method_scores
+from pyg_gmembed.benchmark._tables import FORMS
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.fitting import fit
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
 _WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate
+
+UNTRAINED = ("constant", "bounds")
+
+
+class Entry(NamedTuple):
+    method: Method
+    identity: Any  # as it was before any call
 
 
 @dataclass(frozen=True)
@@ -66,8 +77,10 @@ class Trials:
     """The fits of one graph."""
 
     def __init__(
-        self, distances: Distances, settings: Settings, held_out: bool, store: Store
+        self, given: Any, distances: Distances, settings: Settings, held_out: bool, store: Store
     ) -> None:
+        self._given = given
+        self._last_judge: dict[int, _rivals.Judge] = {}
         self._distances = distances
         self._settings = settings
         self._held_out = held_out
@@ -78,14 +91,21 @@ class Trials:
         self._measure = "worst_case_distortion" if self._is_worst_case else "mean_distortion"
 
     def rows(
-        self, rivals: dict[int, dict[str, Space | str]], seeds: Sequence[int], search: bool
+        self,
+        rivals: dict[int, dict[str, Space | str]],
+        methods: dict[str, Entry],
+        seeds: Sequence[int],
+        search: bool,
     ) -> Iterator[dict[str, Any]]:
-        """For each budget: a row for each of its spaces and each seed, then the untrained ones."""
+        """For each budget and seed: its spaces' rows, the methods', and the untrained ones."""
         for floats, spaces in rivals.items():
             for name, space in spaces.items():
                 for row in self._best(space, floats, seeds, search):
                     yield {"space": name} | row | {"floats": floats}
-            for name, seed in product(("constant", "bounds"), seeds):
+            for name, seed in product(methods, seeds):
+                row = self._of_method(name, methods[name], floats, seed)
+                yield {"space": name} | row | {"floats": floats}
+            for name, seed in product(UNTRAINED, seeds):
                 key = [*self._key, name, seed, floats]
                 row = self._store.get(key, partial(self._untrained, name, seed, floats))
                 yield {"space": name} | row | {"floats": floats}
@@ -121,7 +141,7 @@ class Trials:
         return {
             "seed": seed,
             **judge.score(state.estimate),
-            **edge_scores(state, self._distances, PointIndex(state), Selection(), clamp=False),
+            **edge_scores(state, self._distances, PointIndex(state), Selection(), state.estimate),
             "validation": judge.score(state.estimate, validates=True)[self._measure],
             "alpha": embedding.decoder.alpha.item(),
             "choice": f"{embedding.space}, {choice}" if space == "auto" else choice,
@@ -129,15 +149,38 @@ class Trials:
             "bytes_per_node": state.raw[0].nbytes,
         }
 
-    def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
-        # One step of fitting gives the landmarks and the held-out pairs that the others had.
+    def _of_method(self, name: str, entry: Entry, floats: int, seed: int) -> dict[str, Any]:
+        """A failure is a row without scores, and is not kept for a later run."""
+        data = method_input(self._given, self._distances)
+        row = {"seed": seed, "alpha": None, "bytes_per_node": None}
+        attributes = checksum(x for x in getattr(data, "values", list)() if torch.is_tensor(x))
+        key = [*self._key, name, entry.identity, attributes, floats, seed]
+
+        def scores() -> dict[str, Any]:
+            return row | method_scores(entry.method, data, floats, seed, self._judge(seed))
+
+        try:
+            return self._store.get(key, scores)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            warn(f"The method {name!r} failed with seed {seed}, so its row is empty. {cause}")
+            return row | dict.fromkeys([*FORMS, "seconds", "pairs"]) | {"error": cause}
+
+    def _judge(self, seed: int) -> _rivals.Judge:
+        """One step of fitting gives the landmarks and the held-out pairs that the spaces had."""
+        if seed in self._last_judge:
+            return self._last_judge[seed]
         options: dict[str, Any] = asdict(self._settings) | {
             "refine": False,
             "steps": 1,
             "progress": False,
         }
         blank = fit(self._distances, Normed(1), seed=seed, **options)
-        judge = _rivals.Judge(blank.state, self._distances, self._held_out)
+        self._last_judge = {seed: _rivals.Judge(blank.state, self._distances, self._held_out)}
+        return self._last_judge[seed]
+
+    def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
+        judge = self._judge(seed)
         if name == "constant":
             scores = _rivals.best_constant(judge, seed)
         else:

@@ -1,6 +1,10 @@
 """``gmembed bench``."""
 
+import os
+import pkgutil
+import sys
 from argparse import Namespace
+from typing import Any
 
 from pyg_gmembed import benchmark
 from pyg_gmembed._support.export import to_json
@@ -13,6 +17,7 @@ def run(arguments: Namespace) -> None:
     results = benchmark.compare(
         {name: named_graph(name, arguments.local, **reading) for name in arguments.graphs},
         arguments.spaces,
+        methods={name: _imported(name) for name in arguments.methods or ()},
         seeds=range(arguments.seeds),
         pairs="all" if arguments.all_pairs else "held out",
         search=not arguments.no_search,
@@ -20,3 +25,18 @@ def run(arguments: Namespace) -> None:
         **picked(arguments, (*TRAINING, "floats", "output", "directed")),
     )
     print(to_json(results.summary()) if arguments.json else results)
+
+
+def _imported(name: str) -> Any:
+    """The module may lie in the current folder, as for ``python -m``."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        method = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"The method {name!r} is no MODULE:FUNCTION that exists: {error}."
+        ) from None
+    if not callable(method):
+        raise ValueError(f"The method {name!r} is no function. Write it as MODULE:FUNCTION.")
+    return method

@@ -193,7 +193,7 @@ def build_parser() -> ArgumentParser:
     info = command("info", "describe a graph", "graph")
     info.add_argument("--num-landmarks", type=_count, default=64, metavar="N", help="default: 64")
 
-    _add_bench(command("bench", "compare spaces on some graphs"))
+    _add_bench(command("bench", "compare spaces and your own methods on some graphs"))
     return parser
 
 
@@ -260,7 +260,15 @@ def _add_bench(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("graphs", nargs="+", metavar="GRAPH", help="files, or names such as power and tree:2,6")
     spaces = f"{_all_of(COMPARED)}; there are also {', '.join(SPACES[len(COMPARED) :])}"
-    add("--spaces", nargs="+", choices=SPACES, metavar="NAME", help=spaces)
+    add(
+        "--methods",
+        "--method",
+        nargs="+",
+        action="extend",
+        metavar="MODULE:FUNCTION",
+        help="your own",
+    )
+    add("--spaces", nargs="*", choices=SPACES, metavar="NAME", help=spaces)
     add("--floats", type=_counts, default=[15], metavar="N[,N…]", help="budgets (default: 15)")
     add("--seeds", type=_count, default=3, metavar="N", help="default: 3")
     add("--all-pairs", action="store_true", help=_ALL_PAIRS)

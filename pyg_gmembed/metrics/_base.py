@@ -38,8 +38,8 @@ class _PlainMetric(nn.Module):
         self.update(*args, **kwargs)  # type: ignore[operator]
         return self._score.value(self._latest)
 
-    def _add(self, estimate: Tensor, target: Tensor) -> None:
-        self._latest = self._score.summary(estimate, target)
+    def _add(self, *batch: Tensor) -> None:
+        self._latest = self._score.summary(*batch)
         self._totals = merged(self._totals, self._latest)
 
 
@@ -62,9 +62,9 @@ if find_spec("torchmetrics"):
             """The metric over all that was taken in since the last reset, or NaN for nothing."""
             return self._score.value(self.metric_state)  # type: ignore[arg-type]
 
-        def _add(self, estimate: Tensor, target: Tensor) -> None:
+        def _add(self, *batch: Tensor) -> None:
             totals: Totals = self.metric_state  # type: ignore[assignment]
-            for name, value in merged(totals, self._score.summary(estimate, target)).items():
+            for name, value in merged(totals, self._score.summary(*batch)).items():
                 setattr(self, name, value)
 
         def _apply(self, *args: Any, **kwargs: Any) -> Self:

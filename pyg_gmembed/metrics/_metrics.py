@@ -112,12 +112,14 @@ class NeighborMAP(ScoreMetric):
     def __init__(self, *, distributed: bool = True) -> None:
         super().__init__(ranking.NeighborMAP(), distributed)
 
-    def update(self, estimate: Tensor, is_neighbor: Tensor) -> None:
+    def update(self, estimate: Tensor, is_neighbor: Tensor, target: Tensor | None = None) -> None:
         """Take in the estimates from S nodes.
 
         Args:
             estimate: ``[S, T]``. A node's own entry must be infinite, and the columns must include
                 every node that is as close as its farthest neighbour.
             is_neighbor: ``[S, T]`` booleans.
+            target: ``[S, T]`` true distances, for a graph with lengths. A node that is truly no
+                farther than a neighbour then belongs in its ball, so exact distances score 1.
         """
-        self._add(estimate, is_neighbor)
+        self._add(estimate, is_neighbor, *([] if target is None else [target]))
