@@ -81,6 +81,7 @@ def parallel(args):
             f"{args.large}, one thread": ([large], 1),
             "two threads": ([large], 2),
             "two ranks": ([torchrun], 1),
+            "one thread, beside another": ([large, large], 1),
         },
         {f"{args.small}, alone": ([small],), "beside another": ([small, small],)},
     ]:

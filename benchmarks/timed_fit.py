@@ -17,7 +17,7 @@ def sent_between_ranks():
 
 
 data = real_graph(*sys.argv[1:])
-gm.fit(RandomTree(300)[0], steps=4)  # loads the kernels, and lets the ranks meet
+gm.fit(RandomTree(300)[0], steps=20)  # loads the kernels, and lets the ranks meet
 before = sent_between_ranks()
 seconds, embedding = timed(lambda: gm.fit(data))
 report = {"seconds": seconds, "sent": sent_between_ranks() - before}

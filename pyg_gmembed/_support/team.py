@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 _TORCHRUN_VARIABLES = {"RANK", "WORLD_SIZE", "MASTER_ADDR"}
+_SMALL_MESSAGE = 1 << 17  # floats from all ranks: up to here, gathering is faster than reducing
 
 _started_here: list[Any] = []  # default process groups
 
@@ -39,7 +40,12 @@ class Team:
         parts = [tensor.reshape(-1).cpu() for tensor in tensors]
         flat = parts[0] if len(parts) == 1 else torch.cat(parts)  # a large one comes alone
         with self._connected():
-            dist.all_reduce(flat, group=self._group)
+            if len(flat) * self.size <= _SMALL_MESSAGE:
+                copies = flat.new_empty(self.size, len(flat))
+                dist.all_gather(list(copies), flat, self._group)
+                flat = copies.sum(0)
+            else:
+                dist.all_reduce(flat, group=self._group)
         means = flat.div_(self.size).split([len(part) for part in parts])
         for tensor, mean in zip(tensors, means, strict=True):
             tensor.copy_(mean.view_as(tensor))
