@@ -1,6 +1,5 @@
 """The error of the points alone on the literature's graphs: for all pairs, edges and trips."""
 
-import math
 import statistics
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from common import arguments, heading, real_graph, row, side_by_side, spread
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.spaces import Mixture, Normed
+from pyg_gmembed.spaces import Mixture
 
 TEN_FLOATS = Mixture(5, order=8, weights="uniform")
 UNIFORM = {"objective": "uniform"}
@@ -58,8 +57,6 @@ def score(folder, name, seed, settings):
         scores["error"] = all_pairs_error(embedding, data, nodes)
     if is_balanced:
         scores |= {"edges": report["edge_distortion"], "mAP": report["map"]}
-    if name == "jinan":
-        scores["trips"] = trip_error(embedding, *trips(folder))
     return scores
 
 
@@ -79,28 +76,16 @@ def table(args, names, columns, published=None):
         row(name, *[published[name]] if published else [], *cells)
 
 
-def defaults(args):
-    names = ["phylo_tree", "csphd", "diseasome", "power", "facebook", "grqc"]
-    table(args, names, {"Mixture(5)": {}, "Euclidean, 15": {"space": Normed(15)}})
-
-
-def every_distance(args):
-    linf = {"ℓ∞, 14": {"space": Normed(14, math.inf)}}
-    planes = {"Order 1, 14": {"space": Mixture(7, order=1, weights="uniform")}}
-    table(args, ["jinan", "road-california"], {"Mixture(5)": {}} | planes | linf)
-    table(args, ["wordnet"], linf)
-
-
 def records(args):
-    spaces = {"auto": "auto", "ℓ∞": "linf", "Order 8": "mixture8", "Euclidean": "euclidean"}
+    spaces = {"auto": "auto", "ℓ∞": "linf", "Euclidean": "euclidean"}
     protocol = {"floats": 10, "alpha": 1.0} | UNIFORM
     table(args, RECORDS, {label: {"space": s} | protocol for label, s in spaces.items()}, RECORDS)
 
 
-def choice(args):
-    """What "auto" chooses, at what cost, and how the same fit does with other mixtures."""
-    others = ["mixtureinf", "mixture1", "mixture2", "mixture", "linf"]
-    heading("Graph", "Order chosen", "auto", "Time over that fit", *others)
+def spaces(args):
+    """Each space's error over that of the default mixtures, and what "auto" chooses."""
+    others = ["auto", "mixture1", "mixture2", "linf", "l1", "euclidean", "hyperbolic"]
+    heading("Graph", *others, "Order chosen", "Its time over the default's")
     gm.fit(real_graph(args.data, "phylo_tree"), "auto", steps=10, progress=False)  # compiles
 
     def fitted(data, space):
@@ -108,15 +93,14 @@ def choice(args):
         embedding = gm.fit(data, space, progress=False)
         seconds = time.process_time() - start
         report = embedding.evaluate(data, ranking=False, clamp=False)
-        return embedding.space, report["mean_distortion"], seconds
+        return report["mean_distortion"], seconds, embedding.space
 
-    for name in ["phylo_tree", "csphd", "power", "facebook", "grqc", "jinan", "road-california"]:
+    for name in ["csphd", "power", "facebook", "grqc", "jinan", "road-california"]:
         data = real_graph(args.data, name)
-        chosen, error, seconds = fitted(data, "auto")
-        found = [fitted(data, space) for space in others]
-        alone = [seconds for space, _, seconds in found if repr(space) == repr(chosen)]
-        ratio = seconds / (alone or fitted(data, chosen)[2:])[0]
-        row(name, chosen.order, f"{error:.4f}", f"{ratio:.1f}", *(f"{e:.4f}" for _, e, _ in found))
+        default, *found = (fitted(data, space) for space in ["mixture", *others])
+        _, seconds, chosen = found[0]
+        ratios = (f"{error / default[0]:.2f}" for error, _, _ in found)
+        row(name, *ratios, chosen.order, f"{seconds / default[1]:.1f}")
 
 
 def given_pairs(args):
@@ -127,7 +111,7 @@ def given_pairs(args):
     keys = [ends.amin(0) * data.num_nodes + ends.amax(0) for ends in (other, given)]
     is_new = ~torch.isin(*keys)
     heading("Space", "Trips given", "The other trips", "Those that repeat none", "Held-out pairs")
-    for space, count in (("auto", 0), ("auto", 1000), ("auto", 50_000), ("mixture", 50_000)):
+    for space, count in (("auto", 0), ("auto", 50_000)):
         errors = []
         for seed in range(args.seeds):
             favoured = given[:, :: max(1, given.size(1) // count)] if count else None
@@ -143,12 +127,11 @@ def neighbours(args):
 
 
 def new_nodes(args):
-    kinds = {"Default": {}, "Uniform": UNIFORM, "Encoder alone": {"refine": False}}
-    table(args, ["csphd", "power"], {label: s | {"unseen": 0.1} for label, s in kinds.items()})
+    table(args, ["csphd", "power"], {"A tenth of the nodes, unseen in training": {"unseen": 0.1}})
 
 
 if __name__ == "__main__":
-    tables = (defaults, every_distance, records, choice, given_pairs, neighbours, new_nodes)
+    tables = (records, spaces, given_pairs, neighbours, new_nodes)
     sections = {f.__name__.replace("_", "-"): f for f in tables}
     args = arguments(__doc__, sections, seeds=3)
     for name in args.only:

@@ -1,6 +1,4 @@
-"""Every space on real graphs and on the paper's families, and Theorem 7's question."""
-
-from pathlib import Path
+"""The worst case on the paper's families of graphs, and Theorem 7's question."""
 
 from common import arguments, heading, row, spread
 
@@ -8,33 +6,16 @@ import pyg_gmembed as gm
 from pyg_gmembed.benchmark import compare, named_graph
 from pyg_gmembed.spaces import Mixture
 
-MIXTURES = ["mixture", "mixture1", "mixture2", "mixtureinf"]
-SPACES = [*MIXTURES, "euclidean", "l1", "linf", "hyperbolic", "sphere", "product"]
-REAL = ["phylo_tree", "diseasome", "csphd"]
-LARGEST = [
+SPACES = ["mixture", "mixture2", "mixtureinf", "euclidean", "l1", "linf", "hyperbolic"]
+GRAPHS = [
     *["tree:2,9", "sextet:23", "lps:17,13"],
     *["friendship:100", "wheel:200", "cocktail:100", "bipartite:100,100"],
 ]
-SMALLER = ["tree:2,4", "tree:2,6", "sextet:7", "sextet:17", "friendship:15"]
-
-
-def compared(args, section, graphs, **options):
-    options |= {"local": args.data, "output": Path(args.output, section)}
-    return compare(graphs, SPACES, seeds=range(args.seeds), progress=True, **options)
-
-
-def real(args):
-    print(compared(args, "real", REAL).to_markdown())
-
-
-def budgets(args):
-    print(
-        compared(args, "budgets", ["diseasome"], floats=[6, 10, 15, 30], search=False).to_markdown()
-    )
 
 
 def families(args):
-    results = compared(args, "families", SMALLER + LARGEST, objective="worst")
+    options = {"objective": "worst", "output": args.output, "progress": True}
+    results = compare(GRAPHS, SPACES, seeds=range(args.seeds), **options)
     print(results.to_markdown("worst_case_distortion"))
 
 
@@ -46,7 +27,7 @@ def paper(args):
         "Default fit, at α = 1": {"alpha": 1.0},
     }
     heading("Graph", *columns)
-    for name in LARGEST:
+    for name in GRAPHS:
         graph, cells = named_graph(name, None), []
         for options in columns.values():
             fits = [gm.fit(graph, **options, seed=s, progress=False) for s in range(args.seeds)]
@@ -75,9 +56,7 @@ def at_half(graph, space, seeds):
 
 
 if __name__ == "__main__":
-    sections = {
-        f.__name__.replace("_", "-"): f for f in (real, budgets, families, paper, theorem_7)
-    }
-    args = arguments(__doc__, sections, seeds=1, output="results")
+    sections = {f.__name__.replace("_", "-"): f for f in (families, paper, theorem_7)}
+    args = arguments(__doc__, sections, data=False, seeds=1, output="results")
     for name in args.only:
         sections[name](args)

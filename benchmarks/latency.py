@@ -97,6 +97,10 @@ def one_pair(args):
         speed = f"{search_time / seconds:.1f}"
         row(label, f"{1e6 * seconds:.1f}", speed, f"{error:.4f}", sizes.get(label, ""))
 
+    exact, ends = GraphDistances(data), torch.tensor(pairs).T
+    seconds = best_time(lambda: exact.between(*ends))
+    print(f"\nAn exact matrix of {NUM_PAIRS} × {NUM_PAIRS} takes {seconds:.2f} s.")
+
 
 if __name__ == "__main__":
     sections = {"start-up": start_up, "one-pair": one_pair}

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed._sampling.levels import Scope
 from pyg_gmembed._sampling.pairs import Block
-from pyg_gmembed._sampling.rungs import Scope
 from pyg_gmembed.distances import Distances
 
 _STREAM = 3
@@ -48,7 +48,7 @@ def favoured_block(scope: Scope, pair_index: Tensor) -> Block:
 
 
 def favoured_share(block: Block, distances: Distances) -> float:
-    """The block's share of the top rung's weight.
+    """The block's share of the top level's weight.
 
     A distinct pair counts at most as much as one node's uniform pairs. With more, a few pairs would
     pull their ends out of place, and unseen pairs like them would come out worse than with none.

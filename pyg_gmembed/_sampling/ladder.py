@@ -12,9 +12,9 @@ from torch import Tensor
 
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._sampling.favoured import favoured_block, favoured_share
+from pyg_gmembed._sampling.levels import Level, Scope, lower_levels
 from pyg_gmembed._sampling.pairs import Block, Pairs, flipped, joined
-from pyg_gmembed._sampling.reached import top_rung
-from pyg_gmembed._sampling.rungs import Rung, Scope, lower_rungs
+from pyg_gmembed._sampling.reached import top_level
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed.distances import Distances
@@ -23,7 +23,7 @@ DEFAULT_NEAR = 0.05
 
 Sampler = Callable[[Block, int, int], Pairs]  # from a block, a size and a seed
 
-_LOWER_PAIRS = 0.5  # for each pair of the top rung
+_LOWER_PAIRS = 0.5  # for each pair of the top level
 _PAIRS_PER_THREAD = 20_000
 _SCATTERED, _GATHERED = 1, 2  # streams of random numbers
 
@@ -54,14 +54,14 @@ class PairSource(ABC):
 
 
 class _Side:
-    """The rungs whose searches run one way."""
+    """The levels whose searches run one way."""
 
     def __init__(self, scope: Scope, num_sources: int | None) -> None:
-        self.top = top_rung(scope, num_sources and math.ceil(num_sources / scope.num_sides))
+        self.top = top_level(scope, num_sources and math.ceil(num_sources / scope.num_sides))
 
     @cached_property
-    def lower(self) -> list[tuple[Rung, float]]:
-        return lower_rungs(self.top.scope, self.top)
+    def lower(self) -> list[tuple[Level, float]]:
+        return lower_levels(self.top.scope, self.top)
 
 
 class _Quota(NamedTuple):
@@ -80,20 +80,20 @@ class _Quota(NamedTuple):
 class Ladder(PairSource):
     """Pairs with exact distances at every scale, in bounded memory.
 
-    The top rung has uniform pairs, from whole searches. Each rung below it joins sources to their
+    The top level has uniform pairs, from whole searches. Each level below it joins sources to their
     nearest nodes, in balls of 8, 32, 128 and so on, and the lowest has edges. Searches run when a
-    rung is first drawn from. In a directed graph, every other step's pairs come from searches that
+    level is first drawn from. In a directed graph, every other step's pairs come from searches that
     run backwards, and all pairs have a path.
 
     Args:
-        distances: The true distances. The lower rungs use `Distances.nearest`.
-        near: How much the lower rungs count together, from 0 to 1.
+        distances: The true distances. The lower levels use `Distances.nearest`.
+        near: How much the lower levels count together, from 0 to 1.
         nodes: A mask or the indices of the nodes to use. By default, all.
         pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
-            node, make a last batch, which takes up to half of the top rung's weight.
+            node, make a last batch, which takes up to half of the top level's weight.
         holdout: Leave out the one pair in 64 that a hash with this seed reserves, unless it is an
             edge.
-        num_sources: A limit on the top rung's whole searches, which also thins the lower rungs.
+        num_sources: A limit on the top level's whole searches, which also thins the lower levels.
             By default it searches from every node up to 8,192, and else from 256 to 2,048.
         scale: ``[N]``, equal within each component: what a node's distances are divided by.
         seed: Fixes every draw, whatever the number of threads.
@@ -143,7 +143,7 @@ class Ladder(PairSource):
         return self.scope.adjacency is not None
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
-        """Independent pairs that reach every node: the top rung's, then the rest, far to near."""
+        """Independent pairs that reach every node: the top level's, then the rest, far to near."""
         return self.draw_with(None, step, size, rank, world_size)
 
     def draw_with(
@@ -174,7 +174,7 @@ class Ladder(PairSource):
     def gathered(self, near: float = 0.0) -> PairSource:
         """The same pairs in single batches that have few nodes, for when each must be encoded.
 
-        A batch has exactly the size asked for, and the share ``near`` of it is from lower rungs.
+        A batch has exactly the size asked for, and the share ``near`` of it is from lower levels.
         """
         check_near(near)
         return _Gathered(self, near)
@@ -194,10 +194,10 @@ class Ladder(PairSource):
         """Fractions of a pair carry over between steps."""
         step, turn = divmod(step, len(self._sides))
         quotas = []
-        for rung, share in self._sides[turn].lower:
+        for level, share in self._sides[turn].lower:
             before = int(step * size * share)
             after = int((step + 1) * size * share)
-            if block := rung.block(before * world_size, rank, world_size):
+            if block := level.block(before * world_size, rank, world_size):
                 quotas.append(_Quota(block, after - before, turn == 1))
         return quotas
 

@@ -1,11 +1,11 @@
-"""The top rung of a directed graph in which most pairs have no path."""
+"""The top level of a directed graph in which most pairs have no path."""
 
 import numpy as np
 
 from pyg_gmembed._kernels.search import sample_reached
 from pyg_gmembed._kernels.threads import run_rounds
+from pyg_gmembed._sampling.levels import BLOCK_ENTRIES, Scope, TopLevel
 from pyg_gmembed._sampling.pairs import Block
-from pyg_gmembed._sampling.rungs import BLOCK_ENTRIES, Scope, TopRung
 
 _MOST_SHARE = 0.5  # of a component's pairs that have a path: with more, whole rows do as well
 _ENTRIES = BLOCK_ENTRIES // 4  # each takes twice the memory, and a block is copied once
@@ -13,16 +13,16 @@ _WIDEST = 64
 _CHUNK_ENTRIES = 1 << 20
 
 
-def top_rung(scope: Scope, max_sources: int | None) -> TopRung:
+def top_level(scope: Scope, max_sources: int | None) -> TopLevel:
     distances = scope.distances
     if distances.compressed is None or distances.reachability is None:
-        return TopRung(scope, max_sources)
+        return TopLevel(scope, max_sources)
     sizes = distances.components().bincount()
     share = distances.num_pairs() / int(sizes @ (sizes - 1))
-    return TopRung(scope, max_sources) if share > _MOST_SHARE else ReachedRung(scope, max_sources)
+    return TopLevel(scope, max_sources) if share > _MOST_SHARE else ReachedLevel(scope, max_sources)
 
 
-class ReachedRung(TopRung):
+class ReachedLevel(TopLevel):
     """Whole searches, of which only the nodes that they reach are kept. So more are affordable."""
 
     def __init__(self, scope: Scope, max_sources: int | None) -> None:

@@ -10,7 +10,7 @@ from pyg_gmembed._sampling.pairs import Block, Pairs
 
 
 class ResidentBlocks:
-    """Each block is copied to the device once, and stays there for as long as its rung keeps it."""
+    """Each block is copied to the device once, and stays there while its level keeps it."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device

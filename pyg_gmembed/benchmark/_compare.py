@@ -40,7 +40,7 @@ def compare(
     objective: str = "balanced",
     directed: bool | None = None,
 ) -> Results:
-    """Fit every space to every graph with the same objective, ladder of pairs and freedom in α.
+    """Fit every space to every graph with the same objective, training pairs and freedom in α.
 
     Each is scored on its points alone. Two more rows need no training: the best constant, and the
     best landmark bound that takes as many bytes. The worst case is that of the estimates, which is

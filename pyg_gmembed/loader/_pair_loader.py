@@ -28,7 +28,7 @@ class DistancePairLoader(DataLoader[Data]):
         data: The graph.
         batch_size: The number of pairs in a batch.
         num_batches: The number of batches in an epoch.
-        near: The share of pairs from the lower rungs of a `pyg_gmembed.training.Ladder`: edges,
+        near: The share of pairs from the lower levels of a `pyg_gmembed.training.Ladder`: edges,
             and pairs at every scale above them. The others are uniform within their components.
             More lowers the error on edges, and raises the mean error.
         nodes: A mask or the indices of the nodes to use. By default, all.

@@ -16,15 +16,15 @@ from pyg_gmembed.spaces import Points, Space
 class LandmarkSetEncoder(nn.Module):
     """Encode whole graphs from any number of landmarks, in any order.
 
-    Pooling over columns alone would give both ends of a path one point. So each graph first gets a
-    frame of its own: the first ``num_axes`` axes of classical scaling on its landmark table, which
-    place its nodes and its landmarks. A network then sees a node's place, and a mean over the
-    landmarks of what it makes of each one's place and distance.
+    Pooling over columns alone would give both ends of a path one point. So each graph first gets
+    coordinates for its nodes and landmarks: the first ``num_axes`` axes of classical scaling on its
+    landmark table. A network then sees a node's coordinates, and a mean over the landmarks of what
+    it makes of each one's coordinates and distance.
 
     Args:
         space: Where the points live.
         hidden_channels: The width of what each landmark contributes.
-        num_axes: The dimension of a graph's frame.
+        num_axes: The number of those coordinates.
         ties: What turns the axes of a symmetric graph: the numbering of its nodes, or with
             ``"structure"`` the order of its landmarks, so that the numbering does not count.
         generator: What the first weights are drawn from. By default, torch's own.
@@ -71,7 +71,7 @@ class LandmarkSetEncoder(nn.Module):
     def forward(self, landmark_dist: Tensor, batch: Tensor | None = None) -> Points:
         """A point for each row of ``landmark_dist``. ``batch`` gives each row's graph."""
         dist = landmark_dist.to(self.unit.dtype) / self.unit
-        if dist.size(0) == 0:  # a graph without nodes has no frame
+        if dist.size(0) == 0:  # a graph without nodes has no axes
             return self.space.project(dist.new_empty(0, self.space.num_floats))
         known = landmark_dist >= 0
         batch = torch.zeros_like(dist[:, 0], dtype=torch.long) if batch is None else batch
@@ -82,7 +82,7 @@ class LandmarkSetEncoder(nn.Module):
         node = node[place].to(dist.dtype).to(dist.device)
         landmark = landmark.to(dist.dtype).to(dist.device)
         towards = landmark[batch] - node.unsqueeze(1)
-        excess = dist - towards.norm(dim=-1)  # what the frame misses
+        excess = dist - towards.norm(dim=-1)  # what the coordinates miss
         seen = self.landmark(torch.cat([towards, dist[..., None], excess[..., None]], -1)).relu()
         pooled = (seen * known[..., None]).sum(1) / known.sum(1, keepdim=True).clamp(min=1)
         return self.space.project(self.shortcut(node) + self.network(torch.cat([node, pooled], -1)))

@@ -24,7 +24,7 @@ _NUM_SOURCES = 16
 _ALPHA = 1.2
 _NEAR = 0.4
 _NOISE = 0.1
-_PAIRS_PER_NODE = 4  # of the top rung, in each round
+_PAIRS_PER_NODE = 4  # of the top level, in each round
 _RATE = 0.3
 _FINAL_RATE = 0.003
 

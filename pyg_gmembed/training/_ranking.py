@@ -10,7 +10,7 @@ from pyg_gmembed._kernels import ranking
 from pyg_gmembed._sampling import Ladder, Pairs
 
 _SLOTS = 4
-_CONTESTS = 0.12  # for each pair of the top rung
+_CONTESTS = 0.12  # for each pair of the top level
 _MARGIN = 1.2  # how many times farther than a neighbour an intruder should lie
 
 # In units of the ladder's `near`: what all corrections weigh together, and the most that one does.

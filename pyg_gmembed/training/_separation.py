@@ -13,7 +13,9 @@ _GAP_PER_DIAMETER = 6.0
 _LEAST_GAP = 12.0
 _WIDEST_GAP = 30.0  # with learned weights, whose float32 rounding costs gap² times as much
 _CLEARANCE = 3.0  # from 4 deviations between components to 12
-_TEAR = 2.0  # how much larger the weights' share may be for the closest nodes than for far ones
+_NEAR_EXCESS = (
+    2.0  # how much larger the weights' share may be for the closest nodes than for far ones
+)
 
 
 def separate(decoder: DistanceDecoder, landmark_dist: Tensor, *, clear: bool = False) -> None:
@@ -23,8 +25,8 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor, *, clear: bool = F
     change their meaning, so call it before training.
 
     Learned weights then add an ℓ1 distance to MW2², which is just what a path needs at α = ½, and
-    tears close nodes apart at α = 1. So a learned α starts between the two, and the lower, the more
-    scales the graph spans. Hold it there while an encoder is trained.
+    overstates short distances at α = 1. So a learned α starts between the two, and the lower, the
+    more scales the graph spans. Hold it there while an encoder is trained.
 
     It leaves alone other spaces, full covariances, and learned weights above order 2.
 
@@ -54,6 +56,6 @@ def separate(decoder: DistanceDecoder, landmark_dist: Tensor, *, clear: bool = F
 
     shortest = rows.where(rows > 0, math.inf).amin(0)
     span = unit / float(shortest[shortest.isfinite()].median().nan_to_num(unit))
-    alpha = (1 + math.log(_TEAR) / math.log(max(span, _TEAR))) / space.order
+    alpha = (1 + math.log(_NEAR_EXCESS) / math.log(max(span, _NEAR_EXCESS))) / space.order
     with torch.no_grad():
         decoder.log_alpha.fill_(math.log(min(alpha, 1.0)))

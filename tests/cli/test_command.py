@@ -57,7 +57,7 @@ def test_the_choices_are_the_librarys():
     assert _parser.COMPARED == COMPARED
 
 
-def test_fit_chooses_a_space_and_leans_on_a_file_of_pairs(run, folder):
+def test_fit_chooses_a_space_and_favours_a_file_of_pairs(run, folder):
     (folder / "trips.csv").write_text('from,to\nZürich,007\n"a, b",Zürich\n', "utf-8")
     err = run(
         "fit", "stops.csv", "-o", "auto", "--space=auto", "--pairs=trips.csv", "--steps=20"

@@ -107,7 +107,7 @@ def test_favoured_pairs_are_exact_allowed_and_near_the_given_ones():
 
 
 @pytest.mark.parametrize("refine", [True, False])
-def test_training_leans_on_pairs_like_the_given_ones(refine):
+def test_training_gives_more_weight_to_pairs_like_the_given_ones(refine):
     """A plane cannot hold a whole tree, but it can hold the trips between two parts of it."""
     tree = graph(nx.balanced_tree(3, 4).edges)
     trips = torch.cartesian_prod(torch.arange(40, 49), torch.arange(49, 67)).T

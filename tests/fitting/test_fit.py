@@ -21,7 +21,7 @@ from helpers import (
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed._sampling import rungs
+from pyg_gmembed._sampling import levels
 from pyg_gmembed.datasets import SphereGraph
 from pyg_gmembed.distances import MatrixDistances, SphereDistances
 from pyg_gmembed.nn import DistortionLoss, LandmarkSetEncoder, ProbabilisticTransformer
@@ -330,7 +330,7 @@ def test_bad_arguments_name_their_cause(given, options, kind, message):
 
 
 def test_refining_from_few_sources_serves_the_other_nodes_as_well(monkeypatch):
-    monkeypatch.setattr(rungs, "MAX_SIDE", 200)
+    monkeypatch.setattr(levels, "MAX_SIDE", 200)
     hubs = graph(nx.barabasi_albert_graph(1000, 6, seed=0).edges)
     embedding = gm.fit(hubs, Hyperbolic(4), num_landmarks=16, near=0, steps=300)
     error = embedding.evaluate(hubs, ranking=False, clamp=False)["mean_distortion"]

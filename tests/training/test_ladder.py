@@ -4,7 +4,7 @@ import torch
 from helpers import graph, grid, path, random_graph, true_distances
 
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed._sampling import rungs
+from pyg_gmembed._sampling import levels
 from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
 from pyg_gmembed.training import Ladder
 
@@ -12,10 +12,10 @@ from pyg_gmembed.training import Ladder
 @pytest.fixture(params=["stored", "streamed"])
 def blocks(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(rungs, "BLOCK_ENTRIES", 4000)
-        monkeypatch.setattr(rungs, "_BALL_ENTRIES", 400)
-        monkeypatch.setattr(rungs, "_TOP_SOURCES", (40, 40))
-        monkeypatch.setattr(rungs, "MAX_SIDE", 70)
+        monkeypatch.setattr(levels, "BLOCK_ENTRIES", 4000)
+        monkeypatch.setattr(levels, "_BALL_ENTRIES", 400)
+        monkeypatch.setattr(levels, "_TOP_SOURCES", (40, 40))
+        monkeypatch.setattr(levels, "MAX_SIDE", 70)
 
 
 @pytest.mark.parametrize("kind", ["hops", "lengths", "matrix"])
@@ -36,7 +36,7 @@ def test_pairs_are_exact_allowed_and_reserved_only_if_edges(blocks, kind, gather
             assert met <= edges and reserved(*ends.numpy(), 6).any()
 
 
-def test_the_top_rung_is_uniform_and_the_rest_have_every_scale(blocks):
+def test_the_top_level_is_uniform_and_the_rest_have_every_scale(blocks):
     true, ladder = true_distances(path(600)), Ladder(GraphDistances(path(600)), near=0.2)
     rounds = [ladder.draw(step, 4000) for step in range(40)]
     far, near = (torch.cat([r[k].pair_dist for r in rounds]) for k in range(2))
@@ -62,7 +62,7 @@ def test_a_draw_depends_on_its_step_and_not_on_threads_or_earlier_draws(blocks):
 
 def test_only_a_graph_with_few_sources_holds_them_still(blocks):
     far, near = Ladder(GraphDistances(grid(10, 10))).draw(0, 1000)
-    assert far.moves_sources == (rungs.MAX_SIDE > 100) and near.moves_sources
+    assert far.moves_sources == (levels.MAX_SIDE > 100) and near.moves_sources
 
 
 @pytest.mark.parametrize("kind", ["hops", "lengths", "matrix"])
@@ -99,7 +99,7 @@ def test_a_subclass_can_find_near_pairs_without_whole_rows():
 
     ring = Ring()
     _, near = Ladder(ring).draw(0, 1000)
-    assert ring.rows == 301  # the top rung's, and one to find the components
+    assert ring.rows == 301  # the top level's, and one to find the components
     assert torch.equal(near.pair_dist.double(), ring.paired(near.pair_index))
     assert near.pair_dist.min() == 1
 

@@ -1,7 +1,7 @@
-"""The searches behind a ladder's rungs, in bounded memory.
+"""The searches behind a ladder's levels, in bounded memory.
 
-A rung keeps one block of distances. Where that cannot hold all that the rung should cover, the rung
-is *streamed*: block after block, each of which depends only on the seed and its number.
+A level keeps one block of distances. Where that cannot hold all that the level should cover, the
+level is *streamed*: block after block, each of which depends only on the seed and its number.
 """
 
 from abc import ABC, abstractmethod
@@ -19,18 +19,18 @@ from pyg_gmembed._sampling.holdout import is_fresh
 from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed.distances import Distances
 
-BLOCK_ENTRIES = 1 << 26  # the most distances that the top rung keeps: 256 MiB
-MAX_SIDE = 1 << 13  # up to this many nodes, the top rung holds every pair
+BLOCK_ENTRIES = 1 << 26  # the most distances that the top level keeps: 256 MiB
+MAX_SIDE = 1 << 13  # up to this many nodes, the top level holds every pair
 SMALLEST_BALL, BALL_GROWTH = 8, 4
 
 _TOP_SOURCES = (256, 2048)  # of a larger graph
-_REUSE = 4  # how often an entry of the top rung is drawn before new searches replace it
-_BALL_ENTRIES = 1 << 22  # the most that a lower rung keeps
-_BALLS_PER_NODE = 32  # how many of a rung's balls hold a node, on average
+_REUSE = 4  # how often an entry of the top level is drawn before new searches replace it
+_BALL_ENTRIES = 1 << 22  # the most that a lower level keeps
+_BALLS_PER_NODE = 32  # how many of a level's balls hold a node, on average
 _SEARCH_TIME = 6 * 10**9  # for one block, in nanoseconds as `Distances` estimates them
 _CHUNK_ENTRIES = 1 << 22
 _EDGE_SOURCES = 1 << 18  # whose balls are in memory at once
-_EDGE_SHARE = 0.4  # of the lower rungs' pairs
+_EDGE_SHARE = 0.4  # of the lower levels' pairs
 
 
 class Scope:
@@ -88,13 +88,13 @@ class Scope:
         return np.random.default_rng([self.seed, *stream])
 
 
-class Rung(ABC):
+class Level(ABC):
     """Pairs at one scale, from ``num_sources`` of the ``candidates`` at a time."""
 
-    level: int  # names the rung's stream of random numbers
+    stream: int  # names the level's stream of random numbers
     candidates: np.ndarray
     num_sources: int
-    lifetime: int | None = None  # how many draws a block serves, if the rung is streamed
+    lifetime: int | None = None  # how many draws a block serves, if the level is streamed
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -106,11 +106,11 @@ class Rung(ABC):
         number = draws // self.lifetime if self.lifetime else 0
         if self._key != (number, rank, world_size):
             self._key = self._block = None  # free the last one first
-            order = self.scope.rng(0, self.level).permutation(self.candidates)
+            order = self.scope.rng(0, self.stream).permutation(self.candidates)
             places = number * self.num_sources + np.arange(self.num_sources)
             sources = order.take(places[rank % len(places) :: world_size], mode="wrap")
             sources.sort()  # nodes with close numbers tend to be close in memory
-            block = self._search(sources, self.scope.rng(0, self.level, number + 1, rank))
+            block = self._search(sources, self.scope.rng(0, self.stream, number + 1, rank))
             if self.scope.admit(block):
                 self._block = block
             self._key = number, rank, world_size
@@ -120,10 +120,10 @@ class Rung(ABC):
     def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block: ...
 
 
-class TopRung(Rung):
+class TopLevel(Level):
     """Whole searches, whose pairs are uniform within each component."""
 
-    level = 0
+    stream = 0
 
     def __init__(self, scope: Scope, max_sources: int | None, reach: float = 1.0) -> None:
         """``reach`` is the share of the graph that a search is expected to meet."""
@@ -174,12 +174,12 @@ class TopRung(Rung):
         return Block(sources, targets, row, dist)
 
 
-class BallRung(Rung):
-    """Pairs of a source and one of its ``ball`` nearest nodes that the rung below leaves out."""
+class BallLevel(Level):
+    """Pairs of a source and one of its ``ball`` nearest nodes that the level below leaves out."""
 
     def __init__(self, scope: Scope, ball: int, min_sources: int, entries: int) -> None:
         super().__init__(scope)
-        self.level = self.ball = ball
+        self.stream = self.ball = ball
         self.candidates = scope.joined
         self._inner = 0 if ball == SMALLEST_BALL else ball // BALL_GROWTH
         shell = ball - self._inner
@@ -210,12 +210,12 @@ class BallRung(Rung):
         return Block(sources, targets, np.arange(len(sources)), dist)
 
 
-class EdgeRung(BallRung):
+class EdgeLevel(BallLevel):
     """The edges within the smallest balls. Uniform pairs pull hardest on these."""
 
     def __init__(self, scope: Scope, adjacency: csr_array, min_sources: int) -> None:
         super().__init__(scope, SMALLEST_BALL, min_sources, 4 * _BALL_ENTRIES)  # it keeps few
-        self.level = 1
+        self.stream = 1
         self._adjacency = adjacency
 
     def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
@@ -232,8 +232,8 @@ class EdgeRung(BallRung):
         return [tails[is_edge], heads[is_edge], dist[is_edge]]
 
 
-def lower_rungs(scope: Scope, top: TopRung) -> list[tuple[Rung, float]]:
-    """The rungs below the top, from far to near, each with its share of their pairs."""
+def lower_levels(scope: Scope, top: TopLevel) -> list[tuple[Level, float]]:
+    """The levels below the top, from far to near, each with its share of their pairs."""
     min_sources = max(1, min(top.num_sources, _TOP_SOURCES[1] // scope.num_sides) // 2)
     largest = scope.groups.sizes.max()
     if scope.distances.reachability is not None:  # a typical search ends sooner
@@ -241,10 +241,10 @@ def lower_rungs(scope: Scope, top: TopRung) -> list[tuple[Rung, float]]:
     balls = []
     ball = SMALLEST_BALL
     while ball <= largest // 2:
-        balls.append(BallRung(scope, ball, min_sources, _BALL_ENTRIES))
+        balls.append(BallLevel(scope, ball, min_sources, _BALL_ENTRIES))
         ball *= BALL_GROWTH
     if scope.adjacency is None:
-        return [(rung, 1 / len(balls)) for rung in reversed(balls)]
-    edges = EdgeRung(scope, scope.adjacency, min_sources)
-    shares = [(rung, (1 - _EDGE_SHARE) / len(balls)) for rung in reversed(balls)]
+        return [(level, 1 / len(balls)) for level in reversed(balls)]
+    edges = EdgeLevel(scope, scope.adjacency, min_sources)
+    shares = [(level, (1 - _EDGE_SHARE) / len(balls)) for level in reversed(balls)]
     return [*shares, (edges, _EDGE_SHARE if balls else 1.0)]
