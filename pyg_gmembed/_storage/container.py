@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from pyg_gmembed._storage import migrate
@@ -49,16 +49,15 @@ def write(path: str | PathLike[str], kind: str, header: Any, tensors: dict[str, 
 def read(path: str | PathLike[str], kind: str) -> tuple[Any, dict[str, Tensor]]:
     """The header and tensors in today's format."""
     version = migrate.current_version(kind)
-    content = Path(path).read_bytes()  # at once, as another process may replace the file
+    Path(path).open("rb").close()  # the library's own errors name no file
     try:
-        tensors = load(content)
+        # Through one descriptor, as another process may replace the file.
+        with safe_open(path, "pt", backend="pread") as file:
+            metadata = file.metadata() or {}
+            # A clone lies in torch's own, aligned memory.
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a pyg_gmembed {kind} ({error}).") from None
-    size = int.from_bytes(content[:8], "little")
-    metadata = json.loads(content[8 : 8 + size]).get("__metadata__") or {}
-    del content
-    for name, tensor in tensors.items():
-        tensors[name] = tensor.clone()  # into torch's own, aligned memory
     if metadata.get("format") != f"pyg_gmembed {kind}":
         raise ValueError(f"{path} is not a pyg_gmembed {kind}, but another safetensors file.")
     if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:

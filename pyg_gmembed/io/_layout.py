@@ -126,11 +126,11 @@ def _looks_like_header(first: Row, rest: list[Row]) -> bool:
     if rest and not first.fields[0] and all(row.fields[0] for row in rest):
         return True
     names = {field for row in rest for field in row.fields[:2]}
-    if (
-        not rest
-        or len(first.fields) < 2
-        or any(is_number(label) or label in names for label in first.fields[:2])
-    ):
+    if len(first.fields) < 2 or any(is_number(k) or k in names for k in first.fields[:2]):
+        return False
+    if side_names(first.fields[:2]):
+        return True
+    if not rest:
         return False
     words = [k for k, label in enumerate(first.fields) if label and not is_number(label)]
     for pair in end_pairs(first.fields)[:1]:  # airport1 above AAA, but not n1 above n7
@@ -142,8 +142,6 @@ def _looks_like_header(first: Row, rest: list[Row]) -> bool:
             and re.search(r"(?i)[\W_\d]|node|gene|protein", first.fields[pair[0]])
         ):
             return True
-    if side_names(first.fields[:2]):
-        return True
     is_triple = len(first.fields) > 2 and is_relation(first.fields[1])
     return is_triple or any(all(is_number(row.field(k)) for row in rest) for k in words)
 

@@ -212,6 +212,7 @@ def test_nothing_is_dropped_or_assumed_in_silence(file, text, notice):
     [
         ("", "empty"),
         ("source,target\n", "no edges"),
+        ("user_id,item_id,rating\n", "no edges"),
         ("1 2\n2 3\n4\n5 6\n", "line 3: an edge needs two names"),
         ("source,target\na,b\nc,d,e\n", "line 3: there are 3 fields"),
         ('source,target\na,b\n"c,d\n', "line 3: a quote"),
