@@ -52,7 +52,8 @@ def _without_padding(x: Any, node_type: Any) -> Any:
     return x.index_put((~torch.isin(node_type, node_type[has_values]),), x.new_zeros(()))
 
 
-def network_of(graph: InputGraph, directed: bool | None) -> Network:
+def network_of(graph: InputGraph, plain: GraphDistances, directed: bool | None) -> Network:
+    """``plain`` is the same graph without direction."""
     directed = bool(one_way_arcs(graph, directed).any())
     matrix = summed_weights(graph, directed)
     matrix.eliminate_zeros()
@@ -62,12 +63,12 @@ def network_of(graph: InputGraph, directed: bool | None) -> Network:
     matrix = matrix.astype(np.float32)
     if graph.lengths is not None and (typical := _typical(graph.lengths)):
         entries = matrix.tocoo()
-        matrix.data /= 1 + _lengths_between(graph, entries.row, entries.col) / typical
+        matrix.data /= 1 + _lengths_between(plain, entries.row, entries.col) / typical
         matrix.data = np.sign(matrix.data) * np.abs(matrix.data).clip(_WEIGHT_RANGE**-2)
     return Network(matrix, directed)
 
 
-def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
+def hub_averse(graph: InputGraph, plain: GraphDistances, network: Network) -> GraphDistances:
     """The ties, with each length times log(1 + √(deg u · deg v) / (1 + common neighbours)).
 
     Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
@@ -78,18 +79,17 @@ def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
     if graph.lengths is None:
         lengths = 1 / network.ties.weight(ends).double()
     else:
-        lengths = torch.from_numpy(_lengths_between(graph, tails, heads))
+        lengths = torch.from_numpy(_lengths_between(plain, tails, heads))
     mean_degree = network.ties.degree[ends].prod(0).double().sqrt()
     lengths = lengths * (mean_degree / (1 + common)).log1p()
     ties = replace(graph, tails=tails, heads=heads, lengths=lengths.numpy(), is_zone=None)
     return GraphDistances(ties, directed=False)
 
 
-def _lengths_between(graph: InputGraph, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
+def _lengths_between(plain: GraphDistances, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     """The least length with which each of these edges is listed, in either direction."""
-    plain = GraphDistances(graph, directed=False)
     entries = plain.edge_lengths().numpy(), tuple(plain.edges().numpy())
-    return csr_array(entries, (graph.num_nodes, graph.num_nodes))[tails, heads]
+    return csr_array(entries, (plain.num_nodes, plain.num_nodes))[tails, heads]
 
 
 def _typical(lengths: np.ndarray) -> float:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._sampling.holdout import holdout_for
@@ -15,7 +14,7 @@ from pyg_gmembed._warm_start.features import filled
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.pretraining._input import hub_averse
-from pyg_gmembed.pretraining._network import Network
+from pyg_gmembed.pretraining._prepared import Prepared
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
@@ -29,12 +28,9 @@ _RATE = 0.3
 _FINAL_RATE = 0.003
 
 
-def embed(
-    graph: InputGraph, network: Network, space: Space, steps: int, seed: int, bar: tqdm
-) -> EmbeddingState:
-    distances = hub_averse(graph, network)
-    count = graph.num_nodes
-    landmarks, record = _measured(graph, distances)
+def embed(given: Prepared, space: Space, steps: int, seed: int, bar: tqdm) -> EmbeddingState:
+    distances, landmarks, record = _measured(given)
+    count = distances.num_nodes
     decoder = DistanceDecoder(space, _ALPHA).calibrate(landmarks.encoder_input()).float()
     separate(decoder, landmarks.encoder_input())
 
@@ -57,16 +53,15 @@ def embed(
     return EmbeddingState(points.raw(), decoder.eval(), landmarks, record, history)
 
 
-def with_new_points(
-    old: EmbeddingState, old_index: Tensor, graph: InputGraph, network: Network
-) -> EmbeddingState:
+def with_new_points(old: EmbeddingState, old_index: Tensor, new: Prepared) -> EmbeddingState:
     """New nodes lie at the mean of their neighbours, and the bounds hold for the new graph."""
-    landmarks, record = _measured(graph, hub_averse(graph, network))
+    _, landmarks, record = _measured(new)
     history = old.history._replace(holdout=None, refined=old_index >= 0)
-    raw = filled(old.raw, old_index, network.ties, old.raw.mean(0))
+    raw = filled(old.raw, old_index, new.network.ties, old.raw.mean(0))
     return replace(old, raw=raw, landmarks=landmarks, graph=record, history=history, features=None)
 
 
-def _measured(graph: InputGraph, distances: GraphDistances) -> tuple[LandmarkTable, GraphRecord]:
+def _measured(given: Prepared) -> tuple[GraphDistances, LandmarkTable, GraphRecord]:
+    distances = hub_averse(given.graph, given.plain, given.network)
     landmarks = LandmarkTable.choose(distances, _NUM_LANDMARKS, suited_strategy(distances))
-    return landmarks, GraphRecord.of(GraphDistances(graph, directed=False), landmarks)
+    return distances, landmarks, GraphRecord.of(given.plain, landmarks)

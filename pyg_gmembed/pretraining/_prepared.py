@@ -7,7 +7,7 @@ import torch
 from pyg_gmembed._graphs.convert import warn_of_labels
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed.distances import GraphLike
+from pyg_gmembed.distances import GraphDistances, GraphLike
 from pyg_gmembed.pretraining._attributes import reduced_attributes
 from pyg_gmembed.pretraining._input import input_graph, network_of
 from pyg_gmembed.pretraining._network import Network
@@ -19,6 +19,7 @@ _MAX_SCALE = 100.0  # an `x` that spreads further needs standardising anyway
 
 class Prepared(NamedTuple):
     graph: InputGraph
+    plain: GraphDistances  # without direction
     network: Network
     blocks: AttributeBlocks
     record: Record
@@ -34,7 +35,8 @@ def prepare(
 ) -> Prepared:
     graph = input_graph(given, length_attr, weight_attr, attributes)
     warn_of_labels(given)
-    network = network_of(graph, directed)
+    plain = GraphDistances(graph, directed=False)
+    network = network_of(graph, plain, directed)
     if network.ties.matrix.nnz == 0:
         raise ValueError("The graph has no edges of positive weight, so there is nothing to learn.")
     reduced = reduced_attributes(graph, generator)
@@ -50,7 +52,7 @@ def prepare(
         attributes=blocks.undiffused.half() if has_attributes else None,
         appended_scale=min(max(reduced.spread, 1.0), _MAX_SCALE),
     )
-    return Prepared(graph, network, blocks, record)
+    return Prepared(graph, plain, network, blocks, record)
 
 
 def prepare_like(

@@ -84,7 +84,7 @@ def pretrain(
             given = prepare_like(init.embedding.state, init._record, graph, attributes, generator)
         needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)
         require_memory(needed, "Pretraining", "Choose a smaller 'dim' or 'space'.")
-        state = _mixtures.embed(given.graph, given.network, space, steps, as_seed(seed), bar)
+        state = _mixtures.embed(given, space, steps, as_seed(seed), bar)
         bar.set_description("features")
         x = _recipe.all_features(state, given.network, given.blocks, dim, generator)
         if init is not None:

@@ -75,9 +75,11 @@ class HubAverseEmbedding(Embedding):
         write_embedding(self.state, path, bounds, self._record._asdict())
 
     def distances_of(self, graph: GraphLike) -> Distances:
+        from pyg_gmembed.distances import GraphDistances
         from pyg_gmembed.pretraining._input import hub_averse, input_graph, network_of
 
         names = self.state.graph.length_attr, self._record.weight_attr
         given = input_graph(graph, *names).in_order(self.state.graph.names)
-        super().distances_of(given)  # refuses another graph
-        return hub_averse(given, network_of(given, self._record.directed))
+        plain = GraphDistances(given, directed=False)
+        super().distances_of(plain)  # refuses another graph
+        return hub_averse(given, plain, network_of(given, plain, self._record.directed))

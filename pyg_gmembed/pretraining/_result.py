@@ -251,7 +251,7 @@ class Pretrained:
         new_index = new_indices(old, new.graph.names, new.graph.num_nodes)
         require_all(old, new_index, "pretrain")
         old_index = inverted(new_index, new.graph.num_nodes)
-        state = with_new_points(old, old_index, new.graph, new.network)
+        state = with_new_points(old, old_index, new)
         fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
         x = aligned(fresh, self._features, old_index, new.network.ties)
         x = with_old_rows(x, self._features, old_index)
