@@ -2,6 +2,7 @@
 
 The first axis of every array is the pairs. The others are padded to powers of 2: M rows, N columns
 and E cells of the basis, of which the first m, n and m + n − 1 are real.
+A constant stands to the right of an array, as Triton 3.8's interpreter needs.
 """
 
 import triton
@@ -114,7 +115,7 @@ def _round_flows(flow, cut, supply, demand, m: tl.constexpr, n: tl.constexpr, no
     columns = tl.arange(0, demand.shape[1])[None, None, :]
     inside = tl.sum(tl.where(_has_bit(cut[:, :, None], rows, m, 0), supply[:, None, :], 0), 2)
     inside += tl.sum(tl.where(_has_bit(cut[:, :, None], columns, n, m), demand[:, None, :], 0), 2)
-    lighter = tl.minimum(inside, 2 * TOTAL_MASS - inside).to(tl.float64)
+    lighter = tl.minimum(inside, -inside + 2 * TOTAL_MASS).to(tl.float64)
     is_rounding = (amount <= 128) | (amount.to(tl.float64) <= noise * lighter)
     return tl.where(is_rounding, 0, amount).to(tl.float64) / TOTAL_MASS
 
@@ -152,7 +153,7 @@ def solve(
     while _any(is_open):
         capped = tl.minimum(cost, ceiling[:, None, None])
         row, column, flow, cut, row_dual, column_dual, improves = _optimize(
-            capped, supply, demand, slack * ceiling, m, n, E
+            capped, supply, demand, ceiling * slack, m, n, E
         )
         is_sound = is_sound & ~improves
         share = _round_flows(flow, cut, supply, demand, m, n, noise)
@@ -160,8 +161,10 @@ def solve(
         value = tl.sum(share * price, 1)
         uses_cap = (tl.max(tl.where(share > 0, price, 0.0), 1) > ceiling) & is_sound
         may_lower = may_lower & ~uses_cap & is_sound
-        is_coarse = may_lower & (value > 0) & (2 * accuracy * value < slack * ceiling)
+        is_coarse = may_lower & (value > 0) & (value * (2 * accuracy) < ceiling * slack)
         is_open = uses_cap | is_coarse
-        lowered = tl.where(is_coarse, accuracy * value / slack, ceiling)
+        lowered = tl.where(is_coarse, value * accuracy / slack, ceiling)
         ceiling = tl.where(uses_cap, ceiling * 1e3, lowered)
+    # Triton 3.8 fails to compile a loop with a variable that only its condition reads.
+    is_sound = is_sound & ~is_open
     return tl.where(is_sound, value, float("nan")), row, column, share, row_dual, column_dual

@@ -30,7 +30,7 @@ def _prepare(weight, atom, row, count: tl.constexpr, K: tl.constexpr, width: tl.
     share = tl.where(is_sound[:, None], own / total[:, None], 0.0)
     mass = tl.where(k < count, tl.maximum((share * TOTAL_MASS).to(tl.int64), 1), 0)
     is_heaviest = k == tl.argmax(mass, 1)[:, None]
-    mass += tl.where(is_heaviest, TOTAL_MASS - tl.sum(mass, 1)[:, None], 0)
+    mass += tl.where(is_heaviest, -tl.sum(mass, 1)[:, None] + TOTAL_MASS, 0)
     return slot, mass, 1.0 / tl.where(is_sound, total, float("nan"))
 
 
