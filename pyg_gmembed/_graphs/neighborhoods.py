@@ -1,5 +1,6 @@
 """A graph's neighbourhoods, as the rows of a sparse matrix."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,10 @@ class Neighborhoods:
     def __init__(self, matrix: csr_array) -> None:
         self.matrix = matrix
         self.matrix.sort_indices()
-        self.degree = torch.from_numpy(np.diff(self.matrix.indptr)).long()
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return torch.from_numpy(np.diff(self.matrix.indptr)).long()
 
     @classmethod
     def of_arcs(cls, arcs: Tensor, num_nodes: int) -> Self:

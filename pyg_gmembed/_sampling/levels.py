@@ -109,6 +109,7 @@ class Level(ABC):
             order = self.scope.rng(0, self.stream).permutation(self.candidates)
             places = number * self.num_sources + np.arange(self.num_sources)
             sources = order.take(places[rank % len(places) :: world_size], mode="wrap")
+            del order
             sources.sort()  # nodes with close numbers tend to be close in memory
             block = self._search(sources, self.scope.rng(0, self.stream, number + 1, rank))
             if self.scope.admit(block):

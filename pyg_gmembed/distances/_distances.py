@@ -174,7 +174,8 @@ class Distances(ABC):
     def neighborhoods(self) -> Neighborhoods:
         """@private"""
         edges = self.edges()
-        return Neighborhoods.of_arcs(torch.empty(2, 0) if edges is None else edges, self.num_nodes)
+        edges = torch.empty(2, 0) if edges is None else edges.int()  # frees the wider ones first
+        return Neighborhoods.of_arcs(edges, self.num_nodes)
 
     def resolved(self, nodes: Nodes | None) -> Any:
         """@private With indices in place of names."""
