@@ -1,10 +1,13 @@
 """A user's own method: what it is given, how it is scored, and what tells it from another."""
 
 import inspect
+import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import CodeType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import torch
@@ -52,8 +55,8 @@ def method_scores(
         found = as_float64(function(*ends.clone())).float()
         if found.shape != ends.shape[1:]:
             raise ValueError(f"it gave the shape {list(found.shape)} for {ends.size(1)} pairs")
-        if found[judge.state.has_path(ends) & (ends[0] != ends[1])].isnan().any():
-            raise ValueError("an estimate is NaN")
+        if not (found[judge.state.has_path(ends) & (ends[0] != ends[1])] >= 0).all():
+            raise ValueError("an estimate is NaN or negative")
         return found
 
     scan = _Scan(estimate, judge.state)
@@ -98,7 +101,7 @@ def method_identity(value: Any, depth: int = 6) -> Any:
     if inspect.ismethod(value):
         return inner((value.__func__, value.__self__))
     if inspect.isfunction(value):
-        if "site-packages" in value.__code__.co_filename and not hasattr(value, "__wrapped__"):
+        if _is_installed(value.__code__.co_filename) and not hasattr(value, "__wrapped__"):
             return value.__qualname__
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
@@ -106,8 +109,26 @@ def method_identity(value: Any, depth: int = 6) -> Any:
         return list(map(inner, parts))
     if inspect.isclass(value):
         return [inner(own) for own in vars(value).values() if inspect.isfunction(own)]
-    is_object = hasattr(value, "__dict__") and not inspect.ismodule(value)
-    return inner((type(value), vars(value))) if is_object else None
+    if inspect.ismodule(value):
+        return _module_identity(value)
+    return inner((type(value), vars(value))) if hasattr(value, "__dict__") else None
+
+
+def _module_identity(module: ModuleType) -> list[int]:
+    """Checksums of one of the user's own modules, and of those that it has imported."""
+    checksums, waiting = {}, [module]
+    while waiting:
+        own = waiting.pop()
+        file = getattr(own, "__file__", None) or ""
+        is_known = own.__name__.partition(".")[0] in {*sys.stdlib_module_names, "pyg_gmembed"}
+        if not (file in checksums or is_known or _is_installed(file)) and Path(file).is_file():
+            checksums[file] = zlib.crc32(Path(file).read_bytes())
+            waiting += filter(None, map(inspect.getmodule, vars(own).values()))
+    return sorted(checksums.values())
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 def _names_in(code: CodeType) -> list[str]:

@@ -37,7 +37,8 @@ def cell(row: Row, measure: str) -> str:
     form = FORMS[measure]
     if mean is None:
         return ""
-    return f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
+    text = f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
+    return text + " (some seeds failed)" * bool(row.get("error"))
 
 
 def markdown(summary: list[Row], measure: str) -> str:

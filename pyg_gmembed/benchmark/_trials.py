@@ -163,7 +163,9 @@ class Trials:
             return self._store.get(key, scores)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            warn(f"The method {name!r} failed with seed {seed}, so its row is empty. {cause}")
+            warn(
+                f"The method {name!r} failed with seed {seed}, so that seed has no scores. {cause}"
+            )
             return row | dict.fromkeys([*FORMS, "seconds", "pairs"]) | {"error": cause}
 
     def _judge(self, seed: int) -> _rivals.Judge:

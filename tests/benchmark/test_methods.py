@@ -1,6 +1,8 @@
 import json
 import math
+import runpy
 import sys
+import types
 from functools import partial
 
 import pytest
@@ -78,6 +80,7 @@ def test_a_method_gets_its_own_copy_with_the_nodes_attributes():
         (lambda *_: torch.ones(3), "must return a function"),
         (lambda *_: lambda u, v: torch.ones(len(u), 1), "shape"),
         (lambda *_: lambda u, v: u * math.nan, "NaN"),
+        (lambda *_: lambda u, v: -torch.ones(len(u)), "negative"),
     ],
 )
 def test_a_method_that_fails_costs_only_its_own_row(method, cause, tmp_path):
@@ -112,6 +115,25 @@ def test_a_run_resumes_unless_the_method_has_changed(tmp_path):
     assert [error(scaled(factor)) for factor in (2, 2, 3)] == [1, 1, 2] and calls == [2, 3]
     assert [error(partial(exact, factor=factor)) for factor in (4, 5)] == [3, 4]
     assert error(lambda *given: exact(*given, 6)) == 5 != error(lambda *given: exact(*given, 7))
+
+
+def test_a_run_notices_a_change_in_a_module_that_the_method_calls(tmp_path):
+    def error(factor):
+        (file := tmp_path / "helper.py").write_text(f"FACTOR = {factor}")
+        helper = types.ModuleType("helper")
+        vars(helper).update(runpy.run_path(str(file), run_name="helper"))
+        methods = {"m": lambda *given: exact(*given, helper.FACTOR)}
+        results = compare([path(6)], [], methods=methods, output=tmp_path, **QUICK)
+        return results.rows[0]["mean_distortion"]
+
+    assert [error(2), error(5)] == [1, 4]
+
+
+def test_a_score_from_only_some_seeds_says_so():
+    methods = {"m": lambda data, floats, seed: exact(data, floats, seed, 1 / seed)}
+    with pytest.warns(UserWarning, match="failed with seed 0"):
+        results = compare([path(6)], [], methods=methods, **QUICK | {"seeds": [0, 1]})
+    assert "0.0000 (some seeds failed)" in results.to_markdown()
 
 
 @pytest.mark.parametrize("spaces", [{"linf": exact}, ["linf", exact], exact, [Normed(2), object()]])
