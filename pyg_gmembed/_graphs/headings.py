@@ -30,7 +30,8 @@ _KINDS = (
     "user customer member person author actor student patient developer viewer reader listener "
     "item product movie film book song track artist album paper article document term word tag "
     "business place venue course game video post group event project repo repository order "
-    "drug disease gene protein compound plant pollinator company skill job category"
+    "drug disease gene protein compound plant pollinator company skill job category "
+    "client shopper sku asin isbn store restaurant hotel playlist recipe anime"
 )
 _ROLES = (
     r"friend|follow|parent|child|manager|boss|supervisor|neighbo|other|partner|contact|next|prev"
@@ -65,6 +66,8 @@ def side_names(labels: Sequence[str]) -> list[str] | None:
     """Two kinds of node, such as user and item, if the headings of the ends name such."""
     if len(set(spaces := re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels)))) == 2:
         return spaces  # as Neo4j writes
+    if [label.lower() for label in labels] == ["uid", "iid"]:
+        return ["user", "item"]
     kinds = [re.sub(r"(id|idx|name|key|no)$", "", "".join(words(label))) for label in labels]
     is_known = [kind.removesuffix("s") in _KINDS.split() for kind in kinds]
     is_kind = all(known or is_id(label) for known, label in zip(is_known, labels, strict=True))

@@ -101,6 +101,15 @@ class NodeNames(Names):
         found = [self._find(cell) if isinstance(cell, str) else cell for cell in cells.flat]
         return np.array(found).reshape(cells.shape)
 
+    def question(self, nodes: Any) -> None:
+        """Warn where typed-in integers, which are indices, are likely meant as a table's ids."""
+        first = nodes[0] if isinstance(nodes, list | tuple) and nodes else nodes
+        if isinstance(first, int) and self._has_other_ids:
+            warn(
+                "Integers are node indices, which differ from this table's ids. For ids, pass "
+                "strings or index(ids). For indices, pass a tensor."
+            )
+
     @cached_property
     def _has_other_ids(self) -> bool:
         return any(name != str(k) and name.isdecimal() for k, name in enumerate(self))
@@ -142,6 +151,11 @@ def node_names(names: Sequence[Any] | None, num_nodes: int) -> NodeNames:
     """A graph without names has its indices as text."""
     own = Names(map(str, range(num_nodes))) if names is None else Names.of(names)
     return NodeNames(own, own.id_types)
+
+
+def has_integer_ids(names: Sequence[str] | None) -> bool:
+    """Whether they came from a table's integer columns."""
+    return isinstance(names, Names) and "int" in (names.id_types.get("") or "")
 
 
 def has_text(nodes: Any) -> bool:

@@ -16,7 +16,11 @@ def new_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int
     index = {str(name): k for k, name in enumerate(names or range(num_nodes))}
     found = torch.tensor([index.get(str(name), -1) for name in old.graph.names or indices.tolist()])
     if (found < 0).all():
-        raise ValueError("No node of the graph has the name of one in the embedding.")
+        new_name, old_name = next(iter(index), ""), (old.graph.names or ["0"])[0]
+        raise ValueError(
+            "No node of the graph has the name of one in the embedding. The graph's names look "
+            f"like {new_name!r}, and the embedding's like {old_name!r}."
+        )
     return found
 
 

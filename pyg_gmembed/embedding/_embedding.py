@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.names import NodeNames, has_text, node_names
+from pyg_gmembed._graphs.names import NodeNames, has_integer_ids, has_text, node_names
 from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
@@ -202,6 +202,7 @@ class Embedding:
                 [2., 3.]])
         """
         if self._single_pair.serves(u, v):
+            self._question(u)
             return self._single_pair.answer(u, v, clamp)
         with on_cpu():
             first, second = self._pairs(u, v)
@@ -456,7 +457,12 @@ class Embedding:
 
     def resolved(self, nodes: Nodes) -> Any:
         """@private With indices in place of names."""
+        self._question(nodes)
         return self.names.resolved(nodes) if has_text(nodes) else nodes
+
+    def _question(self, nodes: Nodes) -> None:
+        if has_integer_ids(self.state.graph.names):
+            self.names.question(nodes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, space={self.space})"

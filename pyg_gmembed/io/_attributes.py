@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -13,8 +13,8 @@ from scipy.sparse import csr_array, hstack
 from pyg_gmembed._graphs.headings import is_id, is_row_names
 from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._graphs.tables.numbers import Cells, folded, is_number
-from pyg_gmembed._graphs.tables.origin import Options
-from pyg_gmembed._graphs.tables.table import Table
+from pyg_gmembed._graphs.tables.origin import Options, Origin
+from pyg_gmembed._graphs.tables.table import Table, is_table
 from pyg_gmembed.io._binary import parquet_table, sheet_as_text
 from pyg_gmembed.io._layout import find_layout
 from pyg_gmembed.io._source import Source
@@ -28,14 +28,14 @@ class NodeTable(NamedTuple):
     summary: str
 
 
-def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTable:
-    """The graph's names settle which column has the ids, and whether there is a header."""
+def read_attributes(given: str | PathLike[str] | Any, names: Sequence[str]) -> NodeTable:
+    """A file or a DataFrame. The graph's names settle which column has the ids, and any header."""
     import pyarrow.compute as pc
 
-    file = Source(path, Options())
-    table = _node_table(file)
+    table = _frame_table(given) if is_table(given) else _file_table(Source(given, Options()))
+    file = table.origin
     columns = [pc.utf8_normalize(_as_text(cells), "NFC") for cells in table.columns]
-    given, names = names, [normalize("NFC", name) for name in names]  # two ways to type an accent
+    typed, names = names, [normalize("NFC", name) for name in names]  # two ways to type an accent
     labels = [table.heading(k) for k in range(len(columns))]
     known = set(names)
     key = _id_column(file, columns, labels, known)
@@ -64,11 +64,22 @@ def read_attributes(path: str | PathLike[str], names: Sequence[str]) -> NodeTabl
     listed = ", ".join(repr(labels[k]) for k in others[:8]) + ", …" * (len(others) > 8)
     summary = f"ids in column {labels[key]!r}, and attributes in {listed}."
     summary += f" {len(row):,} of its nodes have no edges." if row else ""
-    all_names = Names([*given, *row], None if row else Names.of(given).id_types)
+    all_names = Names([*typed, *row], None if row else Names.of(typed).id_types)
     return NodeTable(all_names, x[[*order, *row.values()]], summary)
 
 
-def _node_table(file: Source) -> Table:
+def _frame_table(frame: Any) -> Table:
+    """With a last column of row names: pandas' index, or else the rows' numbers."""
+    import pyarrow as pa
+
+    has_index = hasattr(frame, "reset_index")
+    table = Table.of(Origin(Options()), frame.reset_index(drop=True) if has_index else frame)
+    rows = frame.index if has_index else range(len(table.columns[0]))
+    row_names = pa.chunked_array([list(map(str, rows))], pa.string())
+    return Table(table.origin, [*(table.headings or ()), ""], [*table.columns, row_names])
+
+
+def _file_table(file: Source) -> Table:
     if file.raw.startswith(b"PAR1"):
         return parquet_table(file)
     if file.container == "xlsx":
@@ -88,7 +99,7 @@ def _says_id(label: str) -> bool:
     return is_id(label) or label.lower() in ("node", "name")
 
 
-def _id_column(file: Source, columns: list[Cells], labels: list[str], names: set[str]) -> int:
+def _id_column(file: Origin, columns: list[Cells], labels: list[str], names: set[str]) -> int:
     """One that names every node. Row numbers may do so by chance, so a heading counts first."""
 
     def is_less_likely(k: int) -> tuple[bool, bool]:

@@ -47,7 +47,7 @@ def estimates(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None)
     ax.axline((0, 0), slope=1, color="crimson", linewidth=0.7)
     bar = add_colorbar(ax, image, label="pairs")
     _set_plain_log_ticks(bar.ax.yaxis, counts.max(), integer=True)
-    ax.set(xlabel="true distance", ylabel="estimate", title="Estimates")
+    ax.set(xlabel="true distance", ylabel="estimate", title="The points' estimates")
     return ax
 
 
@@ -77,7 +77,9 @@ def error_by_distance(embedding: Embedding, graph: GraphLike, *, ax: Axes | None
         ax.xaxis.set_major_formatter("{x:g}")
     else:  # other powers of 2 make labels that run into each other
         ax.set_xscale("log")
-    ax.set(xlabel="true distance", ylabel="mean relative error", title="Error by distance")
+    ax.set(
+        xlabel="true distance", ylabel="mean relative error", title="The points' error by distance"
+    )
     ax.margins(y=0.15)  # room for the legend
     add_legend(ax)
     return ax

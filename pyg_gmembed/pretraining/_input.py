@@ -1,6 +1,6 @@
 """From what the user brought to a `Network`, its hub-averse lengths and its attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,9 @@ from torch_geometric.data import Data
 from pyg_gmembed._graphs.convert import as_graph
 from pyg_gmembed._graphs.direction import one_way_arcs, summed_weights
 from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._graphs.tables.table import is_table
 from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
+from pyg_gmembed.io import read_attributes
 from pyg_gmembed.pretraining._network import Network
 
 _WEIGHT_RANGE = 1e6  # the most that a weight may differ from the median, either way
@@ -33,15 +35,25 @@ def input_graph(
         return replace(graph, attributes=[_without_padding(given.x, given.node_type)])
     if isinstance(attributes, bool | np.bool_):
         return graph if attributes else replace(graph, attributes=())
-    types = list(graph.node_types or ())
+    types = graph.node_types or {}
     if not types and not isinstance(attributes, Mapping):
-        return replace(graph, attributes=[attributes])
+        return replace(
+            graph, attributes=[_by_id(attributes, graph.names or range(graph.num_nodes))]
+        )
     if not isinstance(attributes, Mapping) or not attributes.keys() <= set(types):
         raise ValueError(
             "'attributes' must be True, False or a matrix, or for a HeteroData a dict with a "
-            f"matrix for some of its node types. This graph's are {types}."
+            f"matrix for some of its node types. This graph's are {list(types)}."
         )
-    return replace(graph, attributes=[attributes.get(node_type) for node_type in types])
+    matrices = [_by_id(attributes.get(kind), range(count)) for kind, count in types.items()]
+    return replace(graph, attributes=matrices)
+
+
+def _by_id(attributes: Any, ids: Sequence[Any]) -> Any:
+    """A DataFrame's rows in the order of the nodes. A matrix has that order already."""
+    if not is_table(attributes) or not hasattr(attributes, "columns"):
+        return attributes
+    return read_attributes(attributes, list(map(str, ids))).x[: len(ids)]
 
 
 def _without_padding(x: Any, node_type: Any) -> Any:

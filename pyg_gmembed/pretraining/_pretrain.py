@@ -49,7 +49,8 @@ def pretrain(
         space: Where the points of the mixtures' block live. By default ``Mixture(3, dim=10)``.
         dim: The number of features. By default 128, or that of ``init``.
         attributes: Whether to use ``x``: words, numbers or categories, dense or sparse. Or an
-            ``[N, A]`` matrix to use instead, or for a ``HeteroData`` a dict of them.
+            ``[N, A]`` matrix to use instead, or a DataFrame with the nodes' ids in a column or its
+            index. For a ``HeteroData``, a dict of them.
         weight_attr: The edge attribute with strengths, which may be negative. Without the default
             one, ``weight`` or a sparse matrix's values count. None takes those values as lengths.
         length_attr: The edge attribute with lengths, as in `fit`.

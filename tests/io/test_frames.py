@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 import struct
+import warnings
 import zlib
 
 import networkx as nx
@@ -274,7 +275,51 @@ def test_a_string_is_a_name_wherever_a_node_is_asked_for(town, fitted):
 def test_a_column_of_integers_that_may_be_ids_is_questioned():
     frame = pd.DataFrame({"from": [1, 2], "to": [2, 3]})
     with pytest.warns(match="taken as node indices"):
-        gm.fit(frame, steps=2).distance(frame["from"], 0)
+        gm.fit(frame, steps=2).distance(frame["from"], torch.tensor(0))
+
+
+def test_typed_in_integers_are_questioned_only_where_a_tables_ids_differ():
+    embedding = gm.fit(pd.DataFrame({"from": [1, 2], "to": [2, 3], "length": [1, 10]}), steps=2)
+    for nodes in (1, [1]):
+        with pytest.warns(match="Integers are node indices"):
+            assert embedding.distance(nodes, 2).item() == pytest.approx(10)
+    with warnings.catch_warnings(action="error"):
+        assert embedding.distance("1", "2") == embedding.distance(*embedding.index([1, 2])) < 1.01
+        gm.fit(pd.DataFrame({"from": [0, 1], "to": [1, 2]}), steps=2).distance(1, 2)
+
+
+@pytest.mark.parametrize("items", [[10, 10, 11], ["a", "a", "b"]])
+@pytest.mark.parametrize("labels", [("user_id", "item_id"), ("uid", "iid")])
+def test_integer_ids_keep_their_sides_before_they_overlap(items, labels):
+    frame = pd.DataFrame(dict(zip(labels, [[1, 2, 2], items], strict=True)))
+    before = gm.pretrain(frame, dim=4, steps=2)
+    assert len(frame.join(before.to_frame().loc["user"], on=labels[0], how="inner")) == 3
+    frame.loc[3] = 10, items[0]
+    assert before.extend(frame).to_frame().loc["user"].index.tolist() == [1, 2, 10]
+
+
+def test_a_column_of_durations_gives_lengths_unless_it_dates_the_edges():
+    def lengths(heading):
+        frame = {"from": ["a", "b"], "to": ["b", "c"], heading: pd.to_timedelta([1, 2], "min")}
+        return gm.read_graph(pd.DataFrame(frame)).data.get("edge_length")
+
+    assert lengths("wait").tolist() == [60, 60, 120, 120] and lengths("timestamp") is None
+
+
+def test_a_frame_of_attributes_is_matched_by_id():
+    edges = pd.DataFrame({"from": [1, 2, 3, 4], "to": [2, 3, 4, 5]})
+    table = pd.DataFrame({"age": [10.5, 20, 35, 40, 90]}, index=range(1, 6))
+
+    def features(attributes):
+        return gm.pretrain(edges, attributes=attributes, dim=4, steps=2).features()
+
+    expected, shuffled = features(table.to_numpy()), table.iloc[[2, 0, 4, 1, 3]]
+    assert not torch.allclose(features(shuffled.to_numpy()), expected, atol=0.01)
+    with_column = shuffled.reset_index(names="person")
+    for same in (table, shuffled, with_column, pl.from_pandas(with_column)):
+        torch.testing.assert_close(features(same), expected)
+    with pytest.raises(ReadError, match="lacks 1 of them, such as '5'"):
+        features(table.reset_index(drop=True))
 
 
 def test_padding_has_no_name(fitted):

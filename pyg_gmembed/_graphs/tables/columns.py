@@ -134,6 +134,8 @@ def find_values(table: Table, ends: tuple[int, int]) -> list[Column]:
         length: int | None = table.picked("length")
     else:
         length = column_of.get(choose_length(origin, plain | numeric) or "")
+        if length is None and not options.hops:
+            length = _only_duration(table, others)
     if options.weight is not None:
         weight: int | None = table.picked("weight")
     else:
@@ -152,6 +154,15 @@ def find_values(table: Table, ends: tuple[int, int]) -> list[Column]:
         for k, is_length in ((length, True), (weight, False))
         if k is not None
     ]
+
+
+def _only_duration(table: Table, columns: list[int]) -> int | None:
+    """The one column whose type says that it holds durations, unless they date the edges."""
+    import pyarrow as pa
+
+    spans = [k for k in columns if pa.types.is_duration(table.columns[k].type)]
+    spans = [k for k in spans if not headings.is_timestamp(table.heading(k), table.numbers(k))]
+    return spans[0] if len(spans) == 1 else None
 
 
 def _sampled_numbers(table: Table, column: int) -> np.ndarray | None:

@@ -31,7 +31,8 @@ def edge_records(
 
     sides = headings.side_names(labels)
     has_relation = any(map(headings.is_relation, table.headings or ()))  # triples share their ids
-    is_needed = sides and not has_relation and np.isin(*index, kind="table").any()
+    is_numbered = any("int" in (own or "") for own in types)  # such ids may overlap tomorrow
+    is_needed = sides and not has_relation and (is_numbered or np.isin(*index, kind="table").any())
     if origin.options.bipartite or (origin.options.bipartite is None and is_needed):
         is_usable = table.headings and labels[0] != labels[1] and not any(map(str.isdigit, labels))
         sides = sides or (labels if is_usable else ["left", "right"])
