@@ -25,6 +25,8 @@ def run(arguments: Namespace) -> None:
         **picked(arguments, (*TRAINING, "floats", "output", "directed")),
     )
     print(to_json(results.summary()) if arguments.json else results)
+    if failed := sorted({row["space"] for row in results.rows if row.get("error")}):
+        raise ValueError(f"These methods failed, so their scores are missing: {', '.join(failed)}.")
 
 
 def _imported(name: str) -> Any:

@@ -156,3 +156,14 @@ def test_the_command_imports_a_method_from_the_current_folder(tmp_path, monkeypa
     row = json.loads(capsys.readouterr().out)[0]
     assert row["space"] == "my_method:two" and row["mean_distortion"] == pytest.approx(15 / 55)
     assert main([*command, "my_method:three"]) == 1 and "three" in capsys.readouterr().err
+
+
+def test_the_command_fails_after_its_table_if_a_method_failed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "broken_method.py").write_text("def run(*_):\n    return 1 / 0\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    command = ["bench", "friendship:5", "--spaces", "--seeds", "1", "--json"]
+    assert main([*command, "--methods", "broken_method:run"]) == 1
+    out, err = capsys.readouterr()
+    assert {"constant", "bounds"} <= {row["space"] for row in json.loads(out)}
+    assert "failed, so their scores are missing: broken_method:run" in err
