@@ -10,7 +10,7 @@ from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage.state import EmbeddingState, GraphRecord
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._warm_start.nodes import new_indices, require_all
+from pyg_gmembed._warm_start.nodes import advice, new_indices, require_all
 from pyg_gmembed._warm_start.placing import encode_rows, place
 from pyg_gmembed.distances import Distances
 
@@ -93,12 +93,12 @@ def extended(old: EmbeddingState, distances: Distances) -> tuple[EmbeddingState,
     if num_moved:
         warn(
             f"The landmark distances of {num_moved} of {len(before)} old nodes changed. If that "
-            "is many, use fit(graph, init=embedding)."
+            f"is many, use {advice('fit')}."
         )
     if strangers := int(((start.old_component < 0) & (component.bincount() > 1))[component].sum()):
         warn(
             f"{strangers} new nodes lie in components that training never saw, where the points "
-            "may do worse than a constant. Use fit(graph, init=embedding)."
+            f"may do worse than a constant. Use {advice('fit')}."
         )
     return start.state, num_moved
 

@@ -40,5 +40,10 @@ def require_all(old: EmbeddingState, new_index: Tensor, function: str) -> None:
         name = old.graph.names[missing[0]] if old.graph.names else str(missing[0])
         raise ValueError(
             f"The new graph lacks {len(missing)} of the old nodes, such as {name!r}. "
-            f"Use {function}(graph, init=embedding)."
+            f"Use {advice(function)}."
         )
+
+
+def advice(function: str) -> str:
+    """How to train on from an old result, in Python and with the command."""
+    return f"{function}(graph, init=embedding), or 'gmembed {function} --init'"
