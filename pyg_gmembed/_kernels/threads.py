@@ -23,10 +23,16 @@ ROUND_TIME = 2 * 10**8  # nanoseconds: about how long a kernel may keep Ctrl-C w
 
 
 @cache
+def _process() -> ctypes.CDLL:
+    """The C functions that the process has loaded."""
+    return ctypes.CDLL(None)
+
+
+@cache
 def _openmp_parallel() -> Any:
     """GNU OpenMP's entry point, if torch has loaded it."""
     try:
-        parallel = ctypes.CDLL(None).GOMP_parallel
+        parallel = _process().GOMP_parallel
     except (AttributeError, OSError, TypeError):
         return None
     parallel.argtypes = [_Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
@@ -48,7 +54,7 @@ def without_spinning(threads: int) -> Iterator[None]:
     has_ended = threading.Event()
 
     def keep_team() -> None:
-        do_nothing = ctypes.cast(ctypes.CDLL(None).getpid, _Task)
+        do_nothing = ctypes.cast(_process().getpid, _Task)
         parallel(do_nothing, None, len(os.sched_getaffinity(0)) + 1, 0)
         has_ended.wait()
 
@@ -57,6 +63,24 @@ def without_spinning(threads: int) -> Iterator[None]:
         yield
     finally:
         has_ended.set()
+
+
+@contextmanager
+def on_one_thread(threads: int) -> Iterator[None]:
+    """Keep torch's operations on the calling thread. For small ones, waking others costs more.
+
+    They count as nested in a parallel region, in which the other threads do nothing. Unlike
+    ``torch.set_num_threads``, that cannot reach another thread of the program.
+    """
+    if threads == 1 or may_be_forked() or _openmp_parallel() is None:
+        yield
+        return
+    with _deferred_interrupt():
+        _process().GOMP_parallel_start(_process().getpid, None, 0)
+        try:
+            yield
+        finally:
+            _process().GOMP_parallel_end()
 
 
 @contextmanager
