@@ -10,6 +10,7 @@ from pyg_gmembed._storage.state import EmbeddingState
 
 _LEAST_SPARE, _MOST_SPARE = 8, 64  # candidates of each kind, beyond the k that are asked for
 _LANDMARKS = 4  # the closest ones, through which a node finds candidates
+_UNPROVEN = 1.2  # times the answer: an upper bound beyond that says nothing about nearness
 _CANDIDATES = 1 << 20  # held at once
 
 
@@ -47,6 +48,8 @@ class NearestNodes:
             bounds = self._state.bounds(ends)
             answer = self._state.combined(estimate, *bounds)
             closeness = answer + estimate.clamp(*bounds)
+            if self._state.landmarks.counts_hops:  # among equal answers, a known path comes first
+                closeness += bounds[1].minimum(_UNPROVEN * answer)
         estimate, closeness, answer = (
             values.view_as(found).masked_fill(found < 0, torch.inf)
             for values in (estimate, closeness, answer)

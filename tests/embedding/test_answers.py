@@ -1,6 +1,7 @@
 """The best answer from the points and the landmark table, and the nearest nodes by it."""
 
 import math
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -9,6 +10,9 @@ import torch
 from helpers import graph, grid, mean_error, path, random_graph, true_distances
 
 import pyg_gmembed as gm
+from pyg_gmembed._landmarks.rule import AnswerRule
+from pyg_gmembed._landmarks.table import LandmarkTable
+from pyg_gmembed.distances import GraphDistances
 
 
 def with_lengths(data):
@@ -93,6 +97,18 @@ def test_nearest_finds_no_fewer_of_the_truly_nearest_than_the_points_do(case, am
         return int((is_near & (found >= 0)).sum())
 
     assert sum(hits(k, True) for k in (1, 3, 10)) >= sum(hits(k, False) for k in (1, 3, 10))
+
+
+def test_of_two_equal_answers_the_one_with_a_known_path_is_nearer():
+    """The landmark proves that node 3 is within 3 hops of node 0. Node 4 only seems to be."""
+    data = path(5)
+    state = gm.Embedding.from_points(torch.arange(5.0).view(5, 1), data).state
+    table = LandmarkTable.choose(GraphDistances(data), 1, [1])
+    raw = torch.tensor([[0.0], [1.0], [2.0], [3.1], [2.9]])
+    rule = AnswerRule(rounds=True)
+    embedding = gm.Embedding(replace(state, raw=raw, landmarks=table, rule=rule))
+    assert embedding.distance(0, [3, 4]).tolist() == [3, 3]
+    assert embedding.nearest(0, 1, among=[3, 4])[1].tolist() == [3]
 
 
 def test_a_hubs_neighbours_find_it_wherever_their_points_lie():
