@@ -15,10 +15,7 @@ pytestmark = pytest.mark.skipif(threads._openmp_parallel() is None, reason="need
 @pytest.fixture(autouse=True)
 def two_threads(monkeypatch):
     monkeypatch.setattr(threads, "may_be_forked", lambda: False)
-    before = torch.get_num_threads()
     torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
 
 
 def meet():

@@ -40,6 +40,11 @@ def _openmp_parallel() -> Any:
     return parallel
 
 
+def _uses_openmp(threads: int) -> bool:
+    """Whether OpenMP has threads to lend. After a fork, it would hang."""
+    return threads > 1 and not may_be_forked() and _openmp_parallel() is not None
+
+
 @contextmanager
 def without_spinning(threads: int) -> Iterator[None]:
     """Let OpenMP's idle threads sleep. Spinning, they starve another process on the same cores.
@@ -47,15 +52,14 @@ def without_spinning(threads: int) -> Iterator[None]:
     The variable that says so is read when torch is imported. But GNU OpenMP also stops spinning
     while it has more threads than cores, so a team that is large enough is kept asleep meanwhile.
     """
-    parallel = None if threads == 1 or may_be_forked() else _openmp_parallel()
-    if parallel is None:
+    if not _uses_openmp(threads):
         yield
         return
     has_ended = threading.Event()
 
     def keep_team() -> None:
         do_nothing = ctypes.cast(_process().getpid, _Task)
-        parallel(do_nothing, None, len(os.sched_getaffinity(0)) + 1, 0)
+        _openmp_parallel()(do_nothing, None, len(os.sched_getaffinity(0)) + 1, 0)
         has_ended.wait()
 
     threading.Thread(target=keep_team, daemon=True).start()
@@ -72,7 +76,7 @@ def on_one_thread(threads: int) -> Iterator[None]:
     They count as nested in a parallel region, in which the other threads do nothing. Unlike
     ``torch.set_num_threads``, that cannot reach another thread of the program.
     """
-    if threads == 1 or may_be_forked() or _openmp_parallel() is None:
+    if not _uses_openmp(threads):
         yield
         return
     with _deferred_interrupt():
@@ -117,9 +121,9 @@ def run_parts(work: Callable[[int], object], parts: int, threads: int | None = N
         except BaseException as failure:
             failures.append(failure)
 
-    if not may_be_forked() and (parallel := _openmp_parallel()):  # it hangs after a fork
+    if _uses_openmp(threads):
         with _deferred_interrupt():
-            parallel(_Task(take_parts), None, 0, 0)  # the whole team, as resizing it is slow
+            _openmp_parallel()(_Task(take_parts), None, 0, 0)  # the whole team: resizing is slow
     else:
         with ThreadPoolExecutor(threads - 1) as pool:
             for _ in range(threads - 1):
