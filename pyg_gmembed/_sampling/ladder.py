@@ -16,7 +16,6 @@ from pyg_gmembed._sampling.levels import Level, Scope, lower_levels
 from pyg_gmembed._sampling.pairs import Block, Pairs, flipped, joined
 from pyg_gmembed._sampling.reached import top_level
 from pyg_gmembed._support.checks import as_count, as_seed
-from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed.distances import Distances
 
 DEFAULT_NEAR = 0.05
@@ -120,11 +119,7 @@ class Ladder(PairSource):
         check_near(near)
         num_sources = None if num_sources is None else as_count(num_sources, "num_sources")
         self.near = near
-        usable = (
-            None
-            if nodes is None
-            else as_mask(distances.resolved(nodes), distances.num_nodes, "nodes")
-        )
+        usable = None if nodes is None else distances.node_mask(nodes, "nodes")
         holdout = None if holdout is None else as_seed(holdout)
         sides = [distances, distances.reversed()] if distances.directed else [distances]
         scopes = [Scope(side, usable, holdout, scale, as_seed(seed), len(sides)) for side in sides]
@@ -133,7 +128,7 @@ class Ladder(PairSource):
         self._sides = [_Side(scope, num_sources) for scope in scopes]
         self._favoured = None
         if pairs is not None:
-            pair_index = as_pairs(distances.resolved(pairs), distances.num_nodes, "pairs")
+            pair_index = distances.node_pairs(pairs, "pairs")
             self._favoured = favoured_block(self.scope, pair_index)
             self._favoured_share = favoured_share(self._favoured, distances)
 

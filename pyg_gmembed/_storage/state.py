@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._landmarks.rule import AnswerRule
@@ -20,7 +21,7 @@ from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Points
 
 if TYPE_CHECKING:
-    from pyg_gmembed.distances import Distances
+    from pyg_gmembed.distances import Distances, GraphLike
 
 MANY_POINTS = 1 << 21  # of more, queries keep no second copy
 
@@ -43,6 +44,15 @@ class GraphRecord(NamedTuple):
         lengths = distances.length_attr, distances.has_lengths
         directed = distances.directed or (False if distances.ignores_direction else None)
         return cls(text_names(distances), distances.node_types, fingerprint, *lengths, directed)
+
+    def later_distances(
+        self, graph: GraphLike, length_attr: str | None = LENGTH_ATTR, directed: bool | None = None
+    ) -> Distances:
+        """The distances of a changed graph, which is read as the embedded one was."""
+        from pyg_gmembed.distances import as_distances
+
+        length_attr = self.length_attr if length_attr == LENGTH_ATTR else length_attr
+        return as_distances(graph, length_attr, self.directed if directed is None else directed)
 
     def require_unit(self, has_lengths: bool, function: str) -> None:
         """Refuse a changed graph whose lengths have come or gone."""

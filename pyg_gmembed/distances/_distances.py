@@ -14,7 +14,7 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.names import NodeNames, has_text, node_names
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._graphs.reachability import Reachability, count_pairs
-from pyg_gmembed._support.indices import Nodes, as_nodes
+from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes, as_pairs
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances._compressed import CompressedGraph
 
@@ -177,13 +177,20 @@ class Distances(ABC):
         edges = torch.empty(2, 0) if edges is None else edges.int()  # frees the wider ones first
         return Neighborhoods.of_arcs(edges, self.num_nodes)
 
-    def resolved(self, nodes: Nodes | None) -> Any:
-        """@private With indices in place of names."""
-        return self._node_names.resolved(nodes) if has_text(nodes) else nodes
-
     def checked(self, nodes: Nodes, name: str) -> Tensor:
         """@private The indices of nodes that are given by index or by name."""
-        return as_nodes(self.resolved(nodes), self.num_nodes, name)
+        return as_nodes(self._resolved(nodes), self.num_nodes, name)
+
+    def node_mask(self, nodes: Nodes, name: str) -> Tensor:
+        """@private ``[N]``: the nodes that are given by a mask, by index or by name."""
+        return as_mask(self._resolved(nodes), self.num_nodes, name)
+
+    def node_pairs(self, pairs: Nodes, name: str) -> Tensor:
+        """@private The ``[2, P]`` indices of pairs that are given by index or by name."""
+        return as_pairs(self._resolved(pairs), self.num_nodes, name)
+
+    def _resolved(self, nodes: Nodes) -> Any:
+        return self._node_names.resolved(nodes) if has_text(nodes) else nodes
 
     @cached_property
     def _node_names(self) -> NodeNames:

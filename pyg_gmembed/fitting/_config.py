@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import torch
 
-from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._sampling import check_near
 from pyg_gmembed._support.atomic import check_writable
 from pyg_gmembed._support.checks import as_count
@@ -77,10 +76,6 @@ class FitConfig:
         given._check_objective()
         given._check_model()
         fixes_alpha = given.is_worst_case and given.alpha == "learn" and given.init is None
-        if given.init is not None and given.length_attr == LENGTH_ATTR:
-            given = replace(given, length_attr=given.init.state.graph.length_attr)
-        if given.init is not None and given.directed is None:
-            given = replace(given, directed=given.init.state.graph.directed)
         return replace(
             given,
             alpha=1.0 if fixes_alpha else given.alpha,

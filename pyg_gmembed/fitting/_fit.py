@@ -1,13 +1,11 @@
 """`fit`: from a graph to an embedding in one call."""
 
 import os
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from pyg_gmembed._graphs import LENGTH_ATTR
@@ -16,7 +14,7 @@ from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
 from pyg_gmembed._support.team import Team
-from pyg_gmembed.distances import Distances, GraphLike, as_distances, warn_of_labels
+from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.embedding import Embedding, with_features_of
 from pyg_gmembed.fitting._checkpoint import Checkpoint
 from pyg_gmembed.fitting._choice import best_space
@@ -37,7 +35,7 @@ def fit(
     *,
     floats: int | None = None,
     num_landmarks: int | None = None,
-    landmarks: str | Sequence[int] | Tensor = "auto",
+    landmarks: str | Nodes = "auto",
     encoder: LandmarkEncoder | None = None,
     init: Embedding | None = None,
     objective: Literal["balanced", "uniform", "worst"] = "balanced",
@@ -46,7 +44,7 @@ def fit(
     alpha: float | Literal["learn"] = "learn",
     refine: bool | Literal["auto"] = "auto",
     near: float | None = None,
-    train_nodes: Sequence[int] | Tensor | None = None,
+    train_nodes: Nodes | None = None,
     length_attr: str | None = LENGTH_ATTR,
     directed: bool | None = None,
     steps: int | None = None,
@@ -122,8 +120,8 @@ def fit(
     randomness = seeded_globally(seed) if config.runs_users_code else nullcontext()
     sharing = without_spinning(torch.get_num_threads())
     with training_settings(), randomness, sharing, progress_bar(progress) as bar:
-        warn_of_labels(graph)
-        return _fit(as_distances(graph, config.length_attr, config.directed), config, bar)
+        read = as_distances if config.init is None else config.init.state.graph.later_distances
+        return _fit(read(graph, config.length_attr, config.directed), config, bar)
 
 
 def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:

@@ -12,7 +12,6 @@ from pyg_gmembed._landmarks.table import NUM_LANDMARKS, LandmarkTable, default_c
 from pyg_gmembed._sampling import BLOCK_ENTRIES, DEFAULT_NEAR, Ladder
 from pyg_gmembed._sampling.holdout import holdout_for
 from pyg_gmembed._support.checks import as_seed
-from pyg_gmembed._support.indices import as_mask, as_pairs
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._support.team import Team
 from pyg_gmembed._warm_start.carry import mean_change, warm_start
@@ -44,12 +43,11 @@ class Problem:
         cls, distances: Distances, config: FitConfig, team: Team, tailors_landmarks: bool = True
     ) -> Self:
         """Tailored landmarks are chosen for their bounds, and give unlike components a scale."""
-        count = distances.num_nodes
-        if count == 0:
+        if distances.num_nodes == 0:
             raise ValueError("The graph has no nodes.")
-        nodes, given = distances.resolved(config.train_nodes), distances.resolved(config.pairs)
-        allowed = None if nodes is None else as_mask(nodes, count, "train_nodes")
-        pairs = None if given is None else as_pairs(given, count, "pairs")
+        nodes = config.train_nodes
+        allowed = None if nodes is None else distances.node_mask(nodes, "train_nodes")
+        pairs = None if config.pairs is None else distances.node_pairs(config.pairs, "pairs")
         default_width = default_count(distances) if tailors_landmarks else NUM_LANDMARKS
         width = config.landmark_count or default_width
         _check_memory(distances, width, config)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
-from pyg_gmembed._kernels.threads import without_spinning
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.isolation import training_settings
@@ -71,11 +70,7 @@ def pretrain(
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
     space = copy.deepcopy(_SPACE if space is None else space).cpu()
     generator = torch.Generator().manual_seed(as_seed(seed))
-    with (
-        training_settings(),
-        without_spinning(torch.get_num_threads()),
-        progress_bar(progress) as bar,
-    ):
+    with training_settings(), progress_bar(progress) as bar:
         if init is None:
             given = prepare(graph, attributes, weight_attr, length_attr, directed, generator)
         else:
