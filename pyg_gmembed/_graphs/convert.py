@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -22,40 +21,67 @@ from pyg_gmembed._graphs.edges import (
     warn_of_hops,
     weight_name,
 )
-from pyg_gmembed._graphs.graph import Graph, InputGraph
+from pyg_gmembed._graphs.graph import Graph, InputGraph, ReadGraph
 from pyg_gmembed._graphs.headings import length_rank
 from pyg_gmembed._graphs.hetero import from_pyg
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.tables.edges import edge_records
-from pyg_gmembed._graphs.tables.numbers import to_number
-from pyg_gmembed._graphs.tables.origin import Options, Origin
-from pyg_gmembed._graphs.tables.table import Table, is_table
+from pyg_gmembed._graphs.matrices import frame_records
+from pyg_gmembed._graphs.names import INDEX, Names
+from pyg_gmembed._graphs.table import Options, Origin, is_table, to_number
 from pyg_gmembed._support.feedback import warn
 
 
-def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None) -> InputGraph:
-    """With a ``weight_attr``, a SciPy matrix holds weights, and otherwise lengths."""
-    names = length_attr, weight_attr
+def as_graph(
+    given: Any,
+    length_attr: str | None,
+    weight_attr: str | None = None,
+    directed: bool | None = None,
+    like: Names | None = None,
+) -> InputGraph:
+    """Whatever `fit` takes, as checked arcs.
+
+    Args:
+        given: The graph.
+        length_attr: Where its lengths are.
+        weight_attr: Where its weights are, if they are wanted. A SciPy matrix then holds weights.
+        directed: The direction that it has if it states none.
+        like: The names of an earlier form of the graph, whose sides and types of ids it gets.
+    """
+    graph = _converted(given, length_attr, weight_attr, directed, like).named_like(like)
+    if graph.part is not None:
+        return graph
+    return replace(graph, declared=[directed]) if graph.declared[0] is None else graph
+
+
+def _converted(
+    given: Any,
+    length_attr: str | None,
+    weight_attr: str | None,
+    directed: bool | None,
+    like: Names | None,
+) -> InputGraph:
+    attrs = length_attr, weight_attr
     if isinstance(given, InputGraph):
         return given
     if isinstance(given, HeteroData) or is_two_sided(given):
-        graph = from_pyg(given, *names)
-        counts = graph.node_types or {}
-        ids = (f"{kind}:{k}" for kind, count in counts.items() for k in range(count))
-        return _named(graph, Names(ids, {f"{kind}:": "int64" for kind in counts}))
+        graph = from_pyg(given, *attrs)
+        return _named(graph, _numbered_sides(graph.node_types or {}, INDEX))
     if isinstance(given, TemporalData):
         values = {key: value for key, value in given.to_dict().items() if key != "t"}
         given = Data(edge_index=given.edge_index, num_nodes=given.num_nodes).update(values)
     if isinstance(given, Data):
-        return from_data(given, *names)
+        return from_data(given, *attrs)
     if is_table(given):
-        return _from_table(given, *names)
+        return _from_table(given, *attrs, directed, like)
     if isinstance(given, Graph):
-        return _named(from_data(given.data, *names), given.names)
+        graph = _named(from_data(given.data, *attrs), given.names)
+        if not isinstance(given, ReadGraph):
+            return graph
+        _warn_of_weights(graph, given.weight_heading, weight_attr)
+        return _before_guess(graph, given, directed)
     if isinstance(given, nx.Graph):
-        return _from_networkx(given, *names)
+        return _from_networkx(given, *attrs)
     if issparse(given):
-        return _from_scipy(given, *names)
+        return _from_scipy(given, *attrs, like is not None and like.is_two_sided)
     hint = ""
     if isinstance(given, str | PathLike):
         hint = " Read a file with read_graph(path)."
@@ -69,14 +95,30 @@ def as_graph(given: Any, length_attr: str | None, weight_attr: str | None = None
     )
 
 
-def warn_of_labels(given: Any) -> None:
-    for k, node in enumerate(given if isinstance(given, nx.Graph) else ()):
-        if isinstance(node, Integral) and node != k and 0 <= int(node) < len(given):
-            warn(
-                f"The graph's labels are not indices: node {node} has index {k}. The embedding's "
-                "methods take indices, so look labels up with embedding.index(labels)."
-            )
-            return
+def _numbered_sides(counts: dict[str, int], id_type: str) -> Names:
+    sides = {f"{side}:": Names(map(str, range(n)), {"": id_type}) for side, n in counts.items()}
+    return Names.of_sides(sides)
+
+
+def _before_guess(graph: InputGraph, given: ReadGraph, directed: bool | None) -> InputGraph:
+    """The arcs as their table listed them, wherever the guess at its direction may not stand."""
+    guess, data = given.guess, given.data
+    if not guess or data.edge_index is not guess.edge_index or data.directed != guess.directed:
+        return graph
+    if not (directed or guess.directed or guess.is_doubtful):
+        return graph
+    arrays = {name: getattr(graph, name) for name in ("tails", "heads", "lengths", "weights")}
+    listed = {name: x[guess.is_listed] for name, x in arrays.items() if x is not None}
+    return replace(graph, **listed, declared=[None], is_table=True)
+
+
+def _warn_of_weights(graph: InputGraph, heading: str | None, weight_attr: str | None) -> None:
+    """Where distances are wanted and count hops, a table's weights may have been lengths."""
+    if heading and graph.lengths is None and graph.length_attr and weight_attr is None:
+        warn(
+            f"Distances count hops, although the edges have numbers in {heading!r}. Pass "
+            f"length={heading!r} to read_graph if those are lengths, or else length_attr=None."
+        )
 
 
 def _named(graph: InputGraph, names: Sequence[Any]) -> InputGraph:
@@ -117,11 +159,23 @@ def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | 
     )
 
 
-def _from_table(table: Any, length_attr: str | None, weight_attr: str | None) -> InputGraph:
-    length = None if length_attr == LENGTH_ATTR else length_attr
-    weight = None if weight_attr == WEIGHT_ATTR else weight_attr
-    origin = Origin(Options(length=length, weight=weight, hops=length_attr is None))
-    graph = replace(edge_records(Table.of(origin, table)).graph(origin), length_attr=length_attr)
+def _from_table(
+    table: Any,
+    length_attr: str | None,
+    weight_attr: str | None,
+    directed: bool | None,
+    like: Names | None,
+) -> InputGraph:
+    options = Options(
+        length=None if length_attr == LENGTH_ATTR else length_attr,
+        weight=None if weight_attr == WEIGHT_ATTR else weight_attr,
+        hops=length_attr is None,
+        directed=directed,
+    )
+    origin = Origin(options.following(like))
+    records = frame_records(origin, table)
+    graph = replace(records.graph(origin), length_attr=length_attr)
+    _warn_of_weights(graph, records.weight_heading(origin), weight_attr)
     if weight_attr is None or graph.weights is None:
         return replace(graph, weights=None)
     if not (is_finite := np.isfinite(graph.weights)).all():
@@ -129,19 +183,27 @@ def _from_table(table: Any, length_attr: str | None, weight_attr: str | None) ->
     return graph
 
 
-def _from_scipy(matrix: Any, length_attr: str | None, weight_attr: str | None) -> InputGraph:
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"An adjacency matrix must be square, not {list(matrix.shape)}.")
+def _from_scipy(
+    matrix: Any, length_attr: str | None, weight_attr: str | None, has_sides: bool
+) -> InputGraph:
+    """The rows and the columns are two sides if it is not square."""
+    if matrix.ndim != 2:
+        raise ValueError(f"A graph's matrix must have two axes, not {list(matrix.shape)}.")
+    height, width = matrix.shape
+    has_sides = has_sides or height != width
     rows = csr_array(matrix, copy=True)
     rows.sum_duplicates()
     entries = rows.tocoo()
-    zeros = np.count_nonzero((entries.data == 0) & (entries.row != entries.col))
+    index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
+    index[1] += height * has_sides
+    zeros = np.count_nonzero((entries.data == 0) & (index[0] != index[1]).numpy())
     if zeros and weight_attr is None:
         warn(f"{zeros} stored zeros count as edges. If they mean no edge, call eliminate_zeros().")
-    index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-    data = Data(edge_index=index, num_nodes=matrix.shape[0], directed=True)  # unless symmetric
+    data = Data(edge_index=index, num_nodes=height * has_sides + width, directed=not has_sides)
     if weight_attr is not None:
         data[weight_attr] = entries.data
     elif length_attr is not None and (entries.data != 1).any():
         data[LENGTH_ATTR] = torch.from_numpy(entries.data.astype(np.float64))
-    return from_data(data, length_attr, weight_attr)
+    graph = from_data(data, length_attr, weight_attr)
+    sides = {"row": height, "column": width}
+    return _named(graph, _numbered_sides(sides, "int64")) if has_sides else graph

@@ -9,6 +9,7 @@ from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.groups import Groups
 
 _STRAY_SHARE = 0.01  # of edges that come both ways, in a list that meant to have each once
+_SURE_SHARE = 0.5  # from which the edges that come once are surely one-way
 _ROUNDING = 1e-6  # by which an edge's two lengths may differ
 
 
@@ -26,17 +27,19 @@ def one_way_arcs(graph: InputGraph, directed: bool | None = None) -> np.ndarray:
     if directed is not None:
         return np.array(bool(directed))
     if graph.part is None:
-        return np.array(_is_directed(graph, slice(None), graph.declared[0]))
-    if not _is_directed(graph, slice(None), True):  # as in most batches
+        is_directed, doubt = judge_direction(graph, graph.declared[0])
+        if doubt and graph.is_table:
+            raise ValueError(
+                f"The table may be directed or not, as {doubt}. Say which with directed=True or "
+                "directed=False, or with --directed or --undirected."
+            )
+        return np.array(is_directed)
+    if not judge_direction(graph, True)[0]:  # as in most batches
         return np.array(False)
     groups = Groups.of(graph.part)
     parts = zip(np.split(groups.members, groups.starts[1:-1]), graph.declared, strict=False)
-    return np.array([_is_directed(graph, arcs, declared) for arcs, declared in parts])[graph.part]
-
-
-def is_listed_once(two_way: int, num_edges: int) -> bool:
-    """Whether the edges that come both ways are so few that they are stray repeats."""
-    return two_way < _STRAY_SHARE * num_edges
+    verdicts = [judge_direction(graph, declared, arcs)[0] for arcs, declared in parts]
+    return np.array(verdicts)[graph.part]
 
 
 def with_return_arcs(graph: InputGraph, one_way: np.ndarray) -> InputGraph:
@@ -53,26 +56,44 @@ def with_return_arcs(graph: InputGraph, one_way: np.ndarray) -> InputGraph:
     return replace(graph, tails=tails, heads=heads, lengths=lengths, weights=weights, part=None)
 
 
-def _is_directed(graph: InputGraph, arcs: slice | np.ndarray, declared: bool | None) -> bool:
-    """Whatever it declares, a graph that is the same both ways has no direction."""
+def with_direction(graph: InputGraph) -> InputGraph:
+    """The arcs of a later form of a directed graph. One that says it has none goes both ways."""
+    is_two_way = graph.part is None and graph.declared[0] is False
+    return with_return_arcs(graph, np.array(False)) if is_two_way else graph
+
+
+def judge_direction(
+    graph: InputGraph, declared: bool | None, arcs: slice | np.ndarray = slice(None)
+) -> tuple[bool, str | None]:
+    """Whether some ``arcs`` are directed, and the reason if that is no more than a guess.
+
+    Whatever it declares, a graph that is the same both ways has no direction.
+    """
     if declared is False:
-        return False
+        return False, None
     tails, heads = graph.tails[arcs], graph.heads[arcs]
     is_proper = tails != heads
     keys = _keys(tails, heads)[is_proper]
     gaps = np.diff(np.sort(keys), prepend=np.uint64(0))
     two_way = int(np.count_nonzero(gaps == 1))
     num_edges = int(np.count_nonzero(gaps > 1))
-    if not declared and is_listed_once(two_way, num_edges):
-        return False
-    if two_way < num_edges:
-        return True
-    for values in (graph.lengths, graph.weights):
-        if values is not None and num_edges:
-            least = np.minimum.reduceat(values[arcs][is_proper][keys.argsort()], gaps.nonzero()[0])
-            if not np.allclose(least[::2], least[1::2], _ROUNDING, 0, equal_nan=True):
-                return True
-    return False
+
+    def differ(values: np.ndarray | None) -> bool:
+        """Whether any edge has another value on its way back."""
+        if values is None or two_way == 0:
+            return False
+        least = np.minimum.reduceat(values[arcs][is_proper][keys.argsort()], gaps.nonzero()[0])
+        back = np.flatnonzero(gaps[gaps > 0] == 1)
+        return not np.allclose(least[back - 1], least[back], _ROUNDING, 0, equal_nan=True)
+
+    if two_way == num_edges:
+        return differ(graph.lengths) or differ(graph.weights), None
+    if declared or two_way >= _SURE_SHARE * num_edges:
+        return True, None
+    doubt = f"it lists {two_way:,} of its {num_edges:,} edges both ways"
+    if two_way >= _STRAY_SHARE * num_edges:
+        return True, doubt
+    return False, f"{doubt}, with different lengths" if differ(graph.lengths) else None
 
 
 def _keys(tails: np.ndarray, heads: np.ndarray) -> np.ndarray:

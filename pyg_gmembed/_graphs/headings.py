@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,11 @@ _MOMENTS = {"timestamp", "date", "datetime", "year", "ts", "t", "epoch", "create
 _ENDS = (
     "source/target source/destination source/dest src/dst src/dest src/tgt src/trg from/to "
     "start/end origin/destination origin/dest orig/dest parent/child tail/head subject/object "
-    "init/term sender/receiver sender/recipient caller/callee follower/followee citing/cited "
-    "pickup/dropoff"
+    "init/term sender/receiver sender/recipient caller/callee pickup/dropoff"
 )
+_ONE_WAY_ENDS = "citing/cited citer/cited follower/followee follower/followed follower/following"
 _WEAK_ENDS = "u/v i/j 1/2 a/b x/y"  # headings or names, so they need other evidence
+_CUT_AT = 10  # characters, as a shapefile cuts its headings
 _NO_NODE = r"time|date|day|year|lat(itude)?$|lon(gitude)?$|lng|coord|^[xy]\d?$|type|^port$"
 _ID = (
     r"(^|[\W_]|osm|pm|su|uu|edge|link|node|gene|user|row|object)(id|index|key)$|^(edge|row|no\.?)$"
@@ -44,31 +46,64 @@ def words(label: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", label)]
 
 
-def end_pairs(labels: Sequence[str], weak: bool = True) -> list[tuple[int, int]]:
-    """Headings that differ only as from and to do, such as from_stop and to_stop. Best first."""
+class EndPair(NamedTuple):
+    """Two headings that differ only as from and to do. The best pair sorts first."""
+
+    is_weak: bool  # as a and b are, or 1 and 2
+    is_vague: bool  # whether the rest of the headings may name something other than a node
+    rank: int
+    columns: tuple[int, int]
+
+
+def end_pairs(labels: Sequence[str], weak: bool = True) -> list[EndPair]:
+    """The pairs of headings such as from_stop and to_stop, best first."""
     plain = ["".join(words(re.sub(r"(?i)(?<=id)\(.*\)", "", label))) for label in labels[:256]]
-    column = {label: k for k, label in reversed(list(enumerate(plain)))}
+
+    def column_called(wanted: str, like: int) -> int | None:
+        for k, label in enumerate(plain):
+            is_cut = len(labels[k]) == _CUT_AT and len(label) > 5 and wanted.startswith(label)
+            is_like_cut = len(labels[like]) == _CUT_AT and label.startswith(wanted)
+            if k != like and (label == wanted or is_cut or is_like_cut):
+                return k
+        return None
+
     found = []
-    for rank, pair in enumerate(f"{_ENDS} {_WEAK_ENDS * weak}".split()):
+    for rank, pair in enumerate(f"{_ENDS} {_ONE_WAY_ENDS} {_WEAK_ENDS * weak}".split()):
         tail, head = pair.split("/")
-        for label, k in column.items():
+        for k, label in enumerate(plain):
             for match in re.finditer(tail, label) if tail in label else ():
                 before, after = label[: match.start()], label[match.end() :]
-                stem, other = before + after, column.get(before + head + after)
+                stem, other = before + after, column_called(before + head + after, k)
                 is_measure = re.search(_NO_NODE, stem) or stem in (*WEIGHT_WORDS, *LENGTH_WORDS)
                 if other is not None and not is_measure and not stem.isdigit():
                     is_vague = not re.fullmatch(r"(node)?|.*id", stem)
-                    found.append((len(tail) == 1, is_vague, rank, k, other))
-    return [(k, other) for *_, k, other in sorted(found)]
+                    found.append(EndPair(len(tail) == 1, is_vague, rank, (k, other)))
+    return sorted(found)
+
+
+def are_one_way(labels: Sequence[str]) -> bool:
+    """Whether the headings of the ends state a direction, as citing and cited do."""
+    pairs = (pair.split("/") for pair in _ONE_WAY_ENDS.split())
+    return any(tail in labels[0].lower() and head in labels[1].lower() for tail, head in pairs)
+
+
+def names_an_end(label: str) -> bool:
+    """Whether a column of nodes is often headed so."""
+    known = re.split("[ /]", f"{_ENDS} {_ONE_WAY_ENDS} {_KINDS} node")
+    return label.lower() in known or words(label)[-1:] == ["id"]
+
+
+def kind_of(label: str) -> str:
+    """The kind of node in a column, such as user for userId."""
+    kind = {"uid": "user", "iid": "item"}.get(label.lower())
+    return kind or re.sub(r"(id|idx|name|key|no)$", "", "".join(words(label)))
 
 
 def side_names(labels: Sequence[str]) -> list[str] | None:
     """Two kinds of node, such as user and item, if the headings of the ends name such."""
     if len(set(spaces := re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels)))) == 2:
         return spaces  # as Neo4j writes
-    if [label.lower() for label in labels] == ["uid", "iid"]:
-        return ["user", "item"]
-    kinds = [re.sub(r"(id|idx|name|key|no)$", "", "".join(words(label))) for label in labels]
+    kinds = list(map(kind_of, labels))
     is_known = [kind.removesuffix("s") in _KINDS.split() for kind in kinds]
     is_kind = all(known or is_id(label) for known, label in zip(is_known, labels, strict=True))
     is_same = any(one in other for one, other in permutations(kinds)) or end_pairs(labels)

@@ -26,31 +26,30 @@ def _pack(
 
 
 @kernel
-def _drop_repeats(keys: Array) -> tuple[int, int]:
+def _drop_repeats(keys: Array) -> int:
     size = 0
-    listed = 0
     last = -1
     for key in keys:
         if key >> 1 != last:
             keys[size] = key
             last = key >> 1
             size = size + 1
-            listed = listed + 1 - (key & 1)
-    return size, listed
+    return size
 
 
 @kernel
-def _unpack(index: Array, span: tuple[int, int]) -> None:
+def _unpack(index: Array, is_listed: Array, span: tuple[int, int]) -> None:
     """Split the keys in the first row into tails and heads."""
     for k in range(span[0], span[1]):
+        is_listed[k] = index[0, k] & 1 == 0
         index[1, k] = (index[0, k] & 0xFFFFFFFF) >> 1
         index[0, k] >>= 32
 
 
 def distinct_arcs(
     tails: Array, heads: Array, num_nodes: int, both_ways: bool, threads: int
-) -> tuple[Array, int]:
-    """Sorted ``[2, E]`` arcs without loops or repeats, and how many are listed that way."""
+) -> tuple[Array, Array]:
+    """Sorted ``[2, E]`` arcs without loops or repeats, and which of them are listed that way."""
     buckets = min(len(tails) // _BUCKET + 1, _MAX_BUCKETS)
     shift = (num_nodes // buckets).bit_length()
     sizes = np.zeros(buckets, np.int64)
@@ -59,8 +58,9 @@ def distinct_arcs(
     keys = np.empty(2 * ends[-1], np.int64)  # with room to become the result
     _pack(tails, heads, both_ways, shift, ends - sizes, keys)
     run_parts(lambda k: keys[ends[k] - sizes[k] : ends[k]].sort(), buckets, threads)
-    size, listed = _drop_repeats(keys[: ends[-1]])
+    size = _drop_repeats(keys[: ends[-1]])
     keys.resize((2, size), refcheck=False)
+    is_listed = np.empty(size, bool)
     parts = min(buckets, threads)
-    run_parts(lambda k: _unpack(keys, share(size, k, parts)), parts)
-    return keys, listed
+    run_parts(lambda k: _unpack(keys, is_listed, share(size, k, parts)), parts)
+    return keys, is_listed

@@ -3,13 +3,18 @@
 A string's *key* is two words: its bytes and length if it has at most 15, or else two hashes.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from pyg_gmembed._kernels.hashing import scramble
 from pyg_gmembed._kernels.jit import Array, lean_kernel, prefetch, step
+from pyg_gmembed._kernels.threads import run_parts, share
 
 _ONE, _EIGHT = np.uint64(1), np.uint64(8)
 _AHEAD = 24  # keys, whose slots are on their way into the cache
+_BATCH, _ROWS_PER_THREAD = 1 << 15, 1 << 16
 
 
 @step
@@ -56,7 +61,7 @@ def _number(keys: Array, table: Array, count: int, out: Array) -> int:
     return count
 
 
-def string_keys(data: Array, offsets: Array, rows: int) -> Array:
+def _string_keys(data: Array, offsets: Array, rows: int) -> Array:
     """``[2 · rows, 2]``, row by row, for two columns whose bytes lie one after the other."""
     padded = np.concatenate([data, np.zeros(16, np.uint8)])
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))  # one starts at every byte
@@ -88,3 +93,41 @@ class Numbering:
 
     def keys(self) -> Array:
         return np.concatenate(self._keys)
+
+
+def distinct_texts(sides: Sequence[Any], threads: int) -> tuple[Any, Array]:
+    """The texts of two Arrow columns in the order in which they come, and ``[2, E]`` numbers."""
+    import pyarrow as pa
+
+    table = pa.table(list(sides), ["tail", "head"])
+    codes = np.empty((2, len(table)), np.int32)
+    parts = max(1, min(threads, len(table) // _ROWS_PER_THREAD))
+    spans = [slice(*share(len(table), part, parts)) for part in range(parts)]
+    numberings, names = [Numbering() for _ in spans], {}
+
+    def work(part: int) -> None:
+        names[part] = _number_rows(table[spans[part]], numberings[part], codes[:, spans[part]])
+
+    run_parts(work, parts)
+    for part in range(1, parts):
+        numbers, new = numberings[0].numbers(numberings[part].keys())
+        for side in codes[:, spans[part]]:
+            numbers.take(side, out=side, mode="clip")
+        names[part] = names[part].take(new)
+    return pa.concat_arrays([names[part] for part in range(parts)]), codes
+
+
+def _number_rows(table: Any, numbering: Numbering, codes: Array) -> Any:
+    import pyarrow as pa
+
+    names, done = [], 0
+    for batch in filter(len, table.to_batches(_BATCH)):
+        size = len(batch)
+        both = pa.concat_arrays([cells.cast(pa.large_string()) for cells in batch.columns])
+        _, offsets, data = both.buffers()
+        keys = _string_keys(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64), size)
+        found, new = numbering.numbers(keys)
+        codes[:, done : done + size] = found.reshape(size, 2).T
+        names.append(both.take(new // 2 + new % 2 * size))
+        done += size
+    return pa.concat_arrays(names)

@@ -67,7 +67,7 @@ def write_embedding(
         section[name] = value
     del header["names"]  # they go in tensors, as the header holds at most 100 MB
     if (names := state.graph.names) is not None:
-        header["id_types"] = Names.of(names).id_types
+        header |= {"id_types": names.id_types, "headings": names.headings}
         encoded = [name.encode(errors="surrogatepass") for name in names]
         tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
         tensors["name_lengths"] = torch.tensor(list(map(len, encoded)), dtype=torch.int32)
@@ -207,10 +207,10 @@ def _load_weights(module: nn.Module, state: State) -> None:
     module.eval()
 
 
-def _names(header: dict[str, Any], tensors: State) -> list[str] | None:
+def _names(header: dict[str, Any], tensors: State) -> Names | None:
     if "name_bytes" not in tensors:
         return None
     data = tensors["name_bytes"].numpy().tobytes()
     ends = tensors["name_lengths"].cumsum(0).tolist()
     names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends]))
-    return Names(names, header["id_types"])
+    return Names(names, header["id_types"], header["headings"])

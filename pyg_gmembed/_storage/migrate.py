@@ -60,6 +60,15 @@ def _embedding_4_to_5(header: Header, tensors: State) -> File:
     }
 
 
+def _embedding_5_to_6(header: Header, tensors: State) -> File:
+    """Its pretrained weights already account for any lengths, and their unit is not known."""
+    if header["node_types"]:
+        header["id_types"] = dict.fromkeys(header["id_types"], "index")
+    if "pretrained.edges" in tensors:
+        header |= prefixed("pretrained", dict.fromkeys(["lengths", "weight_unit", "ranker"]))
+    return header | {"headings": None}, tensors
+
+
 def _checkpoint_1_to_2(header: Header, old: State) -> File:
     """The run keeps its points and its number of steps, and refines by today's method."""
     alpha, seed, init_scale, _ = header.pop("run")  # any number of ranks can go on from it
@@ -152,7 +161,7 @@ def _with_one_network(
 
 
 _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
-    "embedding": [_unchanged, _unchanged, _embedding_3_to_4, _embedding_4_to_5],
+    "embedding": [_unchanged, _unchanged, _embedding_3_to_4, _embedding_4_to_5, _embedding_5_to_6],
     "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4],
     "encoder": [_encoder_1_to_2],
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -31,7 +31,7 @@ _CHUNK = 1 << 18  # pairs
 class GraphRecord(NamedTuple):
     """What an embedding keeps of its graph."""
 
-    names: Sequence[str] | None
+    names: Names | None
     node_types: dict[str, int] | None  # of a `HeteroData`: each type's number of nodes, in order
     fingerprint: str
     length_attr: str | None
@@ -49,10 +49,11 @@ class GraphRecord(NamedTuple):
         self, graph: GraphLike, length_attr: str | None = LENGTH_ATTR, directed: bool | None = None
     ) -> Distances:
         """The distances of a changed graph, which is read as the embedded one was."""
-        from pyg_gmembed.distances import as_distances
+        from pyg_gmembed.distances import later_distances
 
         length_attr = self.length_attr if length_attr == LENGTH_ATTR else length_attr
-        return as_distances(graph, length_attr, self.directed if directed is None else directed)
+        directed = self.directed if directed is None else directed
+        return later_distances(graph, length_attr, directed, self.names)
 
     def require_unit(self, has_lengths: bool, function: str) -> None:
         """Refuse a changed graph whose lengths have come or gone."""
@@ -186,7 +187,7 @@ class EmbeddingState:
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
 
 
-def text_names(distances: Distances) -> list[str] | None:
+def text_names(distances: Distances) -> Names | None:
     return None if distances.names is None else Names.of(distances.names)
 
 

@@ -1,22 +1,22 @@
 """From what a user passes to checked tensors on the CPU."""
 
-from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-Nodes = int | str | Sequence[int | str] | Sequence[Sequence[int | str]] | np.ndarray | Tensor
-"""Node indices or names in any shape, or a mask where that is allowed."""
+Nodes: TypeAlias = Any
+"""A tensor of indices, or ids or names in any shape, or a mask where that is allowed."""
 
 Numbers = ArrayLike | Tensor
 
 
 def _as_tensor(nodes: Nodes, name: str) -> Tensor:
     try:
-        if hasattr(nodes, "__arrow_c_stream__"):  # torch would look a column's rows up by label
-            nodes = np.array(nodes)
+        if hasattr(nodes, "__array__") and not isinstance(nodes, Tensor):
+            nodes = np.array(nodes)  # torch would look a column's rows up by label
         return torch.as_tensor(nodes).cpu()
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"'{name}' must hold node indices, not names or other objects.") from None
@@ -63,11 +63,3 @@ def as_mask(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
         return given.bool()
     index = as_nodes(given, num_nodes, name).reshape(-1)
     return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
-
-
-def as_selection(nodes: Nodes, num_nodes: int, name: str) -> Tensor:
-    """`as_mask`, for an argument that must leave some node."""
-    mask = as_mask(nodes, num_nodes, name)
-    if not mask.any():
-        raise ValueError(f"'{name}' has no node, so there are no pairs.")
-    return mask

@@ -10,7 +10,7 @@ from pyg_gmembed._landmarks.choice import suited_strategy
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage.state import EmbeddingState, GraphRecord
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._warm_start.nodes import advice, new_indices, require_all
+from pyg_gmembed._warm_start.nodes import advice, new_indices, require_all, warn_of_lost_nodes
 from pyg_gmembed._warm_start.placing import encode_rows, place
 from pyg_gmembed.distances import Distances
 
@@ -39,6 +39,7 @@ def warm_start(
     _check_alike(old, distances)
     component = distances.components()
     new_index = new_indices(old, distances.names, distances.num_nodes)
+    warn_of_lost_nodes(old, new_index)
     kept = (new_index >= 0).nonzero().view(-1)
 
     # Points of two components are not comparable. Where several have merged, the largest stays.
@@ -83,8 +84,8 @@ def warm_start(
 def extended(old: EmbeddingState, distances: Distances) -> tuple[EmbeddingState, int]:
     """The state for a grown graph, and how many old nodes' landmark distances have changed."""
     before = old.landmarks.require_dist()
+    require_all(old, new_indices(old, distances.names, distances.num_nodes), "fit")
     start = warm_start(old, distances)
-    require_all(old, start.new_index, "fit")
     component = start.state.component
     differs = start.state.landmarks.require_dist()[start.new_index] != before
     num_moved = int(

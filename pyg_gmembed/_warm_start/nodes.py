@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._storage.state import EmbeddingState
+from pyg_gmembed._support.feedback import warn
+
+_FEW_NODES = 0.01  # as a share of all
 
 
 def new_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int) -> Tensor:
@@ -36,12 +39,27 @@ def inverted(new_index: Tensor, num_nodes: int) -> Tensor:
 
 
 def require_all(old: EmbeddingState, new_index: Tensor, function: str) -> None:
-    if missing := (new_index < 0).nonzero().view(-1).tolist():
-        name = old.graph.names[missing[0]] if old.graph.names else str(missing[0])
+    """For `extend`, which keeps every old node."""
+    if (new_index < 0).any():
+        rows = " If it has only the new rows, pass append=True, or --append." * (function != "fit")
         raise ValueError(
-            f"The new graph lacks {len(missing)} of the old nodes, such as {name!r}. "
-            f"Use {advice(function)}."
+            f"{lacking(old, new_index)} Use {advice(function)}, if they are gone.{rows}"
         )
+
+
+def warn_of_lost_nodes(old: EmbeddingState, new_index: Tensor) -> None:
+    """For ``init=``, which leaves them out."""
+    if (new_index < 0).float().mean() > _FEW_NODES:
+        warn(f"{lacking(old, new_index)} They are left out.")
+
+
+def lacking(old: EmbeddingState, new_index: Tensor) -> str:
+    """A sentence on the old nodes that a changed graph does not have."""
+    missing = (new_index < 0).nonzero().view(-1).tolist()
+    name = old.graph.names[missing[0]] if old.graph.names else str(missing[0])
+    return (
+        f"The new graph lacks {len(missing)} of the {len(new_index)} old nodes, such as {name!r}."
+    )
 
 
 def advice(function: str) -> str:

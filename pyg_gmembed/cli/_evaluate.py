@@ -13,6 +13,6 @@ def run(arguments: Namespace) -> None:
     pairs: Any = "all" if arguments.all_pairs else "held out"
     if arguments.pairs:
         pairs = pairs_in(arguments.pairs, saved.names)
-    among = among_mask(arguments, saved.names)
+    among = among_mask(arguments.among, saved.lookup)
     report = saved.evaluate(read_input(arguments, saved), pairs, among=among, clamp=arguments.clamp)
     print(to_json(report) if arguments.json else _reports.evaluation(report))

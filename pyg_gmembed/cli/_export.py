@@ -56,7 +56,9 @@ def _rows(saved: Embedding, arrays: dict[str, np.ndarray]) -> Iterator[list[Any]
     columns = _columns(arrays)
     yield ["name", "component", *columns]
     table = np.column_stack(list(columns.values()))
-    for name, part, numbers in zip(saved.names, saved.component.tolist(), table, strict=True):
+    for name, part, numbers in zip(
+        saved.names.shortest(), saved.component.tolist(), table, strict=True
+    ):
         yield [name, part, *shortest_decimals(numbers)]
 
 
@@ -70,10 +72,12 @@ def _parquet(saved: Embedding, arrays: dict[str, np.ndarray], path: Path) -> Non
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    sides = saved.names.ids()
-    kinds = {ids.type for ids in sides.values()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    labels = {"name": pa.concat_arrays([ids.cast(kind) for ids in sides.values()])}
+    sides = {prefix.removesuffix(":"): ids for prefix, ids in saved.names.ids.items()}
+    texts = [name for prefix in saved.names.id_types for name in saved.names.bare(prefix)]
+    ids = np.concatenate([own.astype(object) for own in sides.values()])
+    kinds = set(map(type, ids))
+    is_plain = len(kinds) == 1 and kinds != {tuple} and (kinds != {int} or abs(ids).max() < 2**63)
+    labels = {"name": pa.array(np.concatenate(list(sides.values())) if is_plain else texts)}
     if "" not in sides:
         labels["side"] = np.repeat(list(sides), list(map(len, sides.values())))
     pq.write_table(
@@ -82,8 +86,9 @@ def _parquet(saved: Embedding, arrays: dict[str, np.ndarray], path: Path) -> Non
 
 
 def _word2vec(saved: Embedding, arrays: dict[str, np.ndarray], path: Path) -> None:
-    words = [re.sub(r"\s", "_", name) or "_" for name in saved.names]
-    if words != saved.names:
+    names = saved.names.shortest()
+    words = [re.sub(r"\s", "_", name) or "_" for name in names]
+    if words != names:
         word, count = Counter(words).most_common(1)[0]
         if count > 1:
             raise ValueError(
@@ -104,4 +109,6 @@ def _npz(saved: Embedding, arrays: dict[str, Any], path: Path) -> None:
     if (reachability := saved.state.landmarks.reachability) is not None:
         arrays |= {f"reachability_{k}": t.numpy() for k, t in reachability.state_dict().items()}
     with path.open("wb") as file:
-        np.savez(file, name=np.array(saved.names), component=saved.component.numpy(), **arrays)
+        np.savez(
+            file, name=np.array(saved.names.shortest()), component=saved.component.numpy(), **arrays
+        )

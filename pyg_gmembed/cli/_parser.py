@@ -230,7 +230,13 @@ def _add_fit(parser: ArgumentParser) -> None:
 def _add_featuring(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="FILE", help="where the result is saved")
-    add("--attributes", metavar="FILE", help="a table with each node's id and attributes")
+    add(
+        "--attributes",
+        action="append",
+        metavar="FILE",
+        help="a table with each node's id and attributes; give it once for each side",
+    )
+    add("--append", action=BooleanOptionalAction, help="whether the graph has only the new rows")
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
@@ -249,6 +255,12 @@ def _add_query(parser: ArgumentParser) -> None:
     add("--pairs", metavar="FILE", help=_PAIRS_FILE)
     add("--nearest", type=_count, metavar="K", help="list each named node's K nearest instead")
     add("--recommend", type=_count, metavar="K", help="after pretrain, list K likely new links")
+    add(
+        "--unknown",
+        choices=("error", "popular"),
+        default="error",
+        help="what --recommend gives a name that the graph lacks (default: error)",
+    )
     add("--among", metavar="FILE", help=f"keep --nearest or --recommend to {_NODES_FILE}")
     add("--include-self", action="store_true", help="let --nearest find a node itself")
     add("--incoming", action="store_true", help="let --nearest measure to each node, not from it")

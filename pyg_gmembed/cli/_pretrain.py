@@ -10,12 +10,12 @@ from pyg_gmembed.cli._shared import check_output, picked, read_with_attributes
 
 def run(arguments: Namespace) -> None:
     output = arguments.output
-    check_output(output, arguments.graph, arguments.attributes)
+    check_output(output, arguments.graph, *arguments.attributes or ())
     init = None if arguments.init is None else load(arguments.init)
     if not isinstance(init, Pretrained | None):
         raise ValueError(f"{arguments.init} is from 'gmembed fit', so use 'gmembed fit --init'.")
     graph, attributes = read_with_attributes(arguments, init)
-    settings = picked(arguments, ("dim", "steps", "seed", "progress"))
+    settings = picked(arguments, ("dim", "append", "steps", "seed", "progress"))
     result = pretrain(graph, attributes=attributes, init=init, **settings)
     result.save(output)
     if not arguments.quiet:

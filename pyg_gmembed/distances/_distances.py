@@ -4,17 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.names import NodeNames, has_text, node_names
+from pyg_gmembed._graphs.lookup import NodeLookup
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._graphs.reachability import Reachability, count_pairs
-from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes, as_pairs
+from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances._compressed import CompressedGraph
 
@@ -93,7 +92,7 @@ class Distances(ABC):
         Returns:
             ``[P]``, with infinity where there is no path.
         """
-        first, second = self.checked(pair_index, "pair_index")
+        first, second = self.node_pairs(pair_index, "pair_index")
         sources, row = first.unique(return_inverse=True)
         out = torch.empty(len(first), dtype=torch.float64)
         done = 0
@@ -179,22 +178,19 @@ class Distances(ABC):
 
     def checked(self, nodes: Nodes, name: str) -> Tensor:
         """@private The indices of nodes that are given by index or by name."""
-        return as_nodes(self._resolved(nodes), self.num_nodes, name)
+        return self._lookup.indices(nodes, name)
 
     def node_mask(self, nodes: Nodes, name: str) -> Tensor:
         """@private ``[N]``: the nodes that are given by a mask, by index or by name."""
-        return as_mask(self._resolved(nodes), self.num_nodes, name)
+        return self._lookup.mask(nodes, name)
 
     def node_pairs(self, pairs: Nodes, name: str) -> Tensor:
         """@private The ``[2, P]`` indices of pairs that are given by index or by name."""
-        return as_pairs(self._resolved(pairs), self.num_nodes, name)
-
-    def _resolved(self, nodes: Nodes) -> Any:
-        return self._node_names.resolved(nodes) if has_text(nodes) else nodes
+        return self._lookup.pairs(pairs, name)
 
     @cached_property
-    def _node_names(self) -> NodeNames:
-        return node_names(self.names, self.num_nodes)
+    def _lookup(self) -> NodeLookup:
+        return NodeLookup(self.names, self.num_nodes)
 
     def row_cost(self) -> int:
         """About how many nanoseconds one source's whole row takes. It limits the rows asked for."""

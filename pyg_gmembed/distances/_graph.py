@@ -13,6 +13,7 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.convert import as_graph
 from pyg_gmembed._graphs.direction import one_way_arcs
 from pyg_gmembed._graphs.graph import InputGraph
+from pyg_gmembed._graphs.names import Names
 from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels import balls, bit_search, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
@@ -33,7 +34,7 @@ class GraphDistances(Distances):
     Hops come from breadth-first search, 64 sources at once where the diameter is small, and lengths
     from Dijkstra's method. A search stops once its targets are settled. Of repeated edges the
     shortest counts. No path passes through a node in the mask ``data.is_zone``. Memory is linear in
-    the graph, and loader workers share it.
+    the graph, and loader workers share it. Its methods take nodes as those of `Embedding` do.
 
     Args:
         data: Any graph that `fit` takes, such as a ``Data`` or a SciPy sparse matrix of lengths.
@@ -50,6 +51,7 @@ class GraphDistances(Distances):
     """
 
     compressed: CompressedGraph
+    names: Names | None
     _team: Team | None = None
 
     def __init__(
@@ -58,7 +60,7 @@ class GraphDistances(Distances):
         length_attr: str | None = LENGTH_ATTR,
         directed: bool | None = None,
     ) -> None:
-        graph = as_graph(data, length_attr)
+        graph = as_graph(data, length_attr, None, directed)
         self.num_nodes = graph.num_nodes
         self.names = graph.names
         self.node_types = graph.node_types
@@ -106,7 +108,7 @@ class GraphDistances(Distances):
         return torch.from_numpy(out)
 
     def paired(self, pair_index: Tensor) -> Tensor:
-        first, second = self.checked(pair_index, "pair_index")
+        first, second = self.node_pairs(pair_index, "pair_index")
         # Rows of targets are padded, so sources with about as many are searched together.
         _, row, count = first.unique(return_inverse=True, return_counts=True)
         group = torch.frexp(count.double()).exponent[row] // 2

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.direction import check_directed
 from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._support.indices import Numbers, as_float64, as_nodes
+from pyg_gmembed._support.indices import Numbers, as_float64
 from pyg_gmembed.distances._distances import Distances
 
 _FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
@@ -102,7 +102,7 @@ class SphereDistances(Distances):
         self.num_nodes = len(self.points)
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
-        return self._angles(self.points[as_nodes(sources, self.num_nodes, "sources")], targets)
+        return self._angles(self.points[self.checked(sources, "sources")], targets)
 
     def from_points(self, points: Numbers, targets: Tensor | None = None) -> Tensor:
         """The distances from new points to some of the nodes.
@@ -119,7 +119,7 @@ class SphereDistances(Distances):
     def _angles(self, points: Tensor, targets: Tensor | None) -> Tensor:
         others = self.points
         if targets is not None:
-            others = others[as_nodes(targets, self.num_nodes, "targets").view(-1)]
+            others = others[self.checked(targets, "targets").view(-1)]
         points = points.view(-1, others.size(1))
         cosine = points @ others.T
         angle = cosine.clamp(-1, 1).acos()

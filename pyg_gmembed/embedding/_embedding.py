@@ -15,11 +15,12 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.names import NodeNames, has_integer_ids, has_text, node_names
+from pyg_gmembed._graphs.lookup import NodeLookup, ranked_frame
+from pyg_gmembed._graphs.names import NodeNames
 from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import Nodes, Numbers, as_nodes, as_pairs, as_selection
+from pyg_gmembed._support.indices import Nodes, Numbers
 from pyg_gmembed._support.isolation import on_cpu, standard_settings
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.embedding import _features, _queries
@@ -36,10 +37,10 @@ if TYPE_CHECKING:
 class Embedding:
     """A point for each node and a table of landmark distances, which together answer distances.
 
-    `fit`, `load` and `from_points` give one, on the CPU. Wherever a method asks for nodes, a
-    string is a name and an integer an index, alone or in lists, tensors or columns. `index` finds
-    the indices of integer ids. The nodes of a ``HeteroData`` are numbered type
-    by type, and have names such as ``"author:3"``.
+    `fit`, `load` and `from_points` give one, on the CPU. Wherever a method asks for nodes, it
+    takes the graph's own ids, alone or in lists, arrays or columns. A torch tensor holds indices.
+    So do plain integers, unless the graph's ids are integers. The nodes of a ``HeteroData`` are
+    numbered type by type, and have names such as ``"author:3"``.
 
     >>> import networkx as nx
     >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -86,10 +87,9 @@ class Embedding:
         >>> line.distance(0, 4).round()
         tensor(4.)
         """
-        from pyg_gmembed.distances import as_distances, warn_of_labels
+        from pyg_gmembed.distances import as_distances
         from pyg_gmembed.embedding._from_points import state_of_points
 
-        warn_of_labels(graph)
         distances = as_distances(graph, length_attr, directed)
         unit = getattr(graph, "distance_unit", None)
         return cls(state_of_points(z, distances, decoder, holdout, unit))
@@ -109,10 +109,15 @@ class Embedding:
         """The N points: a `GaussianMixture` in a mixture space, and a tensor in the others."""
         return self.state.points
 
-    @cached_property
+    @property
     def names(self) -> NodeNames:
         """A list of the nodes' names, or of their indices as text. The padding −1 gives None."""
-        return node_names(self.state.graph.names, self.num_nodes)
+        return self.lookup.names
+
+    @cached_property
+    def lookup(self) -> NodeLookup:
+        """@private"""
+        return NodeLookup(self.state.graph.names, self.num_nodes)
 
     @property
     def space(self) -> Space:
@@ -167,18 +172,18 @@ class Embedding:
         return self.state.history.losses
 
     def index(self, names: Any) -> Tensor:
-        """The indices of named nodes. An unknown name is a `KeyError` with suggestions.
+        """The indices of nodes, by their ids or names. An unknown one is a `KeyError`.
 
-        Names are compared as text. A tuple that names a node, as on a networkx grid, is one name.
+        A tuple that labels a node, as on a networkx grid, is one id.
 
         Args:
-            names: One name, or a sequence of them.
+            names: One id or name, or a sequence or a column of them. Even a tensor holds ids here.
 
         >>> import networkx as nx
         >>> Embedding.from_points(torch.eye(3), nx.path_graph("abc")).index(["c", "a"])
         tensor([2, 0])
         """
-        return self.names.find(names)
+        return self.lookup.find(names)
 
     def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
         """The best answer from u to v in the graph's units, and infinity where no path leads.
@@ -187,8 +192,8 @@ class Embedding:
         chosen for this graph. Without the landmark table, it is that estimate.
 
         Args:
-            u: Node indices. Two plain integers take a short path to the same result.
-            v: Node indices that broadcast with ``u``. ``distance(u[:, None], v)`` is a whole
+            u: Nodes. Two single ones take a short path to the same result.
+            v: Nodes that broadcast with ``u``. ``distance(u[:, None], v)`` is a whole
                 table, and takes no memory beyond itself and a fixed block.
             clamp: True applies that rule, and False gives the estimate from the points alone.
 
@@ -201,9 +206,8 @@ class Embedding:
         tensor([[3., 4.],
                 [2., 3.]])
         """
-        if self._single_pair.serves(u, v):
-            self._question(u)
-            return self._single_pair.answer(u, v, clamp)
+        if self._single_pair.serves(*(pair := (self.lookup.index(u), self.lookup.index(v)))):
+            return self._single_pair.answer(*pair, clamp)
         with on_cpu():
             first, second = self._pairs(u, v)
             out = torch.empty(first.shape, dtype=self.decoder.unit.dtype)
@@ -218,8 +222,8 @@ class Embedding:
         For a matrix that breaks the triangle inequality, they are widened until they hold.
 
         Args:
-            u: Node indices.
-            v: Node indices that broadcast with ``u``.
+            u: Nodes.
+            v: Nodes that broadcast with ``u``.
 
         Returns:
             The lower and the upper bounds, each in the shape to which ``u`` and ``v`` broadcast.
@@ -245,20 +249,23 @@ class Embedding:
         include_self: bool = False,
         incoming: bool = False,
         clamp: bool = True,
-    ) -> tuple[Tensor, Tensor]:
+        as_frame: bool = False,
+    ) -> tuple[Tensor, Tensor] | pandas.DataFrame:
         """The nodes that lie closest. The first call builds an index.
 
         Candidates are the closest points, and the nodes with the shortest paths through a landmark.
         They are ranked by the mean of their answer and their clamped estimate.
 
         Args:
-            u: Node indices.
+            u: Nodes.
             k: How many to find for each.
-            among: A mask or indices, to which the answers are kept. It costs an index of its own.
+            among: A mask or nodes, to which the answers are kept. It costs an index of its own.
             include_self: Whether a node may find itself, as a customer who stands at a depot does.
             incoming: Whether the distances run to ``u``, as from the depot that reaches it soonest.
                 It matters only in a directed graph.
             clamp: False goes by the points alone, and gives just what a full scan of them would.
+            as_frame: Whether to return a pandas table with the nodes' ids, in the columns
+                ``source``, ``target``, ``rank`` and ``distance``.
 
         Returns:
             What `distance` gives for them, and their indices, each ``[*u.shape, k]`` and closest
@@ -270,11 +277,13 @@ class Embedding:
         tensor([2, 3])
         """
         k = as_count(k, "k")
-        nodes = as_nodes(self.resolved(u), self.num_nodes, "u")
+        nodes = self.lookup.indices(u, "u")
         if k > self.num_nodes:
             require_memory(128 * nodes.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
         index = self._index_among(self._mask(among, "among"), incoming and self.directed)
         answer, found = index.find(nodes.flatten(), k, clamp, include_self)
+        if as_frame:
+            return ranked_frame(self.names, nodes, found, {"distance": answer})
         return answer.view(*nodes.shape, k), found.view(*nodes.shape, k)
 
     def features(self) -> Tensor | dict[str, Tensor]:
@@ -313,14 +322,14 @@ class Embedding:
         """The first five columns of `pyg_gmembed.pretraining.Pretrained.pair_features`.
 
         Args:
-            edge_label_index: ``[2, P]`` node indices.
+            edge_label_index: ``[2, P]`` nodes, or a table with a row for each pair.
             edge_type: For a ``HeteroData``, the edge type whose ends they number.
 
         >>> import networkx as nx
         >>> Embedding.from_points(torch.eye(3), nx.path_graph(3)).pair_features([[0], [2]]).shape
         torch.Size([1, 5])
         """
-        ends = _features.pairs_of_type(self.state, self.names, edge_label_index, edge_type)
+        ends = _features.pairs_of_type(self.state, self.lookup, edge_label_index, edge_type)
         return _features.pair_features(self.state, self._node_features, ends)
 
     @standard_settings()
@@ -368,7 +377,8 @@ class Embedding:
         one changes old nodes' landmark distances, ``num_moved`` and a warning say how many.
 
         Args:
-            graph: The larger graph, as `fit` takes it.
+            graph: The larger graph, as `fit` takes it. It gets this one's direction, sides and
+                type of ids.
 
         >>> import networkx as nx
         >>> from pyg_gmembed import fit
@@ -378,9 +388,8 @@ class Embedding:
         """
         from pyg_gmembed._evaluation.calibration import calibrated_rule
         from pyg_gmembed._warm_start.carry import extended
-        from pyg_gmembed.distances import as_distances
 
-        distances = as_distances(graph, self.state.graph.length_attr, self.state.graph.directed)
+        distances = self.state.graph.later_distances(graph)
         state, num_moved = extended(self.state, distances)
         state = _features.with_features_of(self.state, state, distances, keeps_rows=True)
         return Embedding(replace(state, rule=calibrated_rule(state, distances)), num_moved)
@@ -402,10 +411,10 @@ class Embedding:
             graph: The graph that was embedded. Another one is an error.
             pairs: ``"held out"`` scores pairs that training did not see, or all where most
                 components are too small to have any. ``"all"`` scores every pair, or a sample above
-                34 million. ``[2, P]`` node indices score those pairs, as often as they are listed.
-                The report's ``"pairs"`` says which it was.
-            nodes: A mask or indices. Only pairs with an end among them count.
-            among: A mask or indices. Only pairs with both ends among them count.
+                34 million. ``[2, P]`` nodes or a table score those pairs, as often as they are
+                listed. The report's ``"pairs"`` says which it was.
+            nodes: A mask or nodes. Only pairs with an end among them count.
+            among: A mask or nodes. Only pairs with both ends among them count.
             ranking: Whether to compute ``"map"``, which takes longest.
             clamp: False scores the points alone, as is right for comparing models.
 
@@ -426,9 +435,7 @@ class Embedding:
         distances = self.distances_of(graph)
         selection = Selection(
             held_out=isinstance(pairs, str) and pairs == "held out",
-            given=None
-            if isinstance(pairs, str)
-            else as_pairs(self.resolved(pairs), self.num_nodes, "pairs"),
+            given=None if isinstance(pairs, str) else self.lookup.pairs(pairs, "pairs"),
             nodes=self._mask(nodes, "nodes"),
             among=self._mask(among, "among"),
         )
@@ -454,15 +461,6 @@ class Embedding:
         distances = as_distances(graph, record.length_attr, record.directed, record.names)
         self.state.require_graph(distances)
         return distances
-
-    def resolved(self, nodes: Nodes) -> Any:
-        """@private With indices in place of names."""
-        self._question(nodes)
-        return self.names.resolved(nodes) if has_text(nodes) else nodes
-
-    def _question(self, nodes: Nodes) -> None:
-        if has_integer_ids(self.state.graph.names):
-            self.names.question(nodes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, space={self.space})"
@@ -493,11 +491,10 @@ class Embedding:
         return kept[incoming]
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
-        return None if nodes is None else as_selection(self.resolved(nodes), self.num_nodes, name)
+        return None if nodes is None else self.lookup.selection(nodes, name)
 
     def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
-        first = as_nodes(self.resolved(u), self.num_nodes, "u")
-        second = as_nodes(self.resolved(v), self.num_nodes, "v")
+        first, second = self.lookup.indices(u, "u"), self.lookup.indices(v, "v")
         try:
             return tuple(torch.broadcast_tensors(first, second))
         except RuntimeError:

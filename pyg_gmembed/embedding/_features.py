@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from pyg_gmembed._graphs.names import NodeNames, is_named
+from pyg_gmembed._graphs.lookup import NodeLookup, is_named, node_index
+from pyg_gmembed._graphs.names import NodeNames
 from pyg_gmembed._graphs.node_types import typed_pairs
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed._support.indices import Nodes, as_pairs
+from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import standard_settings
 from pyg_gmembed._support.linalg import normalize_
 from pyg_gmembed._warm_start.features import aligned, filled, with_old_rows
@@ -119,21 +120,16 @@ def as_frame(names: NodeNames, x: Tensor) -> pandas.DataFrame:
         import pandas
     except ImportError:
         raise ImportError("to_frame needs pandas: pip install pandas") from None
-    sides = {side: pandas.Index(ids.to_pandas(), name="node") for side, ids in names.ids().items()}
-    index = sides.get("")
-    if index is None:
-        parts = {side: ids.to_series() for side, ids in sides.items()}
-        index = pandas.concat(parts, names=["side"]).index
     columns = [f"features_{k + 1}" for k in range(x.size(1))]
-    return pandas.DataFrame(x.numpy(), index, columns, copy=True)
+    return pandas.DataFrame(x.numpy(), node_index(names), columns, copy=True)
 
 
 def pairs_of_type(
-    state: EmbeddingState, names: NodeNames, pairs: Nodes, edge_type: tuple[str, str, str] | None
+    state: EmbeddingState, lookup: NodeLookup, pairs: Nodes, edge_type: tuple[str, str, str] | None
 ) -> Tensor:
     """Checked ``[2, P]`` pairs, in the numbers of the whole graph. Names say their type."""
-    ends = as_pairs(names.resolved(pairs), len(state.raw), "edge_label_index")
-    if is_named(pairs) or (edge_type is None and state.graph.node_types is None):
+    ends = lookup.pairs(pairs, "edge_label_index")
+    if (edge_type is None and state.graph.node_types is None) or is_named(pairs):
         return ends
     return typed_pairs(ends, edge_type, state.graph.node_types)
 

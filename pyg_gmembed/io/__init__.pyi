@@ -1,4 +1,4 @@
-from ._attributes import read_attributes as read_attributes
+from ._attributes import NodeTable as NodeTable, read_attributes as read_attributes
 from ._graph import Graph as Graph
 from ._lists import read_names as read_names, read_pairs as read_pairs
 from ._read import (

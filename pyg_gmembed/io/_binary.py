@@ -8,22 +8,25 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
-from pyg_gmembed._graphs.tables.edges import edge_records, part_sides
-from pyg_gmembed._graphs.tables.origin import ReadError
-from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
-from pyg_gmembed._graphs.tables.table import Table
+from pyg_gmembed._graphs.headings import end_pairs, side_names
+from pyg_gmembed._graphs.matrices import sparse_records, table_records
+from pyg_gmembed._graphs.records import Records
+from pyg_gmembed._graphs.table import Options, Origin, ReadError, Table
 from pyg_gmembed.io._source import Source
 
+_TOP_ROWS = 20  # of a sheet, among which its header stands
 _MATLAB_HEADER, _MATLAB_COMPRESSED = 128, 15
 
 
 @contextmanager
-def _reading(source: Source, kind: str) -> Iterator[None]:
+def _reading(source: Origin, kind: str) -> Iterator[None]:
     try:
         yield
     except (ReadError, MemoryError):
@@ -44,7 +47,7 @@ def parquet_table(source: Source) -> Table:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         size = file.metadata.num_rows * len(flat) + sum(group.total_byte_size for group in groups)
         source.check_size(size)
-        table = pq.read_table(pa.BufferReader(source.raw), columns=flat, read_dictionary=flat)
+        table = pq.read_table(pa.BufferReader(source.raw), read_dictionary=flat)
         for chunk in (chunk for column in table.columns for chunk in column.chunks):
             if pa.types.is_dictionary(chunk.type):
                 size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
@@ -54,7 +57,20 @@ def parquet_table(source: Source) -> Table:
 
 
 def read_parquet(source: Source) -> Records:
-    return edge_records(parquet_table(source))
+    return table_records(parquet_table(source))
+
+
+def read_parquet_folder(path: str | PathLike[str], options: Options) -> tuple[Origin, Records]:
+    """The parts that Spark, Dask or pandas have written."""
+    import pyarrow.parquet as pq
+
+    origin = Origin(options)
+    origin.name, origin.flags = str(path), ""
+    if not any(Path(path).rglob("*.parq*")):
+        origin.fail("this is a directory without Parquet files; name a file in it")
+    with _reading(origin, "folder of Parquet files"):
+        table = pq.read_table(path)
+    return origin, table_records(Table.of(origin, table))
 
 
 def sheet_as_text(source: Source) -> None:
@@ -67,19 +83,32 @@ def sheet_as_text(source: Source) -> None:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     with _reading(source, "workbook"):
         sheets = openpyxl.load_workbook(io.BytesIO(source.raw), True, data_only=True).worksheets
-        sheets = [sheet for sheet in sheets if next(sheet.values, None) is not None]
-        named = [sheet for sheet in sheets if re.search("(?i)edge|link|connection", sheet.title)]
-        if len(sheets) > 1 and len(named) != 1:
-            source.note(
-                f"there are several sheets, and only {(named or sheets)[0].title!r} is read"
-            )
-        for sheet in (named or sheets)[:1]:
+        for sheet in sheets:
             sheet.reset_dimensions()  # some programs write wrong ones
-            for row in sheet.values:
-                writer.writerow(row)
-                source.check_size(text.tell())
+        for row in _sheet_of_edges(source, sheets).values:
+            writer.writerow(row)
+            source.check_size(text.tell())
     source.raw, source.unit = text.getvalue().encode(), "row"
     source.options = replace(source.options, delimiter=",", encoding="utf-8")
+
+
+def _sheet_of_edges(source: Source, sheets: list[Any]) -> Any:
+    """The only one with a table, or the one whose title or headings are those of edges."""
+
+    def rows(sheet: Any) -> list[list[str]]:
+        filled = ([str(x) for x in row if x is not None] for row in islice(sheet.values, _TOP_ROWS))
+        return [row for row in filled if len(row) > 1]
+
+    def has_ends(sheet: Any) -> bool:
+        return any(end_pairs(row, weak=False) or side_names(row[:2]) for row in rows(sheet))
+
+    tables = list(filter(rows, sheets)) or sheets[:1]
+    named = [sheet for sheet in tables if re.search("(?i)edge|link|connection", sheet.title)]
+    for found in (tables, named, list(filter(has_ends, tables))):
+        if len(found) == 1:
+            return found[0]
+    titles = ", ".join(repr(sheet.title) for sheet in tables)
+    source.fail(f"any of the sheets {titles} may hold the edges; call that one 'Edges'")
 
 
 def read_npz(source: Source) -> Records:
@@ -119,20 +148,4 @@ def _matrix_records(source: Source, matrix: Any) -> Records:
     names = source.numbered_names(max(matrix.shape), 0)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)  # or else a wrong index would write anywhere
-    if np.iscomplexobj(matrix):
-        source.fail("a graph's matrix has no complex entries")
-    entries = matrix.tocoo()
-    weights = Column("", entries.data.astype(np.float64), False)
-    is_plain = (weights.values == 1).all() and source.options.length is None
-    columns = [] if is_plain else sole_column(source, weights)
-    return with_sides(source, Records(names, np.stack(entries.coords), columns, True), matrix.shape)
-
-
-def with_sides(source: Source, records: Records, shape: tuple[int, int]) -> Records:
-    """A matrix's rows and columns are two kinds of node only if the user says so."""
-    if source.options.bipartite:
-        part_sides(records, {"row:": None, "column:": None})
-        records.directed = False
-    elif shape[0] != shape[1]:
-        source.fail(f"a graph's matrix is square, not {shape[0]} by {shape[1]}, unless --bipartite")
-    return records
+    return sparse_records(source, names, matrix)

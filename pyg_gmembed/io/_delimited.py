@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pyg_gmembed._graphs.tables.numbers import Cells
-from pyg_gmembed._graphs.tables.table import MAX_COLUMNS
+from pyg_gmembed._graphs.table import MAX_COLUMNS, Cells
 from pyg_gmembed.io._source import Source
 
 

@@ -91,7 +91,7 @@ def _foreign_format(source: Source, head: str) -> str | None:
 
 
 def _is_metis(source: Source) -> bool:
-    """A line 'nodes edges [kind]', then a line of neighbours for each node."""
+    """A line 'nodes edges [flags [weights]]', then a line of neighbours for each node."""
     pattern = rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}(?!\S).*)? *\n"
     top = re.match(pattern, source.data)
     if top is None or not 0 <= source.data.count(b"\n", top.end()) - int(top[1]) <= 2:
@@ -100,7 +100,9 @@ def _is_metis(source: Source) -> bool:
     widths = [len(line.split()) for line in source.data[top.end() :].split(b"\n")[:-1]]
     if source.suffix in (".graph", ".metis") and len(set(widths[:nodes])) > 1:
         return True
-    kind = f"{int(top[3].split()[0]) if top[3] else 0:03}"
-    expected = 2 * edges * (1 + int(kind[2])) + nodes * (int(kind[0]) + int(kind[1]))
+    flags, *rest = (top[3] or b"0").split()
+    has_size, has_weights, has_lengths = map(int, f"{int(flags):03}")
+    num_weights = int(rest[0]) if rest and rest[0].isdigit() else 1
+    expected = 2 * edges * (1 + has_lengths) + nodes * (has_size + has_weights * num_weights)
     adds_up = sum(widths) == expected and not any(widths[nodes:])
-    return adds_up and (len(set(widths)) > 1 or not top[3])
+    return adds_up and (len(set(widths)) > 1 or not top[3] or len(flags) > 1)

@@ -14,12 +14,18 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 
-from pyg_gmembed._graphs.tables.numbers import to_number
-from pyg_gmembed._graphs.tables.records import Records, attribute_columns
+from pyg_gmembed._graphs.records import Records, attribute_columns
+from pyg_gmembed._graphs.table import to_number
 from pyg_gmembed.io._source import Source
 
 Attributes = dict[Any, Any]
 Edge = tuple[Any, Any, Attributes, bool]  # its ends' ids, and whether it has a direction
+
+_GML_TOKEN = re.compile(
+    r'"[^"]*"|#.*'  # texts and comments stay as they are
+    r"|(?P<key>\blabel[ \t]+(?=[-+\d.])|\b\w+[ \t]+(?=(?i:[-+]?(?:nan|inf)\b)))(?P<text>[^\s\]]+)"
+    r"|(?P<mantissa>\s[-+]?\d+)(?=[eE][-+]?\d)"
+)
 
 
 def read_graphml(source: Source) -> Records:
@@ -36,13 +42,15 @@ def read_graphml(source: Source) -> Records:
     def collect(part: Any, usual: str) -> None:
         usual = part.get("edgedefault", usual)
         for item in part:
-            values = {data.get("key"): data.text for data in item.iterfind("{*}data")}
+            given = {data.get("key"): data.text for data in item.iterfind("{*}data")}
+            values = {titles[key]: text for key, text in given.items() if key in titles}
             drawn = item.findtext("{*}data//{*}NodeLabel") or item.findtext("{*}data//{*}EdgeLabel")
-            if item.tag.endswith("node"):  # igraph writes the first two, and yEd the last
-                name = values.get("v_name", values.get("name"))
-                nodes[item.get("id")] = {"name": name, "label": drawn and drawn.strip()}
+            if item.tag.endswith("node"):  # yEd draws its labels
+                name = values.get("name")
+                label = drawn.strip() if drawn else values.get("label")
+                nodes[item.get("id")] = {"name": name, "label": label}
             elif item.tag.endswith("edge"):
-                values = defaults | {titles[key]: values[key] for key in values if key in titles}
+                values = defaults | values
                 one_way = item.get("directed", usual) in ("true", "1", "directed")
                 labelled = values | {"label": drawn} if drawn else values
                 edges.append((item.get("source"), item.get("target"), labelled, one_way))
@@ -89,15 +97,18 @@ def read_gml(source: Source) -> Records:
     if not re.search(r"\bmultigraph\s+1", text):  # or a repeated edge would be refused
         text = re.sub(r"\bmultigraph\s+0", "", text)
         text = re.sub(r"\bgraph(\s*)\[", r"graph\1[ multigraph 1 ", text, count=1)
-    text = re.sub(r"\blabel([ \t]+)([-+\d.]+)(?=[\s\]])", r'label\1"\2"', text)  # 007 is not 7
-    # networkx reads 1e-05 as 1, and needs 1.0e-05.
-    text = re.sub(
-        r'"[^"]*"|#.*|(\s[-+]?\d+)(?=[eE][-+]?\d)', lambda m: m[0] + ".0" * bool(m[1]), text
-    )
+    text = _GML_TOKEN.sub(_for_networkx, text)
     with _parsing(source, "GML"):
         graph = nx.parse_gml(text, label=None)
     edges = [(*edge, graph.is_directed()) for edge in graph.edges(data=True)]
     return _records(source, dict(graph.nodes), edges, ["label", "name"])
+
+
+def _for_networkx(token: re.Match[str]) -> str:
+    """networkx would take the label 007 for 7, refuse NaN, and read 1e-05 as 1."""
+    if token["key"]:
+        return f'{token["key"]}"{token["text"]}"'
+    return token[0] + ".0" * bool(token["mantissa"])
 
 
 def read_node_link(source: Source) -> Records:

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyg_gmembed._graphs.edge_table import edge_records
 from pyg_gmembed._graphs.headings import end_pairs, side_names
-from pyg_gmembed._graphs.tables.edges import edge_records, part_sides
-from pyg_gmembed._graphs.tables.numbers import is_number
-from pyg_gmembed._graphs.tables.records import Records, attribute_columns
-from pyg_gmembed._graphs.tables.table import MAX_COLUMNS, Table
+from pyg_gmembed._graphs.matrices import table_records
+from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.records import Records, attribute_columns
+from pyg_gmembed._graphs.table import MAX_COLUMNS, Table, is_number
 from pyg_gmembed.io._layout import Layout, find_layout
 from pyg_gmembed.io._source import Source
 
@@ -36,13 +37,13 @@ def read_edge_list(source: Source) -> Records:
         headings = table.headings or ["from", "to", "weight", "timestamp"][: len(columns)]
         records = edge_records(replace(table, headings=headings, columns=columns), (0, 1))
     else:
-        records = edge_records(table)
+        records = table_records(table)
     if declared := re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head):
         records.directed = declared[0].endswith(("asym", "Directed"))
-    if source.options.header is None and not declared:
+    if source.options.header is None and records.end_labels and not declared:
         _question_first_row(source, layout, records)
     if konect and konect[1] == "bip" and source.options.bipartite is None:
-        part_sides(records, {"L": None, "R": None})
+        records.part_sides({"L": None, "R": None})
     if konect and konect[2] in ("dynamic", "unweighted", "positive") and records.columns:
         _apply_removals(table, records)
     return records
@@ -92,8 +93,13 @@ def _question_first_row(source: Source, layout: Layout, edges: Records) -> None:
     first = layout.header or layout.body[0]
     settle = "say which with --header or --no-header"
     if layout.header:
-        labels = [first.fields[k] for k in next(iter(end_pairs(first.fields)), (0, 1))]
-        if not any(map(is_number, labels)) and all(label in edges.names for label in labels):
+        labels = Names.of(edges.names).headings or []
+        ids = Names.of(edges.names)
+        if (
+            not any(map(is_number, labels))
+            and labels
+            and all(any(prefix + label in ids for prefix in ids.id_types) for label in labels)
+        ):
             fault = f"the headings {labels[0]!r} and {labels[1]!r} come again as names"
             source.fail(f"{fault}; remove any repeated header, or {settle}", first.line)
         names = (row.field(k) for row in layout.body for k in (0, 1))

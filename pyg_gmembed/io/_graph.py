@@ -4,48 +4,56 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_gmembed._graphs.direction import is_listed_once, one_way_arcs, summed_weights
-from pyg_gmembed._graphs.graph import Graph as Graph
+from pyg_gmembed._graphs.direction import check_directed, judge_direction, summed_weights
+from pyg_gmembed._graphs.graph import Graph as Graph, Guess, ReadGraph
 from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.tables.numbers import folded
-from pyg_gmembed._graphs.tables.origin import Origin
-from pyg_gmembed._graphs.tables.records import Records
+from pyg_gmembed._graphs.records import Records
+from pyg_gmembed._graphs.table import Origin, folded
 from pyg_gmembed._kernels.arcs import distinct_arcs
 from pyg_gmembed._kernels.graph import to_csr
 
 
-def build(origin: Origin, records: Records) -> Graph:
+def build(origin: Origin, records: Records) -> ReadGraph:
+    """A simple graph, with every edge both ways unless it is directed."""
     graph = records.graph(origin)
     _note_odd_weights(origin, records)
     for name in ("raw", "data"):  # no later message needs a line, and the arcs need the memory
         vars(origin).pop(name, None)
     tails, heads, count = graph.tails, graph.heads, graph.num_nodes
-    index, arcs = distinct_arcs(tails, heads, count, True, torch.get_num_threads())
-    edges, directed = index.shape[1] // 2, origin.options.directed
-    if directed is None and not graph.declared[0] and is_listed_once(arcs - edges, edges):
-        directed = False  # as the rule would find, after sorting the arcs again
-    directed = bool(one_way_arcs(graph, directed))
-    if directed:
-        index, _ = distinct_arcs(tails, heads, count, False, torch.get_num_threads())
+    directed, doubt = origin.options.directed, None
+    check_directed(directed)
+    if directed is None:
+        directed, doubt = judge_direction(graph, graph.declared[0])
+    index, is_listed = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if graph.lengths is not None:
         shortest = to_csr(tails, heads, graph.lengths, count, not directed)[2]
+        if doubt:  # each listed arc keeps its own length, until the direction is settled
+            shortest[is_listed] = to_csr(tails, heads, graph.lengths, count, False)[2]
         data.edge_length = torch.from_numpy(shortest)
     if graph.weights is not None and index.size:
         data.edge_weight = torch.from_numpy(summed_weights(graph, directed)[tuple(index)]).float()
     if graph.is_zone is not None:
         data.is_zone = torch.from_numpy(graph.is_zone)
-    data.directed = directed  # on every graph, as those in a batch must have the same attributes
+    data.directed = bool(
+        directed
+    )  # on every graph, as those in a batch must have the same attributes
 
     loops = np.count_nonzero(tails == heads)
-    if repeats := len(tails) - loops - arcs:
+    if repeats := len(tails) - loops - np.count_nonzero(is_listed):
         how = ", keeping the shortest" * ("edge_length" in data)
         how += ", and their weights add up" * ("edge_weight" in data)
         origin.note(f"{repeats} repeated edges are merged{how}")
     if loops:
         origin.note(f"{loops} self-loops are left out")
     _note_look_alikes(origin, records.names)
-    return Graph(data, Names.of(graph.names or []))
+    if doubt:
+        origin.note(f"{doubt}, so distances need --directed or --undirected")
+    result = ReadGraph(data, Names.of(graph.names or []))
+    result.weight_heading = records.weight_heading(origin)
+    if origin.options.directed is None and graph.declared[0] is None:
+        result.guess = Guess(data.edge_index, directed, doubt is not None, is_listed)
+    return result
 
 
 def summary(records: Records, graph: Graph) -> str:
@@ -81,6 +89,6 @@ def _note_odd_weights(origin: Origin, records: Records) -> None:
         return
     if len(records.columns) == 1 and (zeros := np.count_nonzero(weight.values == 0)):
         origin.note(f"{zeros} edges of weight 0 are kept; remove any that mean no edge")
-    if (missing := np.isnan(weight.values)).any():
+    if (missing := np.isnan(weight.values) & (records.ends[0] != records.ends[1])).any():
         line = weight.line_of(int(missing.argmax()))
         origin.note(f"{missing.sum()} edges have no number for a weight, and get NaN", line)

@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 from statistics import mode
 from typing import NamedTuple
 
-from pyg_gmembed._graphs.headings import end_pairs, is_relation, side_names
-from pyg_gmembed._graphs.tables.numbers import is_number
+from pyg_gmembed._graphs.headings import end_pairs, is_relation, names_an_end, side_names
+from pyg_gmembed._graphs.table import is_number
 from pyg_gmembed.io._delimited import Delimited, Row
 from pyg_gmembed.io._source import Source
 
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 def find_layout(source: Source) -> Layout:
     options = source.options
     hint = re.match(r'"?sep=([!#-~\t ])"?\n', source.head, re.IGNORECASE)  # as Excel writes
-    delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(source.head))
+    delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(source))
     table = Delimited(source, delimiter, options.comments or "", start=2 if hint else 1)
     if options.comments is None:
         table.doubtful = _comment_marks(source.head, delimiter)
@@ -122,32 +122,32 @@ def _header_in(remark: Row, first: Row) -> Row | None:
 
 
 def _looks_like_header(first: Row, rest: list[Row]) -> bool:
-    """Whether it has a blank corner, the heading of a relation, or words above numbers."""
+    """Whether it has a blank corner, known headings that are no names, or words above numbers."""
     if rest and not first.fields[0] and all(row.fields[0] for row in rest):
         return True
     names = {field for row in rest for field in row.fields[:2]}
+    if len(first.fields) > 3 and names_an_end(first.fields[0]) and first.fields[0] not in names:
+        return True  # the corner of a pivot table, whose other headings may be numbers
     if len(first.fields) < 2 or any(is_number(k) or k in names for k in first.fields[:2]):
         return False
-    if side_names(first.fields[:2]):
+    if side_names(first.fields[:2]) or (rest and any(map(names_an_end, first.fields[:2]))):
         return True
     if not rest:
         return False
     words = [k for k, label in enumerate(first.fields) if label and not is_number(label)]
     for pair in end_pairs(first.fields)[:1]:  # airport1 above AAA, but not n1 above n7
-        stems = {re.sub(r"\d+", "", first.fields[k]) for k in pair}
+        stems = {re.sub(r"\d+", "", first.fields[k]) for k in pair.columns}
         is_unlike = not stems & {re.sub(r"\d+", "", name) for name in names}
-        if (
-            is_unlike
-            and min(map(len, stems)) > 1
-            and re.search(r"(?i)[\W_\d]|node|gene|protein", first.fields[pair[0]])
-        ):
+        is_compound = re.search(r"(?i)[\W_\d]|node|gene|protein", first.fields[pair.columns[0]])
+        if is_unlike and is_compound and min(map(len, stems)) > 1:
             return True
     is_triple = len(first.fields) > 2 and is_relation(first.fields[1])
     return is_triple or any(all(is_number(row.field(k)) for row in rest) for k in words)
 
 
-def _find_delimiter(head: str) -> str:
-    head = "\n".join(head.split("\n", 10 * _SAMPLE)[:-1])
+def _find_delimiter(source: Source) -> str:
+    """The one that gives every row the same width, and leaves the first two cells whole."""
+    head = "\n".join(source.head.split("\n", 10 * _SAMPLE)[:-1])
     plain = re.sub(r'(?m)^[ \t]*[#%].*|("[^"]*")', lambda found: "q" * bool(found[1]), head)
     filled = [line for line in (plain if plain.strip() else head).split("\n") if line.strip()]
     unquoted = "\n".join(filled[:_SAMPLE])
@@ -157,7 +157,17 @@ def _find_delimiter(head: str) -> str:
         return " " if any(" " in line for line in lower) else "\t"
     if all(re.fullmatch(r"[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?", line) for line in lower):
         return " "  # names, then a number with a decimal comma
-    for delimiter in "\t;|,":
-        if sum(delimiter in line for line in lower) > 0.7 * len(lower):
-            return delimiter
-    return " "
+    found = [mark for mark in "\t;|," if sum(mark in line for line in lower) > 0.7 * len(lower)]
+    if len(found) < 2 or "\t" in found:
+        return next(iter(found), " ")
+
+    def plainness(mark: str) -> tuple[int, bool, bool]:
+        counts = [line.count(mark) for line in lines]
+        ends = "".join(cell for line in lower for cell in line.split(mark)[:2])
+        is_prose = all(f"{mark} " in line for line in lower)  # as in "Smith, J"
+        return counts.count(mode(counts[::-1])), not {*ends} & {*found}, not is_prose
+
+    best, second = sorted(found, key=plainness, reverse=True)[:2]
+    if plainness(best) == plainness(second):
+        source.fail(f"the delimiter may be {best!r} or {second!r}; say which with --delimiter")
+    return best

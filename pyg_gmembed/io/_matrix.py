@@ -7,15 +7,14 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from pyg_gmembed._graphs.headings import end_pairs
+from pyg_gmembed._graphs.matrices import EITHER, adjacency_records, matrix_kind
 from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.tables.numbers import folded, is_number, parse_numbers, to_number
-from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
+from pyg_gmembed._graphs.records import Records
+from pyg_gmembed._graphs.table import Table, folded, is_number, to_number
 from pyg_gmembed.distances import MatrixDistances
 from pyg_gmembed.io._delimited import Delimited, Row
 from pyg_gmembed.io._layout import find_layout
 from pyg_gmembed.io._source import Source
-
-_EITHER = "--format matrix for distances, or --format adjacency"
 
 
 class Square(NamedTuple):
@@ -42,18 +41,18 @@ def read_square(source: Source, format: str | None) -> Records | MatrixDistances
         entries = matrix  # one triangle stands for both
     elif not np.allclose(matrix, matrix.T, equal_nan=True):
         matrix = entries.copy()  # where directions differ, the other one cannot fill a blank
-    kind = _judge(entries) if labelled or not np.isin(entries, (0, 1)).all() else "adjacency"
+    kind = matrix_kind(entries) if labelled or not np.isin(entries, (0, 1)).all() else "adjacency"
     if kind == "neither" and not (labelled or format):
         return None
     if (format or kind) == "adjacency":
-        return _adjacency(source, square.names, entries)
+        return adjacency_records(source, square.names, entries)
     if kind == "adjacency":
         source.fail("its zeros make this an adjacency matrix, not distances; read it as a graph")
     if not labelled:
         cure = "use --format adjacency for weights, or --format edges for an edge list"
         source.fail(f"a distance matrix needs labels along the top and down the side; {cure}")
     if (format or kind) == "either":
-        source.fail(f"its zeros may be distances or mean no edge; use {_EITHER}")
+        source.fail(f"its zeros may be distances or mean no edge; use {EITHER}")
     np.fill_diagonal(matrix, np.where(is_given.diagonal(), matrix.diagonal(), 0))
     try:
         return MatrixDistances(matrix, Names(square.names), source.options.directed)
@@ -94,7 +93,7 @@ def _labelled(source: Source, top: Row, rest: list[Row], is_sure: bool) -> Squar
         if len(rows) < 2 or (is_narrow and diagonal.strip("0.,-eE+")):
             return None
         if has_corner and to_number(corner) == 0:
-            cure = f"if they are labels along the top and down the side, use {_EITHER}"
+            cure = f"if they are labels along the top and down the side, use {EITHER}"
             source.fail(f"the first row and column may be entries; {cure}")
     for row in rows:
         if len(row.fields) > len(names):
@@ -144,8 +143,8 @@ def _entries(table: Delimited, square: Square, is_sure: bool) -> np.ndarray | No
     names, rows = square
     size = len(names)
     cells = pa.chunked_array([row.fields + [""] * (size - len(row.fields)) for row in rows])
-    reading = lambda k: rows[k // size].line, table.delimiter, is_sure
-    matrix = parse_numbers(table.source, cells, *reading).reshape(size, -1)
+    column = Table(table.source, None, [cells], lambda k: rows[k // size].line, table.delimiter)
+    matrix = column.numbers(0, strict=is_sure).reshape(size, -1)
     is_blank = np.array(pc.is_in(cells, pa.array(["", "-"]))).reshape(size, -1)
     words = np.argwhere(np.isnan(matrix) & ~is_blank)
     is_slip = len(words) == 1 and size > 3
@@ -155,38 +154,3 @@ def _entries(table: Delimited, square: Square, is_sure: bool) -> np.ndarray | No
         fault = f"there is no number from {names[i]!r} to {names[j]!r}, but {rows[i].fields[j]!r}"
         table.source.fail(fault, rows[i].line)
     return matrix
-
-
-def _judge(matrix: np.ndarray) -> str:
-    """Whether a matrix holds 'adjacency', 'distances', 'either' or 'neither'."""
-    size = len(matrix)
-    off_diagonal = ~np.eye(size, dtype=bool)
-    has_gaps = np.isnan(matrix[off_diagonal]).any()
-    matrix = np.nan_to_num(matrix, posinf=np.inf)
-    if has_gaps and matrix.diagonal().any():  # perhaps an upper triangle, pushed to the left
-        return "neither"
-    zeros = np.count_nonzero(matrix[off_diagonal] == 0)
-    if np.isin(matrix, (0, 1)).all() and (zeros or matrix.diagonal().any()):
-        return "adjacency"
-    is_sparse = zeros > size * (size - 1) / 2
-    largest = np.nan_to_num(matrix, posinf=0).max()
-    rounding = 1e-6 * largest
-    is_symmetric = np.allclose(matrix, matrix.T, atol=rounding)
-    if has_gaps or not is_symmetric or (matrix.diagonal() > rounding).any():
-        return "adjacency" if is_sparse else "neither"
-    # Two points at distance 0 are about equally far from any third one.
-    twin = (matrix <= rounding).argmax(axis=1)
-    zeros_fit = np.allclose(matrix, matrix[twin], atol=largest / 10)
-    if is_sparse:
-        return "either" if zeros_fit else "adjacency"
-    return "distances" if zeros_fit else "either"
-
-
-def _adjacency(source: Source, names: list[str], matrix: np.ndarray) -> Records:
-    matrix = np.nan_to_num(matrix, posinf=0)
-    directed = not np.array_equal(matrix, matrix.T)
-    ends = np.stack(np.nonzero(matrix if directed else np.triu(matrix)))
-    weights = matrix[ends[0], ends[1]]
-    is_plain = (weights == 1).all() and source.options.length is None
-    columns = [] if is_plain else sole_column(source, Column("weight", weights, False))
-    return Records(names, ends, columns, directed)

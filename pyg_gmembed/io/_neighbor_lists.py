@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 
-from pyg_gmembed._graphs.tables.names import number_names
-from pyg_gmembed._graphs.tables.records import Records
+from pyg_gmembed._graphs.records import Records, number_names
 from pyg_gmembed.io._delimited import Delimited
 from pyg_gmembed.io._source import Source
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from pyg_gmembed._graphs.tables.numbers import is_number
-from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
+from pyg_gmembed._graphs.records import Column, Records, sole_column
+from pyg_gmembed._graphs.table import is_number
 from pyg_gmembed.io._source import Source
 
 _TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;\[\]\n]*)|(\S))")

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyg_gmembed._graphs.headings import length_rank
-from pyg_gmembed._graphs.tables.numbers import is_number, to_number
-from pyg_gmembed._graphs.tables.records import Column, Records, sole_column
-from pyg_gmembed._graphs.tables.table import Table
-from pyg_gmembed.io._binary import with_sides
+from pyg_gmembed._graphs.matrices import with_sides
+from pyg_gmembed._graphs.records import Column, Records, sole_column
+from pyg_gmembed._graphs.table import Table, is_number, to_number
 from pyg_gmembed.io._delimited import Delimited
 from pyg_gmembed.io._source import Source
 
 _TNTP_COLUMNS = "init_node term_node capacity length free_flow_time b power speed toll link_type"
-_PAJEK_TOKEN = re.compile(r'"([^"]*)"|(\S+)')
+# Neither a relation's number, as in "1: 2 3", nor a span of time, as in "[2-*]", is a token.
+_PAJEK_TOKEN = re.compile(r'^\s*\d+:(?!\S)|\[[-\d*, ]+\]|"([^"]*)"|(\S+)')
 _PAJEK_EXTRAS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
 
 
@@ -108,7 +108,9 @@ def read_pajek(source: Source) -> Records:
     """networkx's reader loses the second of *Arcs and *Edges, and needs every vertex listed."""
     network = _PajekNetwork(source)
     for line, text in enumerate(source.data.decode().split("\n"), 1):
-        tokens = [quoted or bare for quoted, bare in _PAJEK_TOKEN.findall(text)]
+        tokens = [
+            found[found.lastindex] for found in _PAJEK_TOKEN.finditer(text) if found.lastindex
+        ]
         if not tokens or text.lstrip().startswith("%"):
             continue
         keyword = tokens[0].lower() if text.lstrip().startswith("*") else ""

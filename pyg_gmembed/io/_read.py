@@ -3,21 +3,22 @@
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
+from scipy.sparse import issparse
 from torch_geometric.data import TemporalData
 
+from pyg_gmembed._graphs.matrices import distance_records, frame_records, sparse_records
 from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.tables.edges import edge_records
-from pyg_gmembed._graphs.tables.origin import (
+from pyg_gmembed._graphs.records import Records
+from pyg_gmembed._graphs.table import (
     Options,
     Origin,
     ReadError as ReadError,
     ReadWarning as ReadWarning,
+    is_table,
 )
-from pyg_gmembed._graphs.tables.records import Column, Records
-from pyg_gmembed._graphs.tables.table import Table, is_table
 from pyg_gmembed.distances import MatrixDistances
 from pyg_gmembed.io import _binary, _documents, _numbered
 from pyg_gmembed.io._detect import detect_format
@@ -74,8 +75,8 @@ def read_graph(
     `ReadError`. Their messages name the command's flags, which are these arguments.
 
     Args:
-        path: A file, perhaps inside gz, xz, bz2 or zip. Or a pandas, Polars or Arrow table, or a
-            ``TemporalData``.
+        path: A file, perhaps inside gz, xz, bz2 or zip. Or a folder of Parquet files, a pandas,
+            Polars or Arrow table, a SciPy sparse matrix or a ``TemporalData``.
         format: One in docs/formats.md, such as ``"edges"``. By default the content decides.
         source: An edge list's column of first ends, by heading or by number from 1.
         target: Its column of second ends.
@@ -84,7 +85,7 @@ def read_graph(
         hops: Ignore any lengths.
         directed: Whether each edge leads one way. By default the file decides.
         bipartite: Whether the two columns of ends hold different nodes, whose names then start with
-            their side, as in ``"user:7"``. By default, if they share ids under such headings.
+            their side, as in ``"user:7"``. By default, if their headings name two kinds of node.
         header: Whether an edge list's first row is a header.
         delimiter: The character between fields. A space stands for any white space.
         decimal: The decimal mark, ``"."`` or ``","``. The other then groups thousands.
@@ -100,20 +101,20 @@ def read_graph(
         >>> names, data.edge_length.tolist()
         (['Bern', 'Thun'], [30.0, 30.0])
     """
-    options = Options(**{k: v for k, v in locals().items() if k not in ("path", "format")})
+    options = Options(**{k: v for k, v in locals().items() if k != "path"})
     if isinstance(path, TemporalData):
         path = {
             key: value.cpu().numpy() for key, value in path.to_dict().items() if value.dim() == 1
         }
+    origin = Origin(options)
     if is_table(path) or isinstance(path, dict):
-        return build(origin := Origin(options), edge_records(Table.of(origin, path)))
-    file, found = _read(path, format, options)
+        return build(origin, frame_records(origin, path))
+    if issparse(matrix := cast(Any, path)):
+        names = list(map(str, range(max(matrix.shape))))
+        return build(origin, sparse_records(origin, names, matrix))
+    file, found = _read(path, options)
     if isinstance(found, MatrixDistances):
-        matrix = found.matrix.numpy()
-        has_path = (matrix < np.inf) & ~np.eye(len(matrix), dtype=bool)
-        ends = np.stack((has_path if found.directed else np.triu(has_path)).nonzero())
-        lengths = Column("distance", matrix[ends[0], ends[1]], is_length=True)
-        found = Records(Names(found.names or ()), ends, [lengths], found.directed)
+        found = distance_records(Names(found.names or ()), found.matrix.numpy())
     return build(file, found)
 
 
@@ -143,32 +144,41 @@ def read_matrix(
     ...     read_matrix(path).between([0]).tolist()
     [[0.0, 30.0]]
     """
-    options = Options(delimiter=delimiter, decimal=decimal, encoding=encoding, directed=directed)
-    return cast(MatrixDistances, _read(path, "matrix", options)[1])
+    text = {"delimiter": delimiter, "decimal": decimal, "encoding": encoding}
+    return cast(MatrixDistances, _read(path, Options("matrix", directed=directed, **text))[1])  # type: ignore[arg-type]
 
 
 def read_either(
     path: str | PathLike[str],
-    format: str | None = None,
     report: Callable[[str], None] = lambda text: None,
-    **rest: Any,
+    like: Names | None = None,
+    usual_direction: bool | None = None,
+    **options: Any,
 ) -> Graph | MatrixDistances:
-    """A matrix as its own distances, which paths might undercut, and any other file as a graph."""
-    file, found = _read(path, format, Options(**rest))
+    """A matrix as its own distances, which paths might undercut, and any other file as a graph.
+
+    ``like`` are the names of an earlier form of the graph, whose columns and sides it gets.
+    Unless it states a direction, it then has the ``usual_direction``.
+    """
+    file, found = _read(path, Options(**options).following(like))
     if isinstance(found, MatrixDistances):
         kind = "directed" if found.directed else "undirected"
         report(f"Read {path}: a matrix of {kind} distances among {found.num_nodes:,} nodes.")
         return found
+    if found.directed is None:
+        found.directed = usual_direction
     graph = build(file, found)
+    graph.weight_heading = None  # the report says that distances count hops
     report(f"Read {path}: {summary(found, graph)}")
     return graph
 
 
-def _read(
-    path: str | PathLike[str], format: str | None, options: Options
-) -> tuple[Source, Records | MatrixDistances]:
+def _read(path: str | PathLike[str], options: Options) -> tuple[Origin, Records | MatrixDistances]:
+    format = options.format
     if format is not None and format not in _READERS:
         raise ValueError(f"'format' must be one of {', '.join(_READERS)}, not {format!r}.")
+    if Path(path).is_dir():
+        return _binary.read_parquet_folder(path, options)
     file = Source(path, options)
     if file.container == "xlsx":
         _binary.sheet_as_text(file)

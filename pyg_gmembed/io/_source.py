@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
-from pyg_gmembed._graphs.tables.origin import Options, Origin
+from pyg_gmembed._graphs.table import Options, Origin
 
 MAX_BYTES = 8 << 30
 MAX_EXPANSION = 500

@@ -8,7 +8,6 @@ from scipy.sparse import coo_array, csr_array, issparse
 from torch import Tensor
 
 from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._graphs.node_types import type_ranges
 from pyg_gmembed.pretraining._columns import encoded
 
 _RANK = 256
@@ -17,23 +16,30 @@ _MARGIN = 1.07  # over the deviation that chance gives
 _SAMPLE = 1 << 13  # rows
 
 
+class Block(NamedTuple):
+    """The attributes of some nodes. The others count as their mean."""
+
+    values: Any  # an unchecked matrix
+    nodes: np.ndarray  # the node of each of its rows
+
+
 class Attributes(NamedTuple):
-    x: Tensor  # [N, A]: their principal components, of which each node type has its own
+    x: Tensor  # [N, A]: their principal components, of which each block has its own
     num_correlated: int  # how many of those vary more than independent columns would
-    width: int  # the most columns that a node type came with
+    width: int  # the most columns that a block came with
     spread: float  # a typical distance of a raw row from the mean
 
 
-def reduced_attributes(graph: InputGraph, generator: torch.Generator) -> Attributes:
-    ranges = type_ranges(graph.node_types or {"": graph.num_nodes}).values()
-    types = zip(graph.attributes, ranges, strict=False)
-    given = [(values, nodes) for values, nodes in types if values is not None and nodes]
+def reduced_attributes(
+    graph: InputGraph, given: list[Block], generator: torch.Generator
+) -> Attributes:
+    given = [block for block in given if len(block.nodes)]
     blocks, num_correlated, width, spread = [torch.empty(graph.num_nodes, 0)], 0, 0, 0.0
     for values, nodes in given:
         matrix = _checked(values, graph, nodes)
         x = encoded(matrix).principal_components(max(_RANK // len(given), 1), generator)
         blocks.append(x.new_zeros(graph.num_nodes, x.size(1)))
-        blocks[-1][nodes.start : nodes.stop] = x
+        blocks[-1][nodes] = x
         sample = matrix[:: len(nodes) // _SAMPLE + 1]
         num_correlated += _num_correlated(sample, generator)
         width, spread = max(width, matrix.shape[1]), max(spread, _spread(sample))
@@ -64,7 +70,7 @@ def _as_matrix(values: Any) -> csr_array | np.ndarray:
     return matrix.reshape(len(matrix), matrix.size // max(len(matrix), 1))
 
 
-def _checked(values: Any, graph: InputGraph, nodes: range) -> csr_array | np.ndarray:
+def _checked(values: Any, graph: InputGraph, nodes: np.ndarray) -> csr_array | np.ndarray:
     matrix = _as_matrix(values)
     if matrix.shape[0] != len(nodes):
         raise ValueError(f"The attributes have {matrix.shape[0]} rows for {len(nodes)} nodes.")
@@ -72,7 +78,7 @@ def _checked(values: Any, graph: InputGraph, nodes: range) -> csr_array | np.nda
     if not np.isfinite(entries).all():
         entries = csr_array(matrix).tocoo()
         k = np.isfinite(entries.data).argmin()
-        node = nodes[entries.row[k]]
+        node = int(nodes[entries.row[k]])
         raise ValueError(
             f"Node {graph.names[node] if graph.names else node!r} has {entries.data[k]} in column "
             f"{entries.col[k]} of its attributes. Fill such values in, or pass attributes=False."

@@ -19,7 +19,7 @@ _LEAST_CHANCE = 1e-7
 _WALKED, _POPULAR = 120, 20  # candidates of each kind, at least
 
 
-class Links:
+class LinkScores:
     """``attributes`` are ``[N, A]`` undiffused columns, which no edge has influenced."""
 
     def __init__(self, network: Network, attributes: Tensor | None) -> None:
@@ -29,7 +29,7 @@ class Links:
     def columns(self, ends: Tensor) -> Tensor:
         """Those of `Pretrained.pair_features` from 5 to 18, for ``[2, P]`` pairs."""
         # Walking from the same end makes the scores of (u, v) and (v, u) equal.
-        rank = self.network.ties.degree[ends] * self.network.num_nodes + ends
+        rank = self.network.positive.degree[ends] * self.network.num_nodes + ends
         starts, targets = ends.where(rank[0] <= rank[1], ends.flip(0))
         starts, order = starts.sort()
         sources, counts = starts.unique_consecutive(return_counts=True)
@@ -55,7 +55,7 @@ class Links:
         found = torch.cat([found, others], 1)
         ends = torch.stack([sources[:, None].expand_as(found), found.clamp(min=0)]).flatten(1)
         columns = self._columns(ends, chances.flatten(0, 1) / self._strength[ends[1], None])
-        own = self.network.ties.degree[ends].log1p().T  # unlike `columns`, tells who is asking
+        own = self.network.positive.degree[ends].log1p().T  # unlike `columns`, tells who is asking
         return found, torch.cat([columns, own], 1).view(*found.shape, -1)
 
     def _unwalked(
@@ -92,8 +92,8 @@ class Links:
         known: Neighborhoods | None = None,
     ) -> Tensor:
         """``[P, 4]`` chances to arrive at the targets. It puts candidates in place of −1."""
-        ties, arcs = self.network.ties.matrix, (known or self.network.arcs).matrix
-        graph, links = (ties.indptr, ties.indices, self._shares), (arcs.indptr, arcs.indices)
+        edges, arcs = self.network.positive.matrix, (known or self.network.arcs).matrix
+        graph, links = (edges.indptr, edges.indices, self._shares), (arcs.indptr, arcs.indices)
         allowed = (
             np.ones(self.network.num_nodes, bool) if is_allowed is None else is_allowed.numpy()
         )
@@ -110,9 +110,9 @@ class Links:
         return chances
 
     def _columns(self, ends: Tensor, chances: Tensor) -> Tensor:
-        ties = self.network.ties
-        degree = ties.degree[ends]
-        adamic_adar = ties.common(ends, 1 / ties.degree.clamp(min=2).log()).float()
+        edges = self.network.positive
+        degree = edges.degree[ends]
+        adamic_adar = edges.common(ends, 1 / edges.degree.clamp(min=2).log()).float()
         counts = torch.stack([degree.amin(0), degree.amax(0), adamic_adar], 1)
         likeness = torch.zeros(ends.size(1))
         if self.attributes is not None:
@@ -132,17 +132,21 @@ class Links:
 
     @cached_property
     def _strength(self) -> Tensor:
-        return torch.from_numpy(self.network.ties.matrix.sum(1)).clamp(min=1e-20)
+        return torch.from_numpy(self.network.positive.matrix.sum(1)).clamp(min=1e-20)
 
     @cached_property
     def _shares(self) -> np.ndarray:
-        ties = self.network.ties
-        return ties.matrix.data / self._strength.repeat_interleave(ties.degree).numpy()
+        edges = self.network.positive
+        return edges.matrix.data / self._strength.repeat_interleave(edges.degree).numpy()
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        """``[N]``: how many links of positive weight lead to each node."""
+        return torch.from_numpy((self.network.arcs.matrix > 0).sum(0))
 
     @cached_property
     def _by_popularity(self) -> Tensor:
-        in_degree = torch.from_numpy((self.network.arcs.matrix > 0).sum(0))
-        return in_degree.argsort(descending=True, stable=True)
+        return self.popularity.argsort(descending=True, stable=True)
 
     @cached_property
     def _unit_attributes(self) -> Tensor:

@@ -13,8 +13,7 @@ from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, History
 from pyg_gmembed._warm_start.features import filled
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.pretraining._input import hub_averse
-from pyg_gmembed.pretraining._prepared import Prepared
+from pyg_gmembed.pretraining._input import Prepared, hub_averse
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training, separate
 
@@ -57,11 +56,11 @@ def with_new_points(old: EmbeddingState, old_index: Tensor, new: Prepared) -> Em
     """New nodes lie at the mean of their neighbours, and the bounds hold for the new graph."""
     _, landmarks, record = _measured(new)
     history = old.history._replace(holdout=None, refined=old_index >= 0)
-    raw = filled(old.raw, old_index, new.network.ties, old.raw.mean(0))
+    raw = filled(old.raw, old_index, new.network.positive, old.raw.mean(0))
     return replace(old, raw=raw, landmarks=landmarks, graph=record, history=history, features=None)
 
 
 def _measured(given: Prepared) -> tuple[GraphDistances, LandmarkTable, GraphRecord]:
-    distances = hub_averse(given.graph, given.plain, given.network)
+    distances = hub_averse(given.graph, given.network)
     landmarks = LandmarkTable.choose(distances, _NUM_LANDMARKS, suited_strategy(distances))
     return distances, landmarks, GraphRecord.of(given.plain, landmarks)

@@ -1,7 +1,7 @@
-"""The graph as pretraining sees it: arcs with signed weights, and the ties that walks follow."""
+"""The graph as pretraining sees it: arcs with signed weights, of which walks follow some."""
 
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,6 +9,33 @@ from scipy.sparse import csr_array, triu, vstack
 from torch import Tensor
 
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
+
+WEIGHT_RANGE = 1e6  # the most that a weight may differ from the median, either way
+
+
+class Links(NamedTuple):
+    """A graph's distinct links, whatever their weights."""
+
+    edges: Tensor  # [2, E] int32, with an undirected edge once
+    weights: Tensor | None  # [E] float32, in the unit below, unless all are 1
+    weight_unit: float | None  # the median of their sizes, if the graph has weights
+    lengths: Tensor | None  # [E] float64
+
+    def relative(self) -> np.ndarray:
+        """``[E]``: the weights, or ones."""
+        return (
+            np.ones(self.edges.size(1)) if self.weights is None else self.weights.double().numpy()
+        )
+
+    def network(self, num_nodes: int, directed: bool) -> "Network":
+        """In which a long link is weak, and one of weight 0 is left out."""
+        weights = self.relative()
+        if self.lengths is not None and (lengths := self.lengths.numpy()).any():
+            weights = weights / (1 + lengths / np.median(lengths[lengths > 0]))
+            weights = np.sign(weights) * np.abs(weights).clip(WEIGHT_RANGE**-2)
+        kept = torch.from_numpy(weights != 0)
+        values = torch.from_numpy(weights).float()[kept]
+        return Network.of_edges(self.edges[:, kept], values, num_nodes, directed)
 
 
 class Network:
@@ -42,7 +69,7 @@ class Network:
         return bool((self.arcs.matrix.data < 0).any())
 
     @cached_property
-    def ties(self) -> Neighborhoods:
+    def positive(self) -> Neighborhoods:
         """The arcs of positive weight, both ways."""
         if not (self.directed or self.has_signs):
             return self.arcs
@@ -56,7 +83,7 @@ class Network:
 
     @cached_property
     def triangles(self) -> tuple[Tensor, Tensor]:
-        """``[2, E]``: each tie once. And how many neighbours its ends have in common."""
-        entries = triu(self.ties.matrix)
+        """``[2, E]``: each edge once. And how many neighbours its ends have in common."""
+        entries = triu(self.positive.matrix)
         ends = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-        return ends, self.ties.common(ends, torch.ones(self.num_nodes))
+        return ends, self.positive.common(ends, torch.ones(self.num_nodes))

@@ -12,10 +12,10 @@ from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._warm_start.features import aligned
-from pyg_gmembed._warm_start.nodes import old_indices
+from pyg_gmembed._warm_start.nodes import inverted, new_indices, warn_of_lost_nodes
 from pyg_gmembed.distances import GraphLike
 from pyg_gmembed.pretraining import _mixtures, _recipe
-from pyg_gmembed.pretraining._prepared import prepare, prepare_like
+from pyg_gmembed.pretraining._input import prepare, prepare_like
 from pyg_gmembed.pretraining._result import Pretrained
 from pyg_gmembed.spaces import Mixture, Space
 
@@ -34,6 +34,7 @@ def pretrain(
     length_attr: str | None = LENGTH_ATTR,
     directed: bool | None = None,
     init: Pretrained | None = None,
+    append: bool | None = None,
     steps: int = 20,
     seed: int = 0,
     progress: bool | None = None,
@@ -43,13 +44,14 @@ def pretrain(
     For the graph's own distances, use `fit`.
 
     Args:
-        graph: What `read_graph` returns, a PyG ``Data`` or ``HeteroData``, a networkx graph or a
-            sparse matrix. For link prediction, split the edges first.
+        graph: A table of edges, what `read_graph` returns, a PyG ``Data`` or ``HeteroData``, a
+            networkx graph or a sparse matrix. For link prediction, split the edges first.
         space: Where the points of the mixtures' block live. By default ``Mixture(3, dim=10)``.
         dim: The number of features. By default 128, or that of ``init``.
         attributes: Whether to use ``x``: words, numbers or categories, dense or sparse. Or an
             ``[N, A]`` matrix to use instead, or a DataFrame with the nodes' ids in a column or its
-            index. For a ``HeteroData``, a dict of them.
+            index, where what is missing counts as the mean. For two sides or a ``HeteroData``, a
+            dict of them, as in ``{"user": users, "item": items}``.
         weight_attr: The edge attribute with strengths, which may be negative. Without the default
             one, ``weight`` or a sparse matrix's values count. None takes those values as lengths.
         length_attr: The edge attribute with lengths, as in `fit`.
@@ -57,6 +59,8 @@ def pretrain(
             ways, and others one way or with another weight.
         init: The result for an earlier form of the graph. All rows are refreshed, and the columns
             keep their meaning. The graph is read as it was then.
+        append: True if ``graph`` has only new rows, which join the edges that ``init`` keeps. False
+            if it is the whole graph. By default it must have most of the old nodes and edges.
         steps: The rounds of the mixtures' training. In each, every node meets a few others.
         seed: Fixes the result, on a given machine and number of threads.
         progress: Whether to show a bar on stderr. By default, if that is a terminal.
@@ -66,6 +70,8 @@ def pretrain(
     torch.Size([22, 128])
     """
     steps, dim = as_count(steps, "steps"), _checked_dim(dim, init)
+    if append and init is None:
+        raise ValueError("'append' adds rows to an earlier result, so it needs 'init'.")
     if not isinstance(space, Space | None):
         raise TypeError(f"'space' must be a Space, such as Mixture(5), not {space!r}.")
     space = copy.deepcopy(_SPACE if space is None else space).cpu()
@@ -77,15 +83,19 @@ def pretrain(
             _check_as_before(
                 init, weight_attr=weight_attr, length_attr=length_attr, directed=directed
             )
-            given = prepare_like(init.embedding.state, init._record, graph, attributes, generator)
+            old = init.embedding.state
+            given = prepare_like(old, init._record, graph, attributes, append, generator)
+            new_index = new_indices(old, given.graph.names, given.graph.num_nodes)
+            if append is None:
+                warn_of_lost_nodes(old, new_index)
         needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)
         require_memory(needed, "Pretraining", "Choose a smaller 'dim' or 'space'.")
         state = _mixtures.embed(given, space, steps, as_seed(seed), bar)
         bar.set_description("features")
         x = _recipe.all_features(state, given.network, given.blocks, dim, generator)
         if init is not None:
-            old_index = old_indices(init.embedding.state, given.graph.names, len(x))
-            x = aligned(x, init._features, old_index, given.network.ties)
+            old_index = inverted(new_index, len(x))
+            x = aligned(x, init._features, old_index, given.network.positive)
         return Pretrained(replace(state, features=x), given.record)
 
 

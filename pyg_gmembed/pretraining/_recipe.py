@@ -50,7 +50,7 @@ def attribute_blocks(
     attributes: Attributes, network: Network, generator: torch.Generator
 ) -> AttributeBlocks:
     x = attributes.x
-    related = _num_related(x, network.ties.matrix, generator) if x.size(1) else 0
+    related = _num_related(x, network.positive.matrix, generator) if x.size(1) else 0
     is_noise = attributes.width > _UNDIFFUSED_COLUMNS and not (related or attributes.num_correlated)
     if is_noise or x.size(1) == 0:
         return AttributeBlocks(x[:, :0], 0.0, x[:, :0], 0.0)
@@ -59,7 +59,7 @@ def attribute_blocks(
 
     diffused = x[:, :0]
     if related:
-        walk = _symmetric(network.ties.matrix + eye_array(len(x), dtype=np.float32))
+        walk = _symmetric(network.positive.matrix + eye_array(len(x), dtype=np.float32))
         diffused = x
         for _ in range(_HOPS):
             diffused = product(walk, diffused).lerp_(x, _RESTART)
@@ -78,9 +78,9 @@ def _symmetric(matrix: csr_array) -> csr_array:
     return (scale @ matrix @ scale).tocsr()
 
 
-def _num_related(x: Tensor, ties: csr_array, generator: torch.Generator) -> int:
+def _num_related(x: Tensor, edges: csr_array, generator: torch.Generator) -> int:
     """Along how many axes neighbours are more alike than they are after shuffling the nodes."""
-    walk, x = _symmetric(ties), scale_axes_(x.clone(), 0)
+    walk, x = _symmetric(edges), scale_axes_(x.clone(), 0)
     shuffled = x[torch.randperm(len(x), generator=generator)]
     found, by_chance = (
         torch.linalg.eigvalsh(cross_product(rows, product(walk, rows))) for rows in (x, shuffled)

@@ -1,15 +1,16 @@
 """Ranking possible links, as learned from the graph's own edges."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._support.isolation import training_settings
-from pyg_gmembed.pretraining._links import Links
+from pyg_gmembed.pretraining._links import LinkScores
 from pyg_gmembed.pretraining._network import Network
 
 _HIDDEN_SHARE = 0.1  # of the edges, in each trial
@@ -20,39 +21,53 @@ _HIDDEN_UNITS = 32
 _STEPS = 300
 _BATCH = 64  # sources
 _RATE = 0.01
-_WALKS, _LIKENESS, _TARGET_DEGREE = slice(3, 7), 7, -1  # columns of `Links.candidates`
+_WALKS, _LIKENESS, _TARGET_DEGREE = slice(3, 7), 7, -1  # columns of `LinkScores.candidates`
 _CANDIDATES = 1 << 18  # held at once
+
+# A ranker is one vector: the columns' centres and spreads, then its first layer, bias and last one.
+_COLUMNS = 16
+_RANKER_PARTS = (_COLUMNS, _COLUMNS, _COLUMNS * _HIDDEN_UNITS, _HIDDEN_UNITS, _HIDDEN_UNITS)
+RANKER_SIZE = sum(_RANKER_PARTS)
 
 
 class Recommender:
-    def __init__(self, links: Links, node_types: dict[str, int] | None) -> None:
+    """``counts`` has the number of nodes on each side. Without a ``ranker``, it trains one."""
+
+    def __init__(self, links: LinkScores, counts: list[int], ranker: Tensor | None) -> None:
         self._links = links
-        counts = [links.network.num_nodes] if node_types is None else list(node_types.values())
+        self._given_ranker = ranker
         self._type = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
 
     @torch.no_grad()
     def best(
-        self, nodes: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods | None
+        self, nodes: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods
     ) -> tuple[Tensor, Tensor]:
         """Scores and indices, each ``[len(nodes), k]``, padded with −infinity and −1."""
         scores = torch.full((len(nodes), k), -torch.inf)
         indices = torch.full((len(nodes), k), -1)
         for places, found, columns in self._candidates(self._links, nodes, k, is_allowed, known):
-            score = self._ranker(columns).masked_fill(found < 0, -torch.inf)
+            score = _scores(self.ranker, columns).masked_fill(found < 0, -torch.inf)
             score, order = score.topk(min(k, found.size(1)))
             scores[places, : score.size(1)] = score
             indices[places, : score.size(1)] = found.gather(1, order)
         return scores, indices
 
+    def popular(self, node_type: int, k: int, is_allowed: Tensor) -> tuple[Tensor, Tensor]:
+        """What `best` gives a node without any link: log(1 + the links) of the k most popular."""
+        is_wanted = is_allowed & self._linked_types[node_type][self._type]
+        score = self._links.popularity.float().log1p().masked_fill(~is_wanted, -torch.inf)
+        score, index = pad(score, (0, k), value=-torch.inf).sort(descending=True, stable=True)
+        return score[:k], index[:k].masked_fill(score[:k].isinf(), -1)
+
     def _candidates(
         self,
-        links: Links,
+        links: LinkScores,
         nodes: Tensor,
         k: int,
         is_allowed: Tensor,
         known: Neighborhoods | None = None,
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Some places in ``nodes``, and their `Links.candidates` of the types that they link to."""
+        """Some places in ``nodes``, and their candidates of the types that they link to."""
         k = min(k, len(is_allowed))
         for node_type in self._type[nodes].unique():
             is_wanted = is_allowed & self._linked_types[node_type][self._type]
@@ -72,7 +87,10 @@ class Recommender:
 
     @cached_property
     @training_settings()
-    def _ranker(self) -> Callable[[Tensor], Tensor]:
+    def ranker(self) -> Tensor:
+        """The weights of the network that scores candidates."""
+        if self._given_ranker is not None:
+            return self._given_ranker
         generator = torch.Generator().manual_seed(0)
         examples: list[tuple[Tensor, ...]] = []
         for _ in range(_MAX_TRIALS):
@@ -88,7 +106,7 @@ class Recommender:
         is_newcomer = torch.rand(whole.num_nodes, generator=generator) < _NEWCOMER_SHARE
         is_hidden |= is_newcomer[edges].any(0)
         kept = edges[:, ~is_hidden], None if weights is None else weights[~is_hidden]
-        links = Links(
+        links = LinkScores(
             Network.of_edges(*kept, whole.num_nodes, whole.directed), self._links.attributes
         )
         hidden = edges[:, is_hidden].long()
@@ -102,24 +120,11 @@ class Recommender:
             yield found[useful], columns[useful], is_link[useful]
 
 
-class _Ranker(nn.Module):
-    """The prior plus a small network, which starts at 0."""
-
-    def __init__(self, sample: Tensor, generator: torch.Generator) -> None:
-        super().__init__()
-        self.centre = sample.mean(0)
-        spread = sample.std(0, correction=0)
-        self.spread = spread.where(spread > 1e-4, torch.inf)
-        width = sample.size(1)
-        self.first = nn.Parameter(
-            torch.randn(width, _HIDDEN_UNITS, generator=generator) / width**0.5
-        )
-        self.bias = nn.Parameter(torch.zeros(_HIDDEN_UNITS))
-        self.last = nn.Parameter(torch.zeros(_HIDDEN_UNITS))
-
-    def forward(self, columns: Tensor) -> Tensor:
-        hidden = ((columns - self.centre) / self.spread @ self.first + self.bias).relu()
-        return _prior(columns) + hidden @ self.last
+def _scores(ranker: Tensor, columns: Tensor) -> Tensor:
+    """The prior plus a small network."""
+    centre, spread, first, bias, last = ranker.split(_RANKER_PARTS)
+    hidden = ((columns - centre) / spread @ first.view(_COLUMNS, -1) + bias).relu()
+    return _prior(columns) + hidden @ last
 
 
 def _prior(columns: Tensor) -> Tensor:
@@ -128,24 +133,27 @@ def _prior(columns: Tensor) -> Tensor:
     return pagerank + 2 * columns[..., _LIKENESS]
 
 
-def _trained(
-    examples: list[tuple[Tensor, ...]], generator: torch.Generator
-) -> Callable[[Tensor], Tensor]:
+def _trained(examples: list[tuple[Tensor, ...]], generator: torch.Generator) -> Tensor:
     """It learns to pick out each source's hidden links among its candidates, by a softmax."""
     if sum(len(found) for found, _, _ in examples) < _BATCH:
-        return _prior
+        return torch.cat([torch.ones(2 * _COLUMNS), torch.zeros(RANKER_SIZE - 2 * _COLUMNS)])
     found, columns, is_link = (
         nn.utils.rnn.pad_sequence([row for part in parts for row in part], True, padding)
         for parts, padding in zip(zip(*examples, strict=True), (-1, 0, 0), strict=True)
     )
-    ranker = _Ranker(columns[found >= 0], generator)
-    optimizer = torch.optim.AdamW(ranker.parameters(), _RATE, weight_decay=0.1)
+    sample = columns[found >= 0]
+    spread = sample.std(0, correction=0)
+    scaling = torch.cat([sample.mean(0), spread.where(spread > 1e-4, torch.inf)])
+    first = torch.randn(_COLUMNS, _HIDDEN_UNITS, generator=generator) / _COLUMNS**0.5
+    layers = torch.cat([first.flatten(), torch.zeros(2 * _HIDDEN_UNITS)]).requires_grad_()
+    optimizer = torch.optim.AdamW([layers], _RATE, weight_decay=0.1)
     for step in range(_STEPS):
         optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
         batch = torch.randint(len(found), (_BATCH,), generator=generator)
-        chance = ranker(columns[batch]).masked_fill(found[batch] < 0, -1e4).log_softmax(1)
+        score = _scores(torch.cat([scaling, layers]), columns[batch])
+        chance = score.masked_fill(found[batch] < 0, -1e4).log_softmax(1)
         loss = -((chance * is_link[batch]).sum(1) / is_link[batch].sum(1).sqrt()).mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    return ranker.requires_grad_(False)
+    return torch.cat([scaling, layers.detach()])

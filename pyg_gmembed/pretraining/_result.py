@@ -5,26 +5,28 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, pad
 
-from pyg_gmembed._graphs.names import NodeNames, is_named
+from pyg_gmembed._graphs.lookup import is_named, ranked_frame
+from pyg_gmembed._graphs.names import NodeNames
+from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._graphs.node_types import end_ranges
+from pyg_gmembed._storage.embedding_file import write_embedding
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import Nodes, as_nodes, as_selection
+from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes
 from pyg_gmembed._support.isolation import standard_settings, training_settings
 from pyg_gmembed._support.linalg import CHUNK
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._warm_start.features import aligned, with_old_rows
 from pyg_gmembed._warm_start.nodes import inverted, new_indices, require_all
 from pyg_gmembed.embedding import as_frame, by_node_type, pair_features, pairs_of_type
-from pyg_gmembed.pretraining._links import Links
-from pyg_gmembed.pretraining._network import Network
+from pyg_gmembed.pretraining._links import LinkScores
 from pyg_gmembed.pretraining._recommender import Recommender
 from pyg_gmembed.pretraining._record import HubAverseEmbedding, Record
 from pyg_gmembed.pretraining._similar import nearest_rows
@@ -39,7 +41,8 @@ if TYPE_CHECKING:
 class Pretrained:
     """Features for a graph's nodes and pairs, and its likeliest new links.
 
-    `pretrain` and `load` give one. It answers no distances: for those, use `fit`.
+    `pretrain` and `load` give one. It answers no distances: for those, use `fit`. Its methods take
+    nodes as those of `Embedding` do.
 
     >>> import networkx as nx
     >>> from pyg_gmembed import pretrain
@@ -127,7 +130,7 @@ class Pretrained:
         | 19 | The cosine of their `features` |
 
         Args:
-            edge_label_index: ``[2, P]`` node indices.
+            edge_label_index: ``[2, P]`` nodes, or a table with a row for each pair.
             edge_type: For a ``HeteroData``, the edge type whose ends they number.
 
         >>> import networkx as nx
@@ -136,8 +139,8 @@ class Pretrained:
         torch.Size([2, 20])
         """
         state = self.embedding.state
-        ends = pairs_of_type(state, self.names, edge_label_index, edge_type)
-        if leaked := int(self._links.network.arcs.has_edge(ends).sum()):
+        ends = pairs_of_type(state, self.embedding.lookup, edge_label_index, edge_type)
+        if leaked := int(self._known(None).has_edge(ends).sum()):
             warn(
                 f"{leaked} of the {ends.size(1)} pairs are edges of the embedded graph, so their "
                 "features give their labels away. Split the edges first, and embed only those that "
@@ -155,19 +158,28 @@ class Pretrained:
         *,
         among: Nodes | None = None,
         edge_type: tuple[str, str, str] | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """The likeliest new links from some nodes. The first call trains a ranker, for seconds.
+        unknown: Literal["error", "popular"] = "error",
+        as_frame: bool = False,
+    ) -> tuple[Tensor, Tensor] | pandas.DataFrame:
+        """The likeliest new links from some nodes.
 
-        Links that exist are left out, but in a directed graph, one that answers an arc is new. In a
-        ``HeteroData``, a node gets only the types to which its own type has links.
+        Links that exist are left out, whatever their weight, but in a directed graph, one that
+        answers an arc is new. Where there are two sides, a node gets the other side. In a
+        ``HeteroData``, it gets the types to which its own type has links. The first call, or
+        `save`, trains a ranker, which takes seconds.
 
         Args:
-            nodes: Node indices.
+            nodes: Those to recommend for. Of two sides, a bare id is on the first, and a column is
+                on the one that its heading names.
             k: How many to find for each.
-            among: A mask or indices, to which the answers are kept.
+            among: A mask or nodes, to which the answers are kept.
             edge_type: For a ``HeteroData``. Then ``nodes`` are numbered within its source type, and
                 ``among`` and the answers within its target type. Only that relation's links are
                 left out.
+            unknown: With ``"popular"``, an id that the graph lacks gets the nodes with most links.
+            as_frame: Whether to return a pandas table with the ids, ``rank`` and ``score``. It has
+                each of the ``nodes`` once. Two sides stand under their own headings, and other
+                nodes under ``source`` and ``target``.
 
         Returns:
             Scores, which rank one node's answers, and indices. Each is ``[*nodes.shape, k]``, best
@@ -180,31 +192,49 @@ class Pretrained:
         >>> pretrain(cliques).recommend(0, k=1)[1]
         tensor([5])
         """
-        sources = targets = range(self.num_nodes)
-        known = None
-        if edge_type is not None:
-            known = self._record.links_of(edge_type, self.num_nodes)
+        if unknown not in ("error", "popular"):
+            raise ValueError(f"'unknown' must be 'error' or 'popular', not {unknown!r}.")
+        known = self._known(None if edge_type is None else tuple(edge_type))
+        strangers: dict[Any, int] | None = {} if unknown == "popular" else None
+        if edge_type is None:
+            asking, is_allowed, sides = self._across_sides(nodes, among, strangers)
+            targets = range(self.num_nodes)
+        else:
             sources, targets = end_ranges(edge_type, self.embedding.state.graph.node_types)
-        asking, k = self._query(nodes, k, sources)
-        is_allowed = torch.zeros(self.num_nodes, dtype=torch.bool)
-        is_allowed[targets.start : targets.stop] = self._mask(among, targets)
-        score, index = self._recommender.best(
-            asking.flatten() + sources.start, k, is_allowed, known
-        )
-        index = index.where(index < 0, index - targets.start)
-        return score.view(*asking.shape, k), index.view(*asking.shape, k)
+            asking, is_allowed = self._within_types(nodes, among, sources, targets)
+            sides = None
+        k = self._checked_k(k, asking)
+        distinct, row = asking.unique(return_inverse=True)
+        members = distinct[distinct < self.num_nodes]
+        score, index = self._recommender.best(members, k, is_allowed, known)
+        if strangers:
+            side = list(self.names.id_types).index(sides[0]) if sides else 0
+            popular = self._recommender.popular(side, k, is_allowed)
+            rows = (own.expand(len(strangers), k) for own in popular)
+            score, index = map(torch.cat, zip((score, index), rows, strict=True))
+        score, index = score[row], index[row]
+        if as_frame:
+            return ranked_frame(self.names, asking, index, {"score": score}, sides, strangers or ())
+        return score, index.where(index < 0, index - targets.start)
 
     @standard_settings()
     def nearest(
-        self, u: Nodes, k: int = 10, *, among: Nodes | None = None, include_self: bool = False
-    ) -> tuple[Tensor, Tensor]:
+        self,
+        u: Nodes,
+        k: int = 10,
+        *,
+        among: Nodes | None = None,
+        include_self: bool = False,
+        as_frame: bool = False,
+    ) -> tuple[Tensor, Tensor] | pandas.DataFrame:
         """The nodes with the closest `features`, by a scan. They may be linked already.
 
         Args:
-            u: Node indices.
+            u: Nodes.
             k: How many to find for each.
-            among: A mask or indices, to which the answers are kept.
+            among: A mask or nodes, to which the answers are kept.
             include_self: Whether a node may find itself.
+            as_frame: Whether to return a pandas table, as `Embedding.nearest` does.
 
         Returns:
             Euclidean distances and indices, each ``[*u.shape, k]`` and closest first. Where too few
@@ -215,19 +245,24 @@ class Pretrained:
         >>> pretrain(nx.barbell_graph(10, 2)).nearest(0, k=1, among=[5, 20])[1]
         tensor([5])
         """
-        asking, k = self._query(u, k, range(self.num_nodes))
+        asking = self.embedding.lookup.indices(u, "u")
+        k = self._checked_k(k, asking)
         nodes, x = asking.flatten(), self._features
-        allowed = self._mask(among, range(self.num_nodes)).nonzero().view(-1)
+        allowed = self._mask(among).nonzero().view(-1)
         found = nearest_rows(x, nodes, allowed, min(k + 1, len(allowed)))
         gap = torch.stack([(x[column] - x[nodes]).norm(dim=1) for column in found.T], 1)
         if not include_self:
             gap.masked_fill_(found == nodes[:, None], torch.inf)
         gap, order = pad(gap, (0, k), value=torch.inf).topk(k, largest=False)
         found = pad(found, (0, k)).gather(1, order).masked_fill(gap.isinf(), -1)
+        if as_frame:
+            return ranked_frame(self.names, asking, found, {"distance": gap})
         return gap.view(*asking.shape, k), found.view(*asking.shape, k)
 
     @training_settings()
-    def extend(self, graph: GraphLike, attributes: Any = True) -> Pretrained:
+    def extend(
+        self, graph: GraphLike, attributes: Any = True, *, append: bool | None = None
+    ) -> Pretrained:
         """A result for a graph that has grown, in that graph's order.
 
         Old nodes keep their rows exactly. New ones get rows from their own edges and attributes, in
@@ -236,30 +271,39 @@ class Pretrained:
         Args:
             graph: The larger graph. Nodes are matched by name, or by index if there are no names.
             attributes: As in `pretrain`, for all nodes. They count only if they did before.
+                With ``append``, the saved ones serve if none are given.
+            append: True if ``graph`` has only new rows, which join the saved edges. Weights add up,
+                and each side's new nodes follow its old ones.
 
         >>> import networkx as nx
         >>> from pyg_gmembed import pretrain
         >>> pretrain(nx.path_graph(5)).extend(nx.path_graph(6)).features().shape
         torch.Size([6, 128])
         """
+        from pyg_gmembed.pretraining._input import prepare_like
         from pyg_gmembed.pretraining._mixtures import with_new_points
-        from pyg_gmembed.pretraining._prepared import prepare_like
         from pyg_gmembed.pretraining._recipe import all_features
 
         old, generator = self.embedding.state, torch.Generator().manual_seed(0)
-        new = prepare_like(old, self._record, graph, attributes, generator)
+        new = prepare_like(old, self._record, graph, attributes, append, generator, keeps_rows=True)
         new_index = new_indices(old, new.graph.names, new.graph.num_nodes)
         require_all(old, new_index, "pretrain")
         old_index = inverted(new_index, new.graph.num_nodes)
         state = with_new_points(old, old_index, new)
         fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
-        x = aligned(fresh, self._features, old_index, new.network.ties)
+        x = aligned(fresh, self._features, old_index, new.network.positive)
         x = with_old_rows(x, self._features, old_index)
-        return Pretrained(replace(state, features=x), new.record)
+        return Pretrained(
+            replace(state, features=x), new.record._replace(ranker=self._record.ranker)
+        )
 
     def save(self, path: str | PathLike[str], bounds: bool = True) -> None:
-        """Write one file for `load`, as `Embedding.save` does. It holds the features and edges."""
-        self.embedding.save(path, bounds)
+        """Write one file for `load`, as `Embedding.save` does.
+
+        It holds the features, the edges and the ranker of `recommend`.
+        """
+        record = self._record._replace(ranker=self._recommender.ranker)
+        write_embedding(self.embedding.state, path, bounds, record._asdict())
 
     def __repr__(self) -> str:
         return f"Pretrained(num_nodes={self.num_nodes}, dim={self._features.size(1)})"
@@ -268,20 +312,57 @@ class Pretrained:
         """A copy builds its own caches."""
         return {"embedding": self.embedding, "_record": self._record}
 
-    def _query(self, nodes: Nodes, k: int, within: range) -> tuple[Tensor, int]:
-        asking, k = as_nodes(self._local(nodes, within), len(within), "nodes"), as_count(k, "k")
+    def _checked_k(self, k: int, asking: Tensor) -> int:
+        k = as_count(k, "k")
         require_memory(32 * asking.numel() * k, f"An answer with k={k:,}", "Lower 'k'.")
-        return asking, k
+        return k
 
-    def _mask(self, among: Nodes | None, within: range) -> Tensor:
+    def _mask(self, among: Nodes | None, side: str | None = None) -> Tensor:
         if among is None:
-            return torch.ones(len(within), dtype=torch.bool)
-        return as_selection(self._local(among, within), len(within), "among")
+            return torch.ones(self.num_nodes, dtype=torch.bool)
+        return self.embedding.lookup.selection(among, "among", side)
 
-    def _local(self, nodes: Nodes, within: range) -> Any:
-        """Indices count from the start of a node type, and names are those of the whole graph."""
-        found = self.embedding.resolved(nodes)
-        return found - within.start if is_named(nodes) else found
+    def _across_sides(
+        self, nodes: Nodes, among: Nodes | None, strangers: dict[Any, int] | None
+    ) -> tuple[Tensor, Tensor, list[str] | None]:
+        """Who asks and who may be found. If all ask from one side, also it and the other."""
+        lookup, names = self.embedding.lookup, self.embedding.state.graph.names
+        if names is None or not names.is_two_sided:
+            return lookup.indices(nodes, "nodes", None, strangers), self._mask(among), None
+        first, second = names.id_types
+        side = lookup.side_of(getattr(nodes, "name", None)) or first
+        asking = lookup.indices(nodes, "nodes", side, strangers)
+        on_second = asking[asking < self.num_nodes] >= names.sides[second].start
+        used = {second if own else first for own in on_second.unique().tolist()}
+        if strangers or not used:
+            used.add(side)
+        if len(used) > 1:
+            return asking, self._mask(among), None
+        sides = [first, second] if first in used else [second, first]
+        return asking, self._mask(among, sides[1]), sides
+
+    def _within_types(
+        self, nodes: Nodes, among: Nodes | None, sources: range, targets: range
+    ) -> tuple[Tensor, Tensor]:
+        """Who asks and who may be found, where indices count from the start of a node type."""
+
+        def local(given: Nodes, own: range) -> Any:
+            return self.index(given) - own.start if is_named(given) else given
+
+        is_allowed = torch.zeros(self.num_nodes, dtype=torch.bool)
+        wanted = True if among is None else as_mask(local(among, targets), len(targets), "among")
+        is_allowed[targets.start : targets.stop] = wanted
+        return sources.start + as_nodes(local(nodes, sources), len(sources), "nodes"), is_allowed
+
+    def _known(self, edge_type: tuple[str, ...] | None) -> Neighborhoods:
+        """The links that exist, of one relation or of all."""
+        if edge_type not in self._known_by_type:
+            self._known_by_type[edge_type] = self._record.links_of(edge_type, self.num_nodes)
+        return self._known_by_type[edge_type]
+
+    @cached_property
+    def _known_by_type(self) -> dict[tuple[str, ...] | None, Neighborhoods]:
+        return {}
 
     @cached_property
     def _features(self) -> Tensor:
@@ -293,11 +374,12 @@ class Pretrained:
         return mixture_features(replace(self.embedding.state, features=None), self._links.network)
 
     @cached_property
-    def _links(self) -> Links:
+    def _links(self) -> LinkScores:
         record = self._record
-        network = Network.of_edges(record.edges, record.weights, self.num_nodes, record.directed)
-        return Links(network, record.attributes)
+        return LinkScores(record.links.network(self.num_nodes, record.directed), record.attributes)
 
     @cached_property
     def _recommender(self) -> Recommender:
-        return Recommender(self._links, self.embedding.state.graph.node_types)
+        names = self.embedding.state.graph.names
+        counts = list(map(len, names.sides.values())) if names else [self.num_nodes]
+        return Recommender(self._links, counts, self._record.ranker)

@@ -112,9 +112,8 @@ def test_a_table_of_attributes_is_joined_by_its_ids(header, line, encoding, tmp_
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (("p3,3", "p3,"), "line 5: node 'p3' has '' in column 'age'"),
-        (("p3,3", "p3,NA"), "node 'p3' has 'NA'"),
-        (("p3,3\n", ""), "lacks 1 of them, such as 'p3'"),
+        (("p3,3", "p3,old"), "line 5: node 'p3' has 'old' in column 'age'"),
+        (("p3,3", ",3"), "a row has no id"),
         (("p3,3", "p3,3\np3,4"), "'p3' has 2 rows"),
     ],
 )

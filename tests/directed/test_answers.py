@@ -167,9 +167,11 @@ def test_a_new_one_way_street(streets, how):
     assert mean_error(new.distance(old, 256), back) < mean_error(onward, back) / 3
 
 
-def test_a_graph_that_gains_direction_is_refused_unless_that_was_to_be_ignored():
+def test_a_graph_that_states_a_new_direction_is_refused_unless_that_was_to_be_ignored():
     before = graph([(0, 1), (1, 0), (1, 2), (2, 1)])
     after = graph([(0, 1), (1, 0), (1, 2), (2, 1), (2, 3)])
+    assert gm.fit(before, steps=2).extend(after).distance(3, 0) == 3
+    after.directed = True
     with pytest.raises(ValueError, match="embedding is undirected, but this graph is directed"):
         gm.fit(before, steps=2).extend(after)
     assert gm.fit(before, directed=False, steps=2).extend(after).distance(3, 0) == 3

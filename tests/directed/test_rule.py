@@ -35,7 +35,8 @@ def test_a_data_and_a_file_follow_one_rule(case, file):
     rows = zip(edges, lengths or [1] * len(edges), strict=True)
     path = file("from,to,length\n" + "".join(f"{u},{v},{float(d)}\n" for (u, v), d in rows))
     assert gm.read_graph(path).data.directed == expected
-    for directed in (None, True, False):
+    assert GraphDistances(data).directed == expected
+    for directed in (True, False) if case == "some both ways" else (None, True, False):
         true = true_distances(data, expected if directed is None else directed)
         found = (
             GraphDistances(data, directed=directed),
@@ -105,8 +106,8 @@ def test_each_direction_keeps_its_own_weight(file):
 def test_no_path_passes_through_a_zone(file):
     head = "<NUMBER OF NODES> 4\n<FIRST THRU NODE> 2\n<NUMBER OF LINKS> 4\n<END OF METADATA>\n"
     roads = gm.read_graph(file(head + "3 1 9 1 ;\n1 2 9 2 ;\n3 4 9 6 ;\n4 2 9 7 ;\n"))
-    assert GraphDistances(roads).paired([[2, 2, 0], [1, 0, 1]]).tolist() == [13, 1, 2]
-    assert GraphDistances(roads, directed=False).paired([[1], [2]]).tolist() == [13]
+    assert GraphDistances(roads).paired([[3, 3, 1], [2, 1, 2]]).tolist() == [13, 1, 2]
+    assert GraphDistances(roads, directed=False).paired([[2], [3]]).tolist() == [13]
 
 
 def test_distances_that_have_lost_their_direction_cannot_give_it():

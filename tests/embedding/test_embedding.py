@@ -169,7 +169,7 @@ def test_a_shortcut_is_reported_and_the_bounds_hold_again(fitted, town):
     assert grown.num_moved == moved
     assert torch.equal(grown.points.mean[:180], fitted.points.mean)
     assert ((lower <= true[u, v]) & (true[u, v] <= upper)).all()
-    with pytest.raises(ValueError, match="lacks 1 of the old nodes, such as 'n0'"):
+    with pytest.raises(ValueError, match="lacks 1 of the 180 old nodes, such as 'n0'"):
         fitted.extend(Graph(town.data, ["renamed", *town.names[1:]]))
 
 

@@ -37,11 +37,11 @@ def test_weights_that_may_be_lengths_are_named(name="weight"):
         assert quick_fit(given, length_attr=name).bounds(0, 3)[1] == pytest.approx(15, 1e-5)
 
 
-def test_labels_that_are_not_indices_get_a_warning():
-    with pytest.warns(UserWarning, match="labels are not indices: node 3 has index 0"):
-        embedding = quick_fit(nx.Graph([(3, 0), (0, 2), (2, 4), (4, 1)]))
-    assert embedding.bounds(*embedding.index(torch.tensor([3, 1]))) == (4, 4)
-    quick_fit(nx.Graph([(30, 10), (10, 20)]))  # no label could pass for an index
+def test_integer_labels_are_ids():
+    embedding = quick_fit(nx.Graph([(3, 0), (0, 2), (2, 4), (4, 1)]))
+    assert (
+        embedding.bounds(3, 1) == embedding.bounds(*embedding.index(torch.tensor([3, 1]))) == (4, 4)
+    )
 
 
 def test_a_tuple_is_one_name_if_a_node_has_it(fitted):
@@ -84,8 +84,8 @@ def test_a_sparse_matrix_means_what_it_does_to_scipy(kind):
         assert embedding.evaluate(matrix)["num_pairs"] == true.isfinite().triu(1).sum()
     with pytest.warns(UserWarning, match="1 stored zeros"):
         GraphDistances(kind(([0.0], ([0], [1])), (2, 2)))
-    with pytest.raises(ValueError, match="square"):
-        quick_fit(kind((2, 3)))
+    sides = GraphDistances(kind(([2.0, 3.0], ([0, 1], [2, 2])), (2, 3)))
+    assert sides.between("row:0", ["row:1", "column:2", "column:0"]).tolist() == [[5, 2, np.inf]]
 
 
 @pytest.mark.parametrize("num_nodes", [None, 3])

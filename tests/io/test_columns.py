@@ -51,18 +51,68 @@ def test_an_index_is_an_end_if_only_one_other_column_can_be(file):
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("p has q\nq has r\nr is s\n", "pqrs"),
-        ("5 has 6\n6 has 7\n7 is 8\n", "5678"),
         ("0,p,q\n1,q,r\n2,r,s\n", "pqrs"),
-        ("14,p,q\n3,q,r\n9,r,s\n", "pqrs"),
         ("1 5 6\n2 6 7\n3 7 8\n", "5678"),
         ("0,0,1\n1,1,2\n2,2,3\n", "0123"),
         ("0 5 6 0.5\n1 6 7 1.5\n2 7 8 2\n", "5678"),
         ("1 2 4\n2 3 3\n3 4 9\n", "1234"),
     ],
 )
-def test_without_headings_the_ends_are_the_columns_that_share_names(file, text, names):
+def test_without_headings_only_a_column_that_counts_the_rows_is_passed_over(file, text, names):
     assert set(edges_of(read_graph(file(text)))) == {(names[k], names[k + 1]) for k in range(3)}
+
+
+@pytest.mark.parametrize(
+    ("text", "source", "target", "names"),
+    [
+        ("p has q\nq has r\nr is s\n", 1, 3, "pqrs"),
+        ("5 has 6\n6 has 7\n7 is 8\n", 1, 3, "5678"),
+        ("14,p,q\n3,q,r\n9,r,s\n", 2, 3, "pqrs"),
+        ("who,whom,tag 1,tag 2\np,q,r,s\nq,r,s,p\nr,s,p,q\n", "who", "whom", "pqrs"),
+    ],
+)
+def test_where_two_readings_remain_the_error_names_both(file, text, source, target, names):
+    with pytest.raises(ReadError, match="may be the columns .*, or .*--source") as caught:
+        read_graph(file(text))
+    assert f"{source} and {target}" in str(caught.value)
+    found = read_graph(file(text), source=source, target=target)
+    assert set(edges_of(found)) == {(names[k], names[k + 1]) for k in range(3)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,to,tags\np,q,a|b|c\nq,r,d|e|f\nr,s,g|h|i\n",
+        "p,q,a;b;c\nq,r,d;e;f\nr,s,g;h;i\n",
+        "p;q;a,b,c\nq;r;d,e,f\nr;s;g,h,i\n",
+        "p|q|a,b\nq|r|d,e\nr|s|g,h\n",
+        "Pupil,Mate,Remark 1,Remark 2\np,q,good,old\nq,r,fair,new\nr,s,good,new\n",
+        "Pupil,Mate,from_class,to_class\np,q,one,five\nq,r,two,six\nr,s,one,six\n",
+        "town,to\np,q\nq,r\nr,s\n",
+        "source,other\np,q\nq,r\nr,s\n",
+        "n,street,from_node_,to_node_id\n1,Elm,p,q\n2,Oak,q,r\n3,Elm,r,s\n",
+        "n,street,start_stat,end_statio\n1,Elm,p,q\n2,Oak,q,r\n3,Elm,r,s\n",
+        "from,to,kind,length\np,q,2,1\nq,q,1,\nq,r,2,1\nr,s,2,1\n",
+    ],
+)
+def test_the_plain_reading_comes_first(file, text):
+    assert edges_of(read_graph(file(text))) == PATH
+
+
+@pytest.mark.parametrize("heading", ["distance", "weight"])
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_a_mark_that_may_group_thousands_is_not_guessed(file, heading, mark, other):
+    path = file(f"from;to;{heading}\na;b;1{mark}200\nb;c;800\n")
+    with pytest.raises(ReadError, match=f"line 2: .*1{mark}200 may mark decimals or thousands"):
+        read_graph(path)
+    for decimal, value in ((mark, 1.2), (other, 1200)):
+        data = read_graph(path, decimal=decimal).data
+        assert data.get("edge_length", data.get("edge_weight"))[0] == pytest.approx(value)
+
+
+def test_two_delimiters_that_both_fit_are_named(file):
+    with pytest.raises(ReadError, match="may be ';' or ','; say which with --delimiter"):
+        read_graph(file("a,b;c\nd,e;f\ng,h;i\n"))
 
 
 @given(st.integers(0, 10**6), st.sampled_from([12, 60, 400]), st.integers(0, 1), st.booleans())

@@ -161,7 +161,20 @@ EDGES = {
         {("2", "3"): 1},
     ),
     "Neo4j's id spaces": (":START_ID(A),:END_ID(B)\n1,1\n", {("A:1", "B:1"): 1}),
-    "id spaces that share no id": (":START_ID(A),:END_ID(B)\n1,2\n", {("1", "2"): 1}),
+    "id spaces that share no id": (":START_ID(A),:END_ID(B)\n1,2\n", {("A:1", "B:2"): 1}),
+    "keys that are known by their names, and Boost's floats": (
+        graphml(
+            '<node id="n0"><data key="k0">p</data></node><node id="n1"><data key="k0">q</data>'
+            '</node><edge source="n0" target="n1"><data key="k1">0x1.4p+2</data></edge>',
+            '<key id="k0" for="node" attr.name="name"/><key id="k1" attr.name="length"/>',
+        ),
+        {("p", "q"): 5},
+    ),
+    "keywords in a GML text, and NaN": (
+        'graph [ node [ id 0 label "a label 7 b" size NaN ] node [ id 1 label 007 size -inf ] '
+        "edge [ source 0 target 1 ] ]",
+        {("007", "a label 7 b"): 1},
+    ),
 }
 
 
@@ -177,11 +190,21 @@ def test_an_undirected_edge_among_arcs_goes_both_ways(file):
     assert data.directed and data.edge_index.T.tolist() == [[1, 0], [1, 2], [2, 1]]
 
 
-def test_an_attribute_does_not_rename_the_nodes_of_networkx(tmp_path):
-    graph = nx.Graph([("n0", "n1")])
-    nx.set_node_attributes(graph, {"n0": "p", "n1": "q"}, "name")
-    nx.write_graphml(graph, tmp_path / "graph")
-    assert read_graph(tmp_path / "graph").names == ["n0", "n1"]
+def test_an_attribute_renames_only_nodes_whose_ids_are_generated(tmp_path):
+    for ids, names in ((["n0", "n1"], ["p", "q"]), (["a", "b"], ["a", "b"])):
+        graph = nx.Graph([ids])
+        nx.set_node_attributes(graph, dict(zip(ids, "pq", strict=True)), "name")
+        nx.write_graphml(graph, tmp_path / "graph")
+        assert read_graph(tmp_path / "graph").names == names
+
+
+def test_pajeks_relations_and_times_are_no_weights(file):
+    text = '*Vertices 4\n1 "1" [1-5]\n*Edges\n1: 1 2 7\n2 3 [2-*]\n3 4 2 [1, 3-4]\n'
+    assert edges_of(read_graph(file(text), length=3)) == {
+        ("1", "2"): 7,
+        ("2", "3"): 1,
+        ("3", "4"): 2,
+    }
 
 
 def test_gexfs_weights_default_to_one_and_the_latest_counts(file):
@@ -229,6 +252,7 @@ def test_sif(tmp_path, delimiter):
         ("<urn:a> <urn:r> <urn:b> .\n", "RDF"),
         ("| a | b |\n| --- | --- |\n| 1 | 2 |\n", "Markdown"),
         ("[[1, 2], [2, 3]]", "JSON"),
+        ("3 3 010 2\n5 1 2 3\n5 1 1 3\n5 1 1 2\n", "METIS"),
         (b"MATLAB 5.0 MAT-file\0", "MATLAB"),
         (b"\x93NUMPY\x01\0", "NumPy"),
     ],
@@ -267,7 +291,10 @@ def test_a_newick_tree_may_be_deeper_than_pythons_stack(file):
         (f"%%MatrixMarket matrix coordinate pattern general\n{10**12} {10**12} 1\n1 2\n", "claims"),
         ("p sp 3 2\na 1 2 1\n", "promises 2 entries, but 1"),
         ("p sp 3 1\na 1 4 1\n", "line 2: .*from 1 to 3"),
-        ("%%MatrixMarket matrix coordinate real general\n2 3 0\n", "square"),
+        (
+            graphml(NODES + '<edge source="p" target="q"/>', LENGTH_KEY.replace("5", "far")),
+            "no num",
+        ),
         ("((a:1,b:2):1,c", "does not close"),
         ("(a:1,a:2);", "2 leaves are called 'a'"),
         ('<?xml version="1.0"?><!DOCTYPE g [<!ENTITY a "b">]><graphml/>', "entity"),

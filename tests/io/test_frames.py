@@ -121,6 +121,84 @@ def test_a_workbook_may_have_a_title_and_other_sheets(file):
     assert edges_of(graph) == {("1", "2"): 1.5, ("2", "3"): 4}
 
 
+def test_a_cover_page_is_passed_over_and_two_tables_are_named(file):
+    def workbook(**sheets):
+        book = openpyxl.Workbook()
+        for title, rows in sheets.items():
+            for row, sheet in zip(rows, [book.create_sheet(title)] * len(rows), strict=True):
+                sheet.append(row)
+        return file(written(book.save))
+
+    roads, cover = [["from", "to"], [1, 2]], [["Survey"], ["Author", "Ann"], ["Year", 2020]]
+    for first in (cover[:1], cover):
+        assert edges_of(gm.read_graph(workbook(Cover=first, Data=roads))) == {("1", "2"): 1}
+    with pytest.raises(ReadError, match="sheets 'North', 'South' may hold the edges"):
+        gm.read_graph(workbook(North=roads, South=roads))
+
+
+def test_other_containers_of_a_table(tmp_path):
+    frame = pd.DataFrame({"who": list("abc"), "whom": list("bcd"), "length": [1.0, 2, 3]})
+    frame.assign(day=[1, 1, 2]).to_parquet(tmp_path / "parts", partition_cols="day")
+    by_ends = frame.set_index(["who", "whom"])
+    extras = {"osmid": [1, [2, 3], 4], "geometry": [object()] * 3, "lanes": [["2"], None, ["1"]]}
+    for table in (
+        tmp_path / "parts",
+        pl.from_pandas(frame).lazy(),
+        by_ends,
+        by_ends["length"],
+        frame.set_index("who"),
+        frame.rename(columns={"who": "u", "whom": "v"}).assign(**extras),
+    ):
+        graph = gm.read_graph(table)
+        assert graph.names == list("abcd")
+        assert edges_of(graph) == {("a", "b"): 1, ("b", "c"): 2, ("c", "d"): 3}
+
+
+def test_lists_of_neighbours_are_no_names(file):
+    frame = pd.DataFrame({"node": ["a", "b"], "neighbours": [["b", "c"], ["c"]]})
+    for table in (
+        frame,
+        pl.from_pandas(frame),
+        frame.to_csv(index=False),
+        written(frame.to_parquet),
+    ):
+        with pytest.raises(ReadError, match="'neighbours' holds lists; .*explode"):
+            gm.read_graph(file(table) if isinstance(table, str | bytes) else table)
+
+
+@pytest.mark.parametrize("labels", [range(6), list("abcdef"), [30, 10, 20, 7, 8, 9]])
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+def test_a_frame_that_is_an_adjacency_matrix(labels, kind):
+    network = nx.path_graph(labels, kind)
+    frame = nx.to_pandas_adjacency(network)
+    named = frame.rename(columns=str)
+    pivot = pd.crosstab(
+        *nx.to_pandas_edgelist(network).T.to_numpy(), rownames=["from"], colnames=["to"]
+    )
+    forms = [frame, frame.astype(bool), frame.iloc[::-1], pl.from_pandas(named)]
+    for table in [*forms, pivot][: 5 if kind is nx.Graph else 4]:
+        data, names = gm.read_graph(table)
+        arcs = {(names[u], names[v]) for u, v in data.edge_index.T.tolist()}
+        assert arcs == {(str(u), str(v)) for u, v in network.to_directed().edges}
+
+
+def test_a_frame_that_is_a_matrix_of_distances():
+    frame = pd.DataFrame([[0, 3, 4], [3, 0, 5], [4, 5, 0]], list("abc"), list("abc"))
+    assert GraphDistances(frame).between("b").tolist() == [[3, 0, 5]]
+
+
+def test_weights_that_may_be_lengths_are_named_as_for_networkx(file):
+    path = file("source,target,weight\na,b,3\nb,c,4\n")
+    for table in (gm.read_graph(path), pd.read_csv(path)):
+        with pytest.warns(
+            match="Distances count hops, although the edges have numbers in 'weight'"
+        ):
+            assert GraphDistances(table).between("a", "c") == 2
+    with warnings.catch_warnings(action="error"):
+        assert GraphDistances(gm.read_graph(path, length="weight")).between("a", "c") == 7
+        GraphDistances(gm.read_graph(path), None), GraphDistances(gm.read_graph(path, hops=True))
+
+
 def test_a_workbook_names_its_library(file):
     path = file(as_workbook([["from", "to"], [1, 2]]))
     code = f"""
@@ -157,7 +235,6 @@ FAULTS = {
     "whole SciPy matrix": lambda: npz(indices=[7]),
     "allow_pickle": lambda: npz(data=np.array([{}])),
     "not a matrix from scipy": lambda: written(lambda f: np.savez(f, edges=[1])),
-    "--bipartite": lambda: npz(shape=[2, 3]),
     "whole Parquet": lambda: written(pd.DataFrame({"a": [1]}).to_parquet)[:-9],
     "0 sparse matrices": lambda: written(lambda f: scipy.io.savemat(f, {"x": [1]})),
 }
@@ -272,22 +349,6 @@ def test_a_string_is_a_name_wherever_a_node_is_asked_for(town, fitted):
         fitted.distance("m5", 0)
 
 
-def test_a_column_of_integers_that_may_be_ids_is_questioned():
-    frame = pd.DataFrame({"from": [1, 2], "to": [2, 3]})
-    with pytest.warns(match="taken as node indices"):
-        gm.fit(frame, steps=2).distance(frame["from"], torch.tensor(0))
-
-
-def test_typed_in_integers_are_questioned_only_where_a_tables_ids_differ():
-    embedding = gm.fit(pd.DataFrame({"from": [1, 2], "to": [2, 3], "length": [1, 10]}), steps=2)
-    for nodes in (1, [1]):
-        with pytest.warns(match="Integers are node indices"):
-            assert embedding.distance(nodes, 2).item() == pytest.approx(10)
-    with warnings.catch_warnings(action="error"):
-        assert embedding.distance("1", "2") == embedding.distance(*embedding.index([1, 2])) < 1.01
-        gm.fit(pd.DataFrame({"from": [0, 1], "to": [1, 2]}), steps=2).distance(1, 2)
-
-
 @pytest.mark.parametrize("items", [[10, 10, 11], ["a", "a", "b"]])
 @pytest.mark.parametrize("labels", [("user_id", "item_id"), ("uid", "iid")])
 def test_integer_ids_keep_their_sides_before_they_overlap(items, labels):
@@ -318,7 +379,7 @@ def test_a_frame_of_attributes_is_matched_by_id():
     with_column = shuffled.reset_index(names="person")
     for same in (table, shuffled, with_column, pl.from_pandas(with_column)):
         torch.testing.assert_close(features(same), expected)
-    with pytest.raises(ReadError, match="lacks 1 of them, such as '5'"):
+    with pytest.raises(ReadError, match="no column has the ids of the graph's nodes"):
         features(table.reset_index(drop=True))
 
 

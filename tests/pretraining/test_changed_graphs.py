@@ -90,7 +90,8 @@ def test_nodes_are_matched_by_name():
     assert new.embedding.evaluate(nx.path_graph("zyxfedcba"))["num_pairs"] == 36
     with pytest.raises(ValueError, match=r"such as 'a'. Use pretrain\(graph, init="):
         old.extend(nx.path_graph("bcdefg"))
-    assert gm.pretrain(nx.path_graph("bcdefg"), init=old).features().shape == (6, 8)
+    with pytest.warns(match="lacks 1 of the 6 old nodes, such as 'a'. They are left out"):
+        assert gm.pretrain(nx.path_graph("bcdefg"), init=old).features().shape == (6, 8)
     with pytest.raises(ValueError, match="No node"):
         gm.pretrain(nx.path_graph("xyz"), init=old)
     with pytest.raises(ValueError, match="leave 'dim' out"):

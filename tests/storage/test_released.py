@@ -4,6 +4,7 @@ import json
 import shutil
 
 import networkx as nx
+import pandas as pd
 import pytest
 import torch
 from helpers import RELEASED, all_pairs, edges_of, true_distances, watching_steps
@@ -40,7 +41,13 @@ def test_an_embedding_opens_whole_and_stays_so_in_todays_format(file, graph, tmp
             "upper": embedding.bounds(*PAIRS)[1],
             "features": loaded.features(),
         }
-        if "features" in expected:
+        if "recommended" in expected:
+            users = pd.Series(expected["recommended"]["user"], name="user")
+            found_links = loaded.recommend(users, 2, as_frame=True)
+            pd.testing.assert_frame_equal(
+                found_links, pd.DataFrame(expected["recommended"]), False, rtol=1e-3
+            )
+        elif "features" in expected:
             grown = nx.Graph([("Bern", "Thun"), *(edge[:2] for edge in edges_of(graph))])
             nx.set_edge_attributes(grown, 50.0, "edge_length")
             extended = loaded.extend(grown, torch.rand(8, 2))
@@ -58,6 +65,16 @@ def test_an_embedding_opens_whole_and_stays_so_in_todays_format(file, graph, tmp
         graph = gm.read_graph(RELEASED / expected["graph"]) if "graph" in expected else graph
         error = embedding.evaluate(graph)["points_distortion"]
         assert error == pytest.approx(expected["error"], 1e-3)
+
+
+def test_users_and_items_of_an_earlier_release_get_their_sides_and_take_new_rows():
+    ratings = pd.read_csv(RELEASED / "ratings.csv").drop(columns="length")
+    old = gm.load(RELEASED / "v5-sides.pretrained")
+    assert old.names[0] == "user:1" and old.index(ratings.item)[0] >= 40
+    new = old.extend(pd.DataFrame({"user": [41], "item": [2], "rating": [4]}), append=True)
+    found = new.recommend(41, 99, as_frame=True)
+    assert sorted(found.item) == sorted(set(ratings.item) - {2})
+    assert torch.equal(new.features()[new.index(old.names)], old.features())
 
 
 def finish(name, graph, tmp_path, **options):

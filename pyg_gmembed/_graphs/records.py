@@ -1,18 +1,24 @@
-"""What every reader finds: edges as they are listed, with their numbers."""
+"""What every reader finds: named nodes, and edges as they are listed, with their numbers."""
 
+import re
 import shlex
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from pyg_gmembed._graphs import LENGTH_ATTR, headings
 from pyg_gmembed._graphs.direction import with_return_arcs
 from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.tables.numbers import folded, to_number
-from pyg_gmembed._graphs.tables.origin import Origin
+from pyg_gmembed._graphs.names import Names, plain_spelling
+from pyg_gmembed._graphs.table import Cells, Origin, folded, is_number, to_number
+from pyg_gmembed._kernels.strings import distinct_texts
+
+_NUMERAL = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d\d?)?")  # 007 is a code instead
 
 
 class Column(NamedTuple):
@@ -36,32 +42,101 @@ class Records:
     def column(self, is_length: bool) -> Column | None:
         return next((column for column in self.columns if column.is_length == is_length), None)
 
+    def weight_heading(self, origin: Origin) -> str | None:
+        """That of weights which might have been meant as lengths, and have had no warning yet."""
+        weight, options = self.column(False), origin.options
+        if not weight or options.weight is not None or options.hops or (weight.values == 1).all():
+            return None
+        return weight.label if {*headings.words(weight.label)} & {"weight", "value"} else None
+
     def graph(self, origin: Origin) -> InputGraph:
         """With checked lengths. An undirected edge among arcs goes both ways."""
         length, weight = None if origin.options.hops else self.column(True), self.column(False)
-        if length and not (good := (length.values >= 0) & (length.values < np.inf)).all():
+        tails, heads = np.ascontiguousarray(self.ends, np.int32)
+        lengths = None if length is None else np.where(tails == heads, 0, length.values)
+        good = np.array(True) if lengths is None else (lengths >= 0) & (lengths < np.inf)
+        if length and not good.all():  # a loop is left out, so it needs no number
             edge = int(good.argmin())
             ends = " to ".join(repr(self.names[int(node)]) for node in self.ends[:, edge])
             value = length.values[edge]
             fault = "no number for a length" if np.isnan(value) else f"length {value:g}"
             rule = "lengths must be finite and not negative, and --hops ignores them"
             origin.fail(f"the edge from {ends} has {fault}; {rule}", length.line_of(edge))
-        tails, heads = np.ascontiguousarray(self.ends, np.int32)
         graph = InputGraph(
             tails,
             heads,
-            length.values if length else None,
+            lengths,
             len(self.names),
             LENGTH_ATTR,
             self.names if isinstance(self.names, Names) else Names(self.names),
             declared=[None if self.directed is None else bool(np.any(self.directed))],
             is_zone=self.is_zone,
-            weights=weight.values if weight else None,
+            weights=weight and np.where(tails == heads, 1, weight.values),
             attributes=[None],
+            is_table=True,
         )
         if not graph.declared[0] or origin.options.directed is False:
             return graph
         return with_return_arcs(graph, self.directed | (tails == heads))
+
+    def part_sides(self, id_types: dict[str, Any], labels: list[str] | None = None) -> None:
+        """Make the two ends two sides, with the prefixes and the types of ids in ``id_types``."""
+        names: list[str] = []
+        for side, prefix in zip(self.ends, id_types, strict=True):
+            is_used = np.bincount(side, minlength=len(self.names)) > 0
+            side[:] = (is_used.cumsum() - 1 + len(names))[side]
+            names += [prefix + self.names[node] for node in np.flatnonzero(is_used).tolist()]
+        self.names = Names(names, id_types, labels)
+
+
+def number_names(
+    origin: Origin, sides: Sequence[Cells], is_typed: bool = False
+) -> tuple[list[str], np.ndarray]:
+    """The names, by value if all are whole numbers or else as they come, and ``[2, E]`` indices."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    names, codes = distinct_texts(sides, torch.get_num_threads())
+    spelled = names
+    if not pc.all(pc.string_is_ascii(names)).as_py():
+        spelled = pa.array(_merge_forms(names.to_pylist()))
+    if not is_typed and pc.any(pc.match_substring_regex(names, r"^[-+\d]")).as_py():
+        words = names.filter(pc.invert(pc.match_substring_regex(names, r"^[-+\d.eE]*\d\.?$")))
+        if 0 < len(words) <= 2 < len(names) - len(words):
+            listed = " and ".join(map(repr, words.to_pylist()))
+            origin.note(f"all names are numbers but {listed}; remove any rows that are not edges")
+        if pc.any(pc.match_substring_regex(names, r"^\+|^-?\d+[.eE]")).as_py():
+            spelled = pa.array(_merge_numerals(origin, spelled.to_pylist()))
+    if spelled is not names:
+        merged = spelled.dictionary_encode()
+        names, codes = merged.dictionary, np.array(merged.indices)[codes]
+    whole = r"^-?\d{1,15}(\.0*)?$"
+    if re.match(whole, names[0].as_py()) and pc.all(pc.match_substring_regex(names, whole)).as_py():
+        order = np.array(names.cast(pa.float64())).argsort(kind="stable")
+        names, codes = names.take(order), order.argsort().astype(np.int32)[codes]
+    return names.to_pylist(), codes
+
+
+def _merge_forms(names: list[str]) -> list[str]:
+    """A name that is typed in several Unicode forms gets the plain one. Others stay as they are."""
+    plain = list(map(plain_spelling, names))
+    uses = Counter(plain)
+    return [key if uses[key] > 1 else name for name, key in zip(names, plain, strict=True)]
+
+
+def _merge_numerals(origin: Origin, names: list[str]) -> list[str]:
+    """Where all names are whole numbers, 2 and 2.0 are one. Elsewhere 1.1 need not be 1.10."""
+    values = {name: Decimal(name) for name in names if _NUMERAL.fullmatch(name)}
+    spelling = {value: name for name, value in values.items()}
+    if len(spelling) == len(values):
+        return names
+    if all(map(is_number, names)) and all(value == int(value) for value in spelling):
+        return [str(int(values[name])) if name in values else name for name in names]
+    name = next(name for name in values if spelling[values[name]] != name)
+    origin.note(
+        f"names such as {name!r} and {spelling[values[name]]!r} look alike, and stay two nodes"
+    )
+    return names
 
 
 def choose_length(origin: Origin, numbers: dict[str, np.ndarray]) -> str | None:
@@ -117,7 +192,10 @@ def attribute_columns(origin: Origin, edges: list[dict[Any, Any]]) -> list[Colum
             )
         return None if choice is None else found
 
-    numeric = {name: x[~np.isnan(x)] for name, x in values.items() if not np.isnan(x).all()}
+    is_wanted = {
+        name: headings.length_rank(name) > 2 or not np.isnan(values[name]).all() for name in keys
+    }
+    numeric = {name: x[~np.isnan(x)] for name, x in values.items() if is_wanted[name]}
     length = picked("length") or choose_length(origin, numeric)
     numeric.pop(length or "", None)
     weight = picked("weight") or choose_weight(origin, numeric, length is not None)

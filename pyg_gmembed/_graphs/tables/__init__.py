@@ -1,1 +1,0 @@
-"""From a table of edges to a graph, by one set of rules for files and DataFrames."""
