@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import eq
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs.names import Names
+from pyg_gmembed._graphs.names import INDEX, Names
 
 if TYPE_CHECKING:  # a query does not wait for PyG
     from torch_geometric.data import Data
@@ -91,7 +92,7 @@ class InputGraph:
     def named_like(self, old: Names | None) -> Self:
         """With the sides and the types of ids that an earlier form of the graph had."""
         new = self.names
-        if old is None or new is None or self.node_types or len(old.id_types) > 2:
+        if old is None or new is None or self.node_types or INDEX in old.id_types.values():
             return self
         sides = [new.bare(prefix) for prefix in new.id_types]
         if old.is_two_sided and len(sides) == 1:
@@ -100,19 +101,22 @@ class InputGraph:
                 "bipartite=True."
             )
         if len(sides) == len(old.id_types):
-            if not any(map(str.__eq__, new.id_types, reversed(old.id_types))) or len(sides) == 1:
-                return replace(self, names=old.with_ids(sides))
+            is_swapped = len(sides) == 2 and any(map(eq, new.id_types, reversed(old.id_types)))
+            ids = list(map(old.spelled, old.id_types, sides[::-1] if is_swapped else sides))
+            if not is_swapped:
+                return replace(self, names=old.with_ids(ids))
             place = np.roll(np.arange(self.num_nodes), -len(sides[1]))
-            return self.renumbered(place, old.with_ids(sides[::-1]), self.num_nodes)
+            return self.renumbered(place, old.with_ids(ids), self.num_nodes)
         if len(sides) == 1:
             return self
-        index = {name: k for k, name in enumerate(dict.fromkeys(sides[0] + sides[1]))}
+        both = old.spelled("", sides[0] + sides[1])
+        index = {name: k for k, name in enumerate(dict.fromkeys(both))}
         if len(index) < self.num_nodes and old.headings is None:
             raise ValueError(
                 "The embedding has one kind of node, and this table has two sides that share ids. "
                 "Start anew, or read it with bipartite=False if those are the same nodes."
             )
-        place = np.array([index[name] for side in sides for name in side])
+        place = np.array([index[name] for name in both])
         return self.renumbered(place, old.with_ids([list(index)]), len(index))
 
 

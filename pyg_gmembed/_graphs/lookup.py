@@ -14,7 +14,15 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.edge_table import pair_columns
 from pyg_gmembed._graphs.headings import kind_of
-from pyg_gmembed._graphs.names import INDEX, LITERAL, Names, NodeNames, node_names, plain_spelling
+from pyg_gmembed._graphs.names import (
+    INDEX,
+    LITERAL,
+    Names,
+    NodeNames,
+    node_names,
+    plain_spelling,
+    without_point,
+)
 from pyg_gmembed._graphs.table import is_table
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes, as_pairs
@@ -132,6 +140,13 @@ class NodeLookup:
             return self._find(nodes, question)
         if not (takes_integers or self._has_tuples or is_named(nodes, or_ids=True)):
             return nodes
+        nodes = list(nodes)
+        kinds = set(map(type, nodes))
+        if kinds == {int} and (numbers := np.array(nodes)).dtype.kind == "i":
+            return self._of_array(numbers, question)
+        if kinds == {str}:
+            known, prefix = self._by_name, question.side or ""
+            return [known.get(prefix + node) or self._find(node, question) for node in nodes]
         found = [self._resolved(node, question) for node in nodes]
         return [own.tolist() if isinstance(own, Tensor | np.ndarray) else own for own in found]
 
@@ -195,6 +210,8 @@ class NodeLookup:
         texts = [str(node)]
         if isinstance(node, Real) and node % 1 == 0:  # 2 and 2.0 are one id
             texts = [str(int(node)), *texts, f"{int(node)}.0"]  # type: ignore[call-overload]
+        elif isinstance(node, str) and self.integers_are_ids:
+            texts += [without_point(node), f"{node}.0"]
         tiers = [[""], list(self.names.id_types)] if side is None else [[side], [""]]
         for prefixes in tiers:
             for text in texts:

@@ -26,6 +26,11 @@ def plain_spelling(name: str) -> str:
     return normalize("NFC", name).translate(_PLAIN)
 
 
+def without_point(text: str) -> str:
+    """A whole number without any decimals, as 2 for 2.0. Other text stays as it is."""
+    return whole[1] if "." in text and (whole := _WHOLE.fullmatch(text)) else text
+
+
 class Names(list[str]):
     """A name is a side's prefix, such as ``"user:"``, and an id. The sides come in turn.
 
@@ -87,6 +92,13 @@ class Names(list[str]):
     def ids(self) -> dict[str, np.ndarray]:
         """The ids under each prefix, in their own type."""
         return {prefix: _typed(self.bare(prefix), kind) for prefix, kind in self.id_types.items()}
+
+    def spelled(self, prefix: str, texts: Sequence[str]) -> list[str]:
+        """Other ids of one side. Among numbers, 2 and 2.0 are written as that side writes them."""
+        if self.ids[prefix].dtype.kind not in "iuf":
+            return list(texts)
+        known = {without_point(text): text for text in self.bare(prefix)}
+        return [known.get(plain, plain) for plain in map(without_point, texts)]
 
     def with_ids(self, sides: Sequence[Sequence[str]]) -> "Names":
         """Names for other ids of each side. Integers stay integers beside a new kind of id."""

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, hstack
 from pyg_gmembed._graphs.edge_table import ids_as_text
 from pyg_gmembed._graphs.headings import is_id, is_row_names
 from pyg_gmembed._graphs.lookup import NodeLookup
-from pyg_gmembed._graphs.names import plain_spelling
+from pyg_gmembed._graphs.names import plain_spelling, without_point
 from pyg_gmembed._graphs.table import Options, Origin, Table, folded, is_number, is_table, to_number
 from pyg_gmembed.io._binary import parquet_table, sheet_as_text
 from pyg_gmembed.io._layout import find_layout
@@ -110,15 +110,13 @@ def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
 
     names = lookup.names
     ids = [name for prefix in ([side] if side else names.id_types) for name in names.bare(prefix)]
-    known = set(map(plain_spelling, [*ids, *names]))
+    known = {plain_spelling(without_point(name)) for name in [*ids, *names]}
     merits = {}
     for k, cells in enumerate(table.columns):
         if pa.types.is_nested(cells.type):
             continue
         label = table.heading(k)
-        texts = {
-            plain_spelling(str(cell).removesuffix(".0")) for cell in cells.unique().to_pylist()
-        }
+        texts = {plain_spelling(without_point(str(cell))) for cell in cells.unique().to_pylist()}
         count = len(known & texts)
         is_headed = (
             bool(lookup.side_of(label)) or _says_id(label) or label in (names.headings or ())
@@ -148,12 +146,12 @@ def _nodes_of(
         sides = " or ".join(repr(prefix.removesuffix(":")) for prefix in names.id_types)
         fail(f"the ids in column {label!r} are on several sides; head it {sides}")
     used = [prefix for prefix, own in names.sides.items() if np.isin(nodes, own).any()]
-    everyone = list(names)
-    for name in unknown:
-        has_side = not side and name.startswith(tuple(names.id_types))
-        if not (has_side or len(used) == 1):
-            fail(f"{name!r} has no edges, and nothing says its side; give each side a table")
-        everyone.append(name if has_side else used[0] + name)
+    bare = [name for name in unknown if side or not name.startswith(tuple(names.id_types))]
+    if bare and len(used) != 1:
+        fail(f"{bare[0]!r} has no edges, and nothing says its side; give each side a table")
+    spelled = names.spelled(used[0], bare) if bare else []
+    whole = {name: used[0] + own for name, own in zip(bare, spelled, strict=True)}
+    everyone = [*names, *(whole.get(name, name) for name in unknown)]
     own = [everyone[k] for k in nodes]
     name, count = Counter(own).most_common(1)[0]
     if count > 1:

@@ -191,6 +191,20 @@ def test_todays_rows_join_the_saved_edges(values, tmp_path):
     assert_all_new_links(refreshed.recommend(whole.user_id, 99, as_frame=True), whole)
 
 
+def test_ids_that_were_saved_as_floats_are_the_same_ids(shop, file):
+    frame, today = shop[0], ratings(1, 44)[-30:]
+    users = pd.DataFrame({"user_id": range(1, 45), "age": np.arange(44) % 7})
+    for before, after in ((int, float), (float, int)):
+        old = pretrained(gm.read_graph(file(frame.astype(before).to_csv(index=False))))
+        rows = gm.read_graph(file(today.astype(after).to_csv(index=False)))
+        assert old.extend(rows, append=True).num_nodes == 64
+        assert old.index("user:1" + ".0" * (before is float)) == old.index(
+            pd.Series([1], name="user")
+        )
+        table = gm.io.read_attributes(file(users.astype(after).to_csv(index=False)), old.names)
+        assert table.names[:40] == old.names[:40] and table.names[-1] == "user:44"
+
+
 def test_no_call_drops_much_of_the_graph_in_silence(shop):
     frame, old = shop
     of_everyone = ratings(5).groupby("user_id").head(3)
