@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, TypeGuard
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._support.export import escaped
-from pyg_gmembed.benchmark._methods import Method, method_identity
+from pyg_gmembed.benchmark._methods import Method
 from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
-from pyg_gmembed.benchmark._trials import UNTRAINED, Entry, Settings, Store, Trials
+from pyg_gmembed.benchmark._trials import UNTRAINED, Settings, Store, Trials
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
 
@@ -64,7 +64,7 @@ def compare(
             has no pairs left out, and three scales are tried for it.
         local: A folder with the real graphs, in place of downloading them.
         output: A folder for the results. Each finished fit is kept there, and a later call reuses
-            those whose graph and settings are the same.
+            those whose graph and settings are the same. Your own ``methods`` are always run again.
         progress: Whether to report each fit on stderr.
 
     Returns:
@@ -77,8 +77,8 @@ def compare(
     if pairs not in ("held out", "all"):
         raise ValueError(f"'pairs' must be 'held out' or 'all', not {pairs!r}.")
     usual, added = (COMPARED, DIRECTED) if spaces is None else (spaces, ())
-    entries = _checked_methods(methods or {}, usual)
-    if isinstance(graphs, str) or not (len(graphs) and (len(usual) or entries) and len(seeds)):
+    methods = _checked_methods(methods or {}, usual)
+    if isinstance(graphs, str) or not (len(graphs) and (len(usual) or methods) and len(seeds)):
         raise ValueError(
             "Give a list of graphs, one of spaces and one of seeds, none of them empty."
         )
@@ -92,7 +92,7 @@ def compare(
     rows = []
     for label, (given, distances) in loaded.items():
         trials = Trials(given, distances, settings, pairs == "held out", store)
-        for row in trials.rows(rivals[distances.directed], entries, seeds, search):
+        for row in trials.rows(rivals[distances.directed], methods, seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
                 outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
@@ -106,7 +106,7 @@ def compare(
     return results
 
 
-def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> dict[str, Entry]:
+def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> dict[str, Method]:
     cure = "Give a method of your own as methods={'label': function}."
     if isinstance(spaces, Mapping) or callable(spaces):
         raise TypeError(f"'spaces' must be a list of names and Space objects. {cure}")
@@ -118,7 +118,7 @@ def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> di
     taken = {*UNTRAINED, *DIRECTED, *(own if isinstance(own, str) else repr(own) for own in spaces)}
     if clashes := taken & set(methods):
         raise ValueError(f"Another row has the label {clashes.pop()!r}, so rename that method.")
-    return {str(name): Entry(method, method_identity(method)) for name, method in methods.items()}
+    return {str(name): method for name, method in methods.items()}
 
 
 def _by_budget(

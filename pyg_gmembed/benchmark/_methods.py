@@ -1,13 +1,7 @@
-"""A user's own method: what it is given, how it is scored, and what tells it from another."""
+"""A user's own method: what it is given, and how it is scored."""
 
-import inspect
-import sys
 import time
-import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
-from types import CodeType, ModuleType
 from typing import Any
 
 import torch
@@ -83,54 +77,3 @@ class _Scan:
             for row, limit in zip(rows, limits, strict=True):
                 is_inside = row <= limit * (1 + 1e-5)  # another batch may round differently
                 yield everyone[is_inside], row[is_inside]
-
-
-def method_identity(value: Any, depth: int = 6) -> Any:
-    """A method's code, and the functions and plain settings that it refers to, as JSON values."""
-    inner = partial(method_identity, depth=depth - 1)
-    if depth == 0 or isinstance(value, str | bytes | int | float | None):
-        return repr(value) if depth else None
-    if isinstance(value, tuple):
-        return list(map(inner, value))
-    if isinstance(value, dict):
-        return [[inner(key), inner(own)] for key, own in value.items()]
-    if isinstance(value, partial):
-        return [inner(value.func), repr(value.args), repr(value.keywords)]
-    if isinstance(value, CodeType):
-        return [value.co_code.hex(), value.co_names, inner(value.co_consts)]
-    if inspect.ismethod(value):
-        return inner((value.__func__, value.__self__))
-    if inspect.isfunction(value):
-        if _is_installed(value.__code__.co_filename) and not hasattr(value, "__wrapped__"):
-            return value.__qualname__
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
-        parts = value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *used
-        return list(map(inner, parts))
-    if inspect.isclass(value):
-        return [inner(own) for own in vars(value).values() if inspect.isfunction(own)]
-    if inspect.ismodule(value):
-        return _module_identity(value)
-    return inner((type(value), vars(value))) if hasattr(value, "__dict__") else None
-
-
-def _module_identity(module: ModuleType) -> list[int]:
-    """Checksums of one of the user's own modules, and of those that it has imported."""
-    checksums, waiting = {}, [module]
-    while waiting:
-        own = waiting.pop()
-        file = getattr(own, "__file__", None) or ""
-        is_known = own.__name__.partition(".")[0] in {*sys.stdlib_module_names, "pyg_gmembed"}
-        if not (file in checksums or is_known or _is_installed(file)) and Path(file).is_file():
-            checksums[file] = zlib.crc32(Path(file).read_bytes())
-            waiting += filter(None, map(inspect.getmodule, vars(own).values()))
-    return sorted(checksums.values())
-
-
-def _is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
-
-
-def _names_in(code: CodeType) -> list[str]:
-    nested = (own for own in code.co_consts if isinstance(own, CodeType))
-    return [*code.co_names, *(name for own in nested for name in _names_in(own))]

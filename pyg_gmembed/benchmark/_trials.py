@@ -5,13 +5,13 @@ import hashlib
 import inspect
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -22,7 +22,6 @@ from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
-from pyg_gmembed._support.state import checksum
 from pyg_gmembed.benchmark import _rivals
 from pyg_gmembed.benchmark._methods import Method, method_input, method_scores
 from pyg_gmembed.benchmark._tables import FORMS
@@ -34,11 +33,6 @@ _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_
 _WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate
 
 UNTRAINED = ("constant", "bounds")
-
-
-class Entry(NamedTuple):
-    method: Method
-    identity: Any  # as it was before any call
 
 
 @dataclass(frozen=True)
@@ -93,7 +87,7 @@ class Trials:
     def rows(
         self,
         rivals: dict[int, dict[str, Space | str]],
-        methods: dict[str, Entry],
+        methods: Mapping[str, Method],
         seeds: Sequence[int],
         search: bool,
     ) -> Iterator[dict[str, Any]]:
@@ -149,18 +143,12 @@ class Trials:
             "bytes_per_node": state.raw[0].nbytes,
         }
 
-    def _of_method(self, name: str, entry: Entry, floats: int, seed: int) -> dict[str, Any]:
-        """A failure is a row without scores, and is not kept for a later run."""
+    def _of_method(self, name: str, method: Method, floats: int, seed: int) -> dict[str, Any]:
+        """Run a user's method. Its row is never stored, as its code may change between runs."""
         data = method_input(self._given, self._distances)
         row = {"seed": seed, "alpha": None, "bytes_per_node": None}
-        attributes = checksum(x for x in getattr(data, "values", list)() if torch.is_tensor(x))
-        key = [*self._key, name, entry.identity, attributes, floats, seed]
-
-        def scores() -> dict[str, Any]:
-            return row | method_scores(entry.method, data, floats, seed, self._judge(seed))
-
         try:
-            return self._store.get(key, scores)
+            return row | method_scores(method, data, floats, seed, self._judge(seed))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             warn(

@@ -1,8 +1,6 @@
 import json
 import math
-import runpy
 import sys
-import types
 from functools import partial
 
 import pytest
@@ -98,35 +96,15 @@ def test_a_method_that_fails_costs_only_its_own_row(method, cause, tmp_path):
     assert cause in str(results) and "exact" in results.to_latex() and results.figures()
 
 
-def test_a_run_resumes_unless_the_method_has_changed(tmp_path):
-    calls = []
+def test_a_method_is_run_again_in_a_run_that_resumes(tmp_path):
+    factors = [2, 2, 3]
 
-    def scaled(factor):
-        def method(data, floats, seed):
-            calls.append(factor)
-            return exact(data, floats, seed, factor)
+    def scaled(data, floats, seed):
+        return exact(data, floats, seed, factors.pop(0))
 
-        return method
-
-    def error(method):
-        results = compare([path(6)], [], methods={"m": method}, output=tmp_path, **QUICK)
-        return results.rows[0]["mean_distortion"]
-
-    assert [error(scaled(factor)) for factor in (2, 2, 3)] == [1, 1, 2] and calls == [2, 3]
-    assert [error(partial(exact, factor=factor)) for factor in (4, 5)] == [3, 4]
-    assert error(lambda *given: exact(*given, 6)) == 5 != error(lambda *given: exact(*given, 7))
-
-
-def test_a_run_notices_a_change_in_a_module_that_the_method_calls(tmp_path):
-    def error(factor):
-        (file := tmp_path / "helper.py").write_text(f"FACTOR = {factor}")
-        helper = types.ModuleType("helper")
-        vars(helper).update(runpy.run_path(str(file), run_name="helper"))
-        methods = {"m": lambda *given: exact(*given, helper.FACTOR)}
-        results = compare([path(6)], [], methods=methods, output=tmp_path, **QUICK)
-        return results.rows[0]["mean_distortion"]
-
-    assert [error(2), error(5)] == [1, 4]
+    options = {"methods": {"m": scaled}, "output": tmp_path, **QUICK}
+    runs = [compare([path(6)], [], **options) for _ in range(3)]
+    assert [results.rows[0]["mean_distortion"] for results in runs] == [1, 1, 2] and not factors
 
 
 def test_a_score_from_only_some_seeds_says_so():
