@@ -1,22 +1,43 @@
-"""Graphs × spaces × seeds."""
+"""Comparing spaces: every graph with every space, budget and seed."""
 
 import operator
+import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
+from pyg_gmembed import datasets
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._support.export import escaped
-from pyg_gmembed.benchmark._methods import Method
-from pyg_gmembed.benchmark._names import named_graph
 from pyg_gmembed.benchmark._results import Results
-from pyg_gmembed.benchmark._trials import UNTRAINED, Settings, Store, Trials
-from pyg_gmembed.distances import Distances, GraphLike, as_distances
+from pyg_gmembed.benchmark._trials import BASELINES, Method, Settings, Store, Trials
+from pyg_gmembed.datasets import catalogue
+from pyg_gmembed.distances import Distances, GraphLike, SphereDistances, as_distances
+from pyg_gmembed.io import read_either
 from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
 
 GraphOrName: TypeAlias = GraphLike | str | PathLike[str]
 Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
+
+_GENERATORS: dict[str, Callable[..., Any]] = {
+    "tree": datasets.BalancedTree,
+    "random-tree": lambda n: datasets.RandomTree(n),
+    "weighted-tree": lambda n: datasets.RandomTree(n, lengths=(0.1, 1.0)),
+    "sextet": datasets.SextetGraph,
+    "lps": datasets.LPSGraph,
+    "margulis": datasets.MargulisGraph,
+    "regular": datasets.RandomRegularGraph,
+    "friendship": datasets.FriendshipGraph,
+    "bipartite": datasets.CompleteBipartiteGraph,
+    "cocktail": datasets.CocktailPartyGraph,
+    "wheel": datasets.WheelGraph,
+    "gnm": datasets.RandomGraph,
+    "acyclic": datasets.RandomAcyclicGraph,
+    "sphere-graph": datasets.SphereGraph,
+    "sphere": lambda n, dim: [SphereDistances(datasets.SphereGraph(n, dim, 0)[0].pos)],
+}
 
 
 def compare(
@@ -115,7 +136,7 @@ def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> di
             raise TypeError(f"A {type(space).__name__} is no Space and no name of one. {cure}")
     if not isinstance(methods, Mapping) or not all(map(callable, methods.values())):
         raise TypeError(f"'methods' must map labels to functions of (data, floats, seed). {cure}")
-    taken = {*UNTRAINED, *DIRECTED, *(own if isinstance(own, str) else repr(own) for own in spaces)}
+    taken = {*BASELINES, *DIRECTED, *(own if isinstance(own, str) else repr(own) for own in spaces)}
     if clashes := taken & set(methods):
         raise ValueError(f"Another row has the label {clashes.pop()!r}, so rename that method.")
     return {str(name): method for name, method in methods.items()}
@@ -167,3 +188,25 @@ def _load(
         given = named_graph(graph, local, directed=directed) if is_named(graph) else graph
         loaded[label] = given, as_distances(given, length_attr, directed)
     return loaded
+
+
+def named_graph(name: str | os.PathLike[str], local: Any, **reading: Any) -> Any:
+    """A real graph, a generated one such as ``sextet:17``, or a file."""
+    kind, _, sizes = str(name).partition(":")
+    if Path(name).is_file():
+        return read_either(name, **reading)
+    if name in catalogue():
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pyg_gmembed"
+        return datasets.RealGraph(cache, str(name), local=local)[0]
+    if kind not in _GENERATORS:
+        known = ", ".join([*catalogue(), *(f"{kind}:…" for kind in _GENERATORS)])
+        raise ValueError(
+            f"{str(name)!r} is neither a file nor a built-in graph. Those are: {known}."
+        )
+    arguments = [int(size) if size.isdecimal() else size for size in sizes.split(",")]
+    try:
+        return _GENERATORS[kind](*arguments)[0]
+    except TypeError:
+        raise ValueError(
+            f"{name!r} has the wrong number of sizes. An example is tree:2,6."
+        ) from None

@@ -1,24 +1,57 @@
-"""The rows of a comparison."""
+"""The rows of a comparison, and their tables and figures."""
 
 from __future__ import annotations
 
+import math
+import re
 import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tabulate import tabulate
 
 from pyg_gmembed._support.atomic import replacing
-from pyg_gmembed._support.export import aligned, to_json, write_csv
-from pyg_gmembed.benchmark import _figures, _tables
+from pyg_gmembed._support.export import aligned, escaped, to_json, write_csv
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+
 _LABELS = ("graph", "nodes", "space", "pairs", "bytes_per_node")
-_MEASURES = (*_tables.FORMS, "alpha", "seconds")
 _HEADINGS = ("graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs")
+
+Row = dict[str, Any]
+
+FORMS = {"mean_distortion": ".4f", "worst_case_distortion": ".3g", "map": ".3f"}
+_TITLES = {
+    "mean_distortion": "Mean relative error",
+    "worst_case_distortion": "Worst-case distortion",
+    "map": "Neighbour mAP",
+}
+
+_LATEX_SYMBOLS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row, these two would belong to the line break before them
+    "*": "{*}",
+    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+}
+
+_LEAST_ERROR = 1e-3  # below it the axis is linear, so that an exact 0 has a place
+_MARKERS = "os^vD<>pP*hX"
+_BASELINE_STYLES = {"constant": ":", "bounds": "--"}  # their line styles
+
+_MEASURES = (*FORMS, "alpha", "seconds")
 
 
 @dataclass(frozen=True)
@@ -55,11 +88,11 @@ class Results:
         Args:
             measure: ``"mean_distortion"``, ``"worst_case_distortion"`` or ``"map"``.
         """
-        return _tables.markdown(self.summary(), measure)
+        return markdown(self.summary(), measure)
 
     def to_latex(self, measure: str = "mean_distortion") -> str:
         """The table of `to_markdown` as a ``tabular``, which needs the package booktabs."""
-        return _tables.latex(self.summary(), measure)
+        return latex(self.summary(), measure)
 
     def figures(self) -> dict[str, Figure]:
         """Matplotlib figures by name, of those that the rows allow.
@@ -68,7 +101,7 @@ class Results:
         budget. So is ``"worst-case-by-size"``, which needs graphs of several sizes, and has a panel
         for each family, such as ``tree:…``.
         """
-        return _figures.figures(self.rows)
+        return figures(self.rows)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write results.json with every row, results.csv, .md and .tex, and `figures` as PDF."""
@@ -81,7 +114,7 @@ class Results:
         ):
             write_csv(file, [list(summary[0]), *(list(row.values()) for row in summary)])
 
-        titles = _tables.TITLES.items()
+        titles = _TITLES.items()
         tables = {
             "results.md": [f"## {title}\n\n{self.to_markdown(key)}\n" for key, title in titles],
             "results.tex": [f"% {title}\n{self.to_latex(key)}\n" for key, title in titles],
@@ -96,8 +129,177 @@ class Results:
     def __str__(self) -> str:
         table: list[list[Any]] = [list(_HEADINGS)]
         for row in self.summary():
-            scores = [_tables.cell(row, measure) for measure in _tables.FORMS]
+            scores = [_cell(row, measure) for measure in FORMS]
             seconds = None if row["seconds"] is None else f"{row['seconds']:.1f}"
             cost = seconds, row["bytes_per_node"], row["error"] or row["pairs"]
             table.append([row["graph"], row["nodes"], row["space"], *scores, *cost])
         return aligned(table)
+
+
+def _cell(row: Row, measure: str) -> str:
+    """The mean over the seeds, and their deviation if there are several."""
+    mean = row[measure]
+    spread = row[f"{measure}_std"]
+    form = FORMS[measure]
+    if mean is None:
+        return ""
+    text = f"{mean:{form}}" + ("" if spread is None else f" ± {spread:{form}}")
+    return text + " (some seeds failed)" * bool(row.get("error"))
+
+
+def markdown(summary: list[Row], measure: str) -> str:
+    def text(label: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", escaped(label))
+
+    def score(shown: str, is_best: bool) -> str:
+        return f"**{shown}**" if is_best else shown
+
+    heading, *body = _grid(summary, measure, text, score)
+    return tabulate(body, heading, "github", disable_numparse=True)
+
+
+def latex(summary: list[Row], measure: str) -> str:
+    def text(label: str) -> str:
+        return escaped(label).translate(str.maketrans(_LATEX_SYMBOLS))
+
+    def score(shown: str, is_best: bool) -> str:
+        shown = shown.replace("±", r"$\pm$").replace("inf", r"$\infty$")
+        return rf"\textbf{{{shown}}}" if is_best else shown
+
+    heading, *body = _grid(summary, measure, text, score)
+    sides = ["left", *["right"] * (len(heading) - 1)]
+    # tabulate's own booktabs format would escape the bold, and its raw one has plain rules.
+    table = tabulate(body, heading, "latex_raw", disable_numparse=True, colalign=sides)
+    for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+        table = table.replace("\n\\hline\n", f"\n{rule}\n", 1)
+    return table
+
+
+def _grid(
+    summary: list[Row], measure: str, text: Callable[[str], str], score: Callable[[str, bool], str]
+) -> list[list[str]]:
+    if measure not in FORMS:
+        raise ValueError(f"'measure' must be one of {', '.join(FORMS)}, not {measure!r}.")
+    spaces = list(dict.fromkeys(row["space"] for row in summary))
+    has_budgets = len({row["floats"] for row in summary}) > 1
+    lines: dict[tuple[str, int], dict[str, Row]] = {}
+    for row in summary:
+        lines.setdefault((row["graph"], row["floats"]), {})[row["space"]] = row
+
+    grid = [["Graph", "Nodes", *["Floats"] * has_budgets, *map(text, spaces)]]
+    for (graph, floats), rows in lines.items():
+        scored = {space: row for space, row in rows.items() if row[measure] is not None}
+        choose = max if measure == "map" else min
+        best = choose((_rounded(row, measure) for row in scored.values()), default=None)
+        cells = {
+            space: score(_cell(row, measure), _rounded(row, measure) == best)
+            for space, row in scored.items()
+        }
+        nodes = next(iter(rows.values()))["nodes"]
+        labels = [text(str(graph)), f"{nodes:,}", *[str(floats)] * has_budgets]
+        grid.append(labels + [cells.get(space, "") for space in spaces])
+    return grid
+
+
+def _rounded(row: Row, measure: str) -> float:
+    return float(format(row[measure], FORMS[measure]))
+
+
+class _Point(NamedTuple):
+    panel: str
+    space: str
+    x: float
+    y: float | None
+
+
+def figures(rows: list[dict[str, Any]]) -> dict[str, Figure]:
+    by_floats, by_distance, by_size = [], [], []
+    most_floats = max(row.get("floats", 0) for row in rows)
+    for row in rows:
+        graph = str(row["graph"])
+        space = row["space"]
+        floats = row.get("floats", 0)
+        by_floats.append(_Point(graph, space, floats, row["mean_distortion"]))
+        if floats < most_floats:
+            continue
+        for octave in row.get("by_distance", []):
+            by_distance.append(_Point(graph, space, octave["from"], octave["mean_distortion"]))
+        family = graph.partition(":")[0] if ":" in graph else "Graphs"
+        by_size.append(_Point(family, space, row["nodes"], row["worst_case_distortion"]))
+
+    error, worst_case = _TITLES["mean_distortion"], _TITLES["worst_case_distortion"]
+    drawn = {
+        "error-by-floats": _figure(by_floats, "Floats a node", error),
+        "error-by-distance": _figure(by_distance, "True distance, up to twice this", error),
+        "worst-case-by-size": _figure(by_size, "Nodes", worst_case),
+    }
+    return {name: figure for name, figure in drawn.items() if figure is not None}
+
+
+def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
+    """None if no line would have two points."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import NullLocator, StrMethodFormatter
+
+    panels = _curves(points)
+    if not panels:
+        return None
+    spaces = list(dict.fromkeys(point.space for point in points))
+    across = min(3, len(panels))
+    down = math.ceil(len(panels) / across)
+    figure = Figure(figsize=(3.8 * across + 1.6, 3.3 * down), layout="constrained")
+    lines = {}
+    for place, (title, curves) in enumerate(panels.items(), 1):
+        ax = figure.add_subplot(down, across, place, xscale="log", xlabel=x_label, ylabel=y_label)
+        for space, curve in curves.items():
+            style = _style(space, spaces.index(space))
+            (lines[space],) = ax.plot(list(curve), list(curve.values()), **style)
+        ax.set_title(escaped(title), parse_math=False)
+        _scale_vertically(ax, is_error=y_label == _TITLES["mean_distortion"])
+        ax.spines[["top", "right"]].set_visible(False)
+        ticks = sorted({x for curve in curves.values() for x in curve})
+        ax.set_xticks(ticks[:: math.ceil(len(ticks) / 8)])
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        ax.xaxis.set_minor_locator(NullLocator())
+    labels = [escaped(space) for space in lines]
+    legend = figure.legend(lines.values(), labels, loc="outside right upper", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _scale_vertically(ax: Axes, is_error: bool) -> None:
+    """By logarithms, or a constant's line would flatten all the others."""
+    from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+
+    if is_error:
+        ax.set_yscale("symlog", linthresh=_LEAST_ERROR, linscale=0.3)
+        ax.set_ylim(bottom=max(0, ax.get_ylim()[0]))
+    else:
+        ax.set_yscale("log")
+        ax.set_ylim(1, max(2, ax.get_ylim()[1]))
+    low, high = ax.get_ylim()
+    if low > 0 and high < 100 * low:  # too few powers of ten to read values from
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5)))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_locator(NullLocator())
+
+
+def _curves(points: Iterable[_Point]) -> dict[str, dict[str, dict[float, float]]]:
+    """By panel, space and rising x: the mean over the seeds."""
+    values = defaultdict(list)
+    for panel, space, x, y in points:
+        if y is not None and math.isfinite(y):
+            values[panel, space, x].append(y)
+    panels: dict[str, dict[str, dict[float, float]]] = {}
+    for (panel, space, x), seeds in values.items():
+        curves = panels.setdefault(panel, {})
+        curves[space] = dict(sorted((curves.get(space, {}) | {x: statistics.fmean(seeds)}).items()))
+    return {title: curves for title, curves in panels.items() if max(map(len, curves.values())) > 1}
+
+
+def _style(space: str, number: int) -> dict[str, Any]:
+    if space in _BASELINE_STYLES:
+        return {"color": "black", "linestyle": _BASELINE_STYLES[space], "linewidth": 1}
+    marker = _MARKERS[number % len(_MARKERS)]
+    return {"color": f"C{number}", "marker": marker, "markersize": 4, "linewidth": 1.2}

@@ -1,4 +1,6 @@
-"""The fits of one graph, and the store that lets a stopped comparison resume."""
+"""The rows of one graph: spaces, a user's methods and baselines, all scored on the same pairs."""
+
+from __future__ import annotations
 
 import copy
 import hashlib
@@ -6,7 +8,7 @@ import inspect
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from itertools import product
 from os import PathLike
@@ -14,25 +16,37 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch_geometric.data import Data
 
 from pyg_gmembed._evaluation.point_index import PointIndex
-from pyg_gmembed._evaluation.report import edge_scores
-from pyg_gmembed._evaluation.scored_pairs import Selection
+from pyg_gmembed._evaluation.report import edge_scores, kind_of_pairs
+from pyg_gmembed._evaluation.scored_pairs import Selection, is_unseen, scored_pairs
+from pyg_gmembed._evaluation.summaries import Breakdown
 from pyg_gmembed._landmarks.choice import choose_landmarks
+from pyg_gmembed._landmarks.table import LandmarkTable
+from pyg_gmembed._sampling import Ladder
+from pyg_gmembed._scores.ratios import MeanDistortion, WorstCaseDistortion
+from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed._support.feedback import warn
+from pyg_gmembed._support.indices import as_float64
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
-from pyg_gmembed.benchmark import _rivals
-from pyg_gmembed.benchmark._methods import Method, method_input, method_scores
-from pyg_gmembed.benchmark._tables import FORMS
-from pyg_gmembed.distances import Distances
+from pyg_gmembed.benchmark._results import FORMS
+from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.fitting import fit
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
 _WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate
 
-UNTRAINED = ("constant", "bounds")
+BASELINES = ("constant", "bounds")
+
+Estimate = Callable[[Tensor], Tensor]  # of [2, P] pairs
+
+Method = Callable[[Any, int, int], Callable[[Tensor, Tensor], Any]]
+
+_PAIRS = 1 << 20  # asked for at once
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,7 @@ class Trials:
         self, given: Any, distances: Distances, settings: Settings, held_out: bool, store: Store
     ) -> None:
         self._given = given
-        self._last_judge: dict[int, _rivals.Judge] = {}
+        self._last_judge: dict[int, _Scorer] = {}
         self._distances = distances
         self._settings = settings
         self._held_out = held_out
@@ -99,7 +113,7 @@ class Trials:
             for name, seed in product(methods, seeds):
                 row = self._of_method(name, methods[name], floats, seed)
                 yield {"space": name} | row | {"floats": floats}
-            for name, seed in product(UNTRAINED, seeds):
+            for name, seed in product(BASELINES, seeds):
                 key = [*self._key, name, seed, floats]
                 row = self._store.get(key, partial(self._untrained, name, seed, floats))
                 yield {"space": name} | row | {"floats": floats}
@@ -130,7 +144,7 @@ class Trials:
         )
         seconds = time.perf_counter() - start
         state = embedding.state
-        judge = _rivals.Judge(state, self._distances, self._held_out)
+        judge = _Scorer(state, self._distances, self._held_out)
         choice = f"lr_scale {rate:g}, init_scale {scale:g}"
         return {
             "seed": seed,
@@ -145,10 +159,10 @@ class Trials:
 
     def _of_method(self, name: str, method: Method, floats: int, seed: int) -> dict[str, Any]:
         """Run a user's method. Its row is never stored, as its code may change between runs."""
-        data = method_input(self._given, self._distances)
+        data = _method_input(self._given, self._distances)
         row = {"seed": seed, "alpha": None, "bytes_per_node": None}
         try:
-            return row | method_scores(method, data, floats, seed, self._judge(seed))
+            return row | _method_scores(method, data, floats, seed, self._judge(seed))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             warn(
@@ -156,7 +170,7 @@ class Trials:
             )
             return row | dict.fromkeys([*FORMS, "seconds", "pairs"]) | {"error": cause}
 
-    def _judge(self, seed: int) -> _rivals.Judge:
+    def _judge(self, seed: int) -> _Scorer:
         """One step of fitting gives the landmarks and the held-out pairs that the spaces had."""
         if seed in self._last_judge:
             return self._last_judge[seed]
@@ -166,15 +180,15 @@ class Trials:
             "progress": False,
         }
         blank = fit(self._distances, Normed(1), seed=seed, **options)
-        self._last_judge = {seed: _rivals.Judge(blank.state, self._distances, self._held_out)}
+        self._last_judge = {seed: _Scorer(blank.state, self._distances, self._held_out)}
         return self._last_judge[seed]
 
     def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
         judge = self._judge(seed)
         if name == "constant":
-            scores = _rivals.best_constant(judge, seed)
+            scores = _best_constant(judge, seed)
         else:
-            scores = _rivals.landmark_bounds(judge, 4 * floats, self._measure)
+            scores = _landmark_bounds(judge, 4 * floats, self._measure)
         return {"seed": seed, "map": None, "alpha": None} | scores
 
 
@@ -210,3 +224,129 @@ def _behaviour(space: Space) -> list[str]:
         )
         (gradient,) = torch.autograd.grad(distance.sum(), raw)
     return [f"{value:.4e}" for value in (*distance.tolist(), *gradient.norm(dim=1).tolist())]
+
+
+class _Scorer:
+    """One half of a fit's held-out pairs chooses settings, and the other is reported.
+
+    A graph whose components are too small to have any uses all its pairs for both.
+    """
+
+    def __init__(self, state: EmbeddingState, distances: Distances, held_out: bool) -> None:
+        self.state = state
+        self.distances = distances
+        can_hold_out = kind_of_pairs(state, Selection(True)) == "held out"
+        test = Selection(held_out and can_hold_out)
+        self._kind = kind_of_pairs(state, test)
+        self._test = list(scored_pairs(state, distances, test))
+        self._validation = list(
+            scored_pairs(state, distances, Selection(can_hold_out, validates=True))
+        )
+
+    def score(self, estimate: Estimate, validates: bool = False) -> dict[str, Any]:
+        """The worst case is that of the estimates, so at α = 1 whatever a decoder's own is."""
+        mean, worst_case = MeanDistortion(), WorstCaseDistortion()
+        breakdown = Breakdown(self.distances.num_nodes)
+        for ends, true in self._validation if validates else self._test:
+            guess = estimate(ends)
+            mean.update(guess, true)
+            worst_case.update(guess, true)
+            breakdown.update(ends, guess, true, is_unseen(self.state, self.distances, ends))
+        return {
+            "pairs": self._kind,
+            "mean_distortion": float(mean.compute()),
+            "worst_case_distortion": float(worst_case.compute()),
+            "by_distance": breakdown.by_distance(),
+        }
+
+
+def _best_constant(judge: _Scorer, seed: int) -> dict[str, Any]:
+    """The median of training distances, weighted by 1/d, minimises the mean of abs(c / d − 1)."""
+    start = time.perf_counter()
+    ladder = Ladder(judge.distances, near=0, holdout=judge.state.history.holdout, seed=seed)
+    (uniform,) = ladder.draw(0, 1 << 18)
+    dist = uniform.pair_dist.sort().values
+    mass = (1 / dist.double()).cumsum(0)
+    constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
+    cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}
+    return judge.score(lambda ends: constant.expand(ends.size(1))) | cost
+
+
+def _landmark_bounds(judge: _Scorer, budget: int, measure: str) -> dict[str, Any]:
+    """The best bound and strategy by ``measure``, from the landmarks that ``budget`` bytes hold."""
+    state, distances = judge.state, judge.distances
+    count = max(1, budget // state.landmarks.require_dist().element_size())
+    trials = []
+    for strategy in ["farthest", "auto", *["degree"] * (distances.edges() is not None)]:
+        start = time.perf_counter()
+        table = LandmarkTable.choose(distances, count, strategy, holdout=state.history.holdout)
+        size = table.require_dist()[0].nbytes
+        cost = {"seconds": time.perf_counter() - start, "bytes_per_node": size}
+        for side, name in enumerate(("lower", "upper")):
+
+            def bound(ends: Tensor, side: int = side, table: LandmarkTable = table) -> Tensor:
+                return replace(state, landmarks=table).bounds(ends)[side]
+
+            choice = f"{name} bound, {count} {strategy} landmarks"
+            trials.append((judge.score(bound, validates=True)[measure], choice, bound, cost))
+    _, choice, best, cost = min(trials, key=lambda trial: trial[:2])
+    return judge.score(best) | cost | {"choice": choice}
+
+
+def _method_input(given: Any, distances: Distances) -> Data | Distances:
+    """The graph as it is scored, with the node attributes that it came with."""
+    if not isinstance(distances, GraphDistances):
+        return distances
+    data = Data(edge_index=distances.edges(), num_nodes=distances.num_nodes)
+    data.edge_length = distances.edge_lengths() if distances.has_lengths else None
+    data.directed = distances.directed
+    if isinstance(original := getattr(given, "data", given), Data):
+        names = (name for name in original.node_attrs() if name not in data and "edge" not in name)
+        data.update({name: original[name] for name in names})
+    data.is_zone = None if distances.is_zone is None else torch.tensor(distances.is_zone)
+    return data
+
+
+def _method_scores(
+    method: Method, data: Data | Distances, floats: int, seed: int, judge: _Scorer
+) -> dict[str, Any]:
+    own = data.clone() if isinstance(data, Data) else data
+    start = time.perf_counter()
+    function = method(own, floats, seed)
+    seconds = time.perf_counter() - start
+    if not callable(function):
+        raise TypeError(f"it must return a function of (u, v), not a {type(function).__name__}")
+
+    @torch.no_grad()
+    def estimate(ends: Tensor) -> Tensor:
+        found = as_float64(function(*ends.clone())).float()
+        if found.shape != ends.shape[1:]:
+            raise ValueError(f"it gave the shape {list(found.shape)} for {ends.size(1)} pairs")
+        if not (found[judge.state.has_path(ends) & (ends[0] != ends[1])] >= 0).all():
+            raise ValueError("an estimate is NaN or negative")
+        return found
+
+    scan = _BruteForceIndex(estimate, judge.state)
+    near = edge_scores(judge.state, judge.distances, scan, Selection(), estimate)
+    return judge.score(estimate) | near | {"seconds": seconds}
+
+
+class _BruteForceIndex:
+    """What a `PointIndex` finds among points, from estimates alone."""
+
+    def __init__(self, estimate: Estimate, state: EmbeddingState) -> None:
+        self._estimate = estimate
+        self._state = state
+
+    def gaps(self, ends: Tensor) -> Tensor:
+        found = torch.cat([self._estimate(part) for part in ends.split(_PAIRS, 1)])
+        return found.masked_fill(~self._state.has_path(ends) | (ends[0] == ends[1]), torch.inf)
+
+    def within(self, nodes: Tensor, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        everyone = torch.arange(len(self._state.raw))
+        size = max(1, _PAIRS // len(everyone))
+        for part, limits in zip(nodes.split(size), radius.split(size), strict=True):
+            rows = self.gaps(torch.cartesian_prod(part, everyone).T).view(len(part), -1)
+            for row, limit in zip(rows, limits, strict=True):
+                is_inside = row <= limit * (1 + 1e-5)  # another batch may round differently
+                yield everyone[is_inside], row[is_inside]

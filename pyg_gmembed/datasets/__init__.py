@@ -3,8 +3,8 @@
 The generated ones are seeded and work offline. `RealGraph` downloads the literature's graphs.
 """
 
-from pyg_gmembed.datasets._expanders import LPSGraph, MargulisGraph, RandomRegularGraph
-from pyg_gmembed.datasets._families import (
+from pyg_gmembed.datasets._expanders import LPSGraph, MargulisGraph, RandomRegularGraph, SextetGraph
+from pyg_gmembed.datasets._generated import (
     BalancedTree,
     CocktailPartyGraph,
     CompleteBipartiteGraph,
@@ -12,12 +12,11 @@ from pyg_gmembed.datasets._families import (
     RandomAcyclicGraph,
     RandomGraph,
     RandomTree,
+    SphereGraph,
     WheelGraph,
 )
 from pyg_gmembed.datasets._graph_family import GraphFamily
 from pyg_gmembed.datasets._real import RealGraph, catalogue as catalogue
-from pyg_gmembed.datasets._sextet import SextetGraph
-from pyg_gmembed.datasets._sphere import SphereGraph
 
 __all__ = [
     "BalancedTree",

@@ -3,10 +3,13 @@
 import math
 import operator
 import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 import networkx as nx
+from torch_geometric.data import Data
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.datasets._generated import (
@@ -19,6 +22,9 @@ from pyg_gmembed.datasets._generated import (
 )
 
 Matrix = tuple[int, int, int, int]
+
+Point = tuple[int, int]  # homogeneous coordinates on the projective line
+Map = tuple[int, int, int, int]  # t ↦ (at + b) / (ct + d)
 
 
 class LPSGraph(GeneratedGraph):
@@ -51,8 +57,8 @@ class LPSGraph(GeneratedGraph):
             )
         nodes = q * (q * q - 1) // (2 if pow(p, q // 2, q) == 1 else 1)
         check_fits(nodes, nodes * (p + 1) // 2)
-        generators = _generators(p, q)
-        data = explore((1, 0, 0, 1), lambda g: (_times(g, s, q) for s in generators))
+        generators = _lps_generators(p, q)
+        data = explore((1, 0, 0, 1), lambda g: (_projective_product(g, s, q) for s in generators))
         super().__init__(data, transform, pre_transform, p=p, q=q)
 
 
@@ -136,7 +142,7 @@ def _regular_graph(num_nodes: int, degree: int, seed: int) -> nx.Graph:
         return nx.complement(nx.random_regular_graph(num_nodes - 1 - degree, num_nodes, seed))
 
 
-def _generators(p: int, q: int) -> list[Matrix]:
+def _lps_generators(p: int, q: int) -> list[Matrix]:
     """The p + 1 quaternions of norm p with an odd, positive real part, as matrices mod q."""
     i = next(x for x in range(q) if (x * x + 1) % q == 0)
     root = math.isqrt(p)
@@ -148,9 +154,115 @@ def _generators(p: int, q: int) -> list[Matrix]:
     ]
 
 
-def _times(g: Matrix, s: Matrix, q: int) -> Matrix:
+def _projective_product(g: Matrix, s: Matrix, q: int) -> Matrix:
     """The product in PGL(2, q), scaled so that its first non-zero entry is 1."""
     a, b = (g[0] * s[0] + g[1] * s[2]) % q, (g[0] * s[1] + g[1] * s[3]) % q
     c, d = g[2] * s[0] + g[3] * s[2], g[2] * s[1] + g[3] * s[3]
     unit = pow(a or b, -1, q)
     return a * unit % q, b * unit % q, c * unit % q, d * unit % q
+
+
+class SextetGraph(GeneratedGraph):
+    """The cubic graph S(p) of large girth, for an odd prime p.
+
+    It has p(p² − 1)/48 nodes for p ≡ ±1 (mod 16), p(p² − 1)/24 for p ≡ ±7, and p²(p⁴ − 1)/24
+    otherwise. A size that will not fit in memory is refused.
+
+    Args:
+        p: An odd prime.
+        transform: Applied to the graph each time that it is taken.
+        pre_transform: Applied to the graph once.
+
+    >>> SextetGraph(17)[0].num_nodes
+    102
+    """
+
+    def __init__(
+        self,
+        p: int,
+        transform: Transform = None,
+        pre_transform: Transform = None,
+    ) -> None:
+        p = as_odd_prime(p, "p")
+        nodes = sextet_size(p)
+        check_fits(nodes, 3 * nodes // 2)
+        data = _sextet_graph(p)
+        super().__init__(data, transform, pre_transform, p=p)
+
+
+def sextet_size(p: int) -> int:
+    """The number of nodes of S(p)."""
+    divisor = 48 if p % 16 in (1, 15) else 24
+    return (p * (p * p - 1) if p % 8 in (1, 7) else p * p * (p**4 - 1)) // divisor
+
+
+class _Field:
+    """GF(p²). The number a + bp stands for a + b√r, where r is no square mod p."""
+
+    def __init__(self, p: int) -> None:
+        self.p = p
+        self._r = next(r for r in range(2, p) if pow(r, p // 2, p) != 1)
+
+    def add(self, x: int, y: int) -> int:
+        p = self.p
+        return (x + y) % p + (x // p + y // p) % p * p
+
+    def times(self, x: int, y: int) -> int:
+        p = self.p
+        b, a = divmod(x, p)
+        d, c = divmod(y, p)
+        return (a * c + self._r * b * d) % p + (a * d + b * c) % p * p
+
+    def over(self, x: int, y: int) -> int:
+        """x / y, with p² for infinity."""
+        p = self.p
+        if y == 0:
+            return p * p
+        b, a = divmod(y, p)
+        conjugate = a + -b % p * p
+        norm = (a * a - self._r * b * b) % p
+        return self.times(self.times(x, conjugate), pow(norm, -1, p))
+
+    def apply(self, g: Map, point: Point) -> Point:
+        x, y = point
+        times = self.times
+        return self.add(times(g[0], x), times(g[1], y)), self.add(times(g[2], x), times(g[3], y))
+
+    def compose(self, g: Map, h: Map) -> Map:
+        a, c = self.apply(g, (h[0], h[2]))
+        b, d = self.apply(g, (h[1], h[3]))
+        return a, b, c, d
+
+
+@dataclass(frozen=True, slots=True)
+class _Sextet:
+    """Three pairs of points, and one of the maps that take the base sextet to them."""
+
+    pairs: tuple[int, ...]
+    origin: Map = field(compare=False)
+
+
+def _sextet_graph(p: int) -> Data:
+    """With σ⁴ = −1 and i = σ², the base vertex is {0, ∞}, {1, −1}, {i, −i}.
+
+    For R: t ↦ (t + i)/(t − i) and S: t ↦ σt, the neighbours of g(base) are g·Rᵏ·S(base).
+    """
+    gf = _Field(p)
+    minus_one = p - 1
+    sigma, i = next(
+        (x, square) for x in range(p * p) if gf.times(square := gf.times(x, x), square) == minus_one
+    )
+    minus_i = gf.times(minus_one, i)
+    base = [((0, 1), (1, 0)), ((1, 1), (minus_one, 1)), ((i, 1), (minus_i, 1))]
+    moves: list[Map] = [(sigma, 0, 0, 1)]
+    for _ in range(2):
+        moves.append(gf.compose((1, i, 1, minus_i), moves[-1]))
+
+    def sextet(g: Map) -> _Sextet:
+        pairs = [sorted(gf.over(*gf.apply(g, point)) for point in pair) for pair in base]
+        return _Sextet(tuple(sorted(low * (p * p + 1) + high for low, high in pairs)), g)
+
+    def neighbours(vertex: _Sextet) -> Iterator[_Sextet]:
+        return (sextet(gf.compose(vertex.origin, move)) for move in moves)
+
+    return explore(sextet((1, 0, 0, 1)), neighbours)

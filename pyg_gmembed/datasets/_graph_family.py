@@ -12,21 +12,18 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed.datasets._expanders import MargulisGraph
-from pyg_gmembed.datasets._families import (
+from pyg_gmembed.datasets._expanders import MargulisGraph, SextetGraph, sextet_size
+from pyg_gmembed.datasets._generated import (
     CocktailPartyGraph,
     CompleteBipartiteGraph,
     FriendshipGraph,
     RandomTree,
-    WheelGraph,
-)
-from pyg_gmembed.datasets._generated import (
     Transform,
+    WheelGraph,
     from_networkx,
     is_prime,
     simple_graph,
 )
-from pyg_gmembed.datasets._sextet import SextetGraph, sextet_size
 
 _BYTES_PER_EDGE = 64  # both directions, before and after collation
 

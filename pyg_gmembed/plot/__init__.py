@@ -3,8 +3,13 @@
 Each function draws on given or new axes, and returns them.
 """
 
-from pyg_gmembed.plot._densities import densities
-from pyg_gmembed.plot._errors import distortion_curve, error_by_distance, estimates, training_curve
+from pyg_gmembed.plot._charts import (
+    densities,
+    distortion_curve,
+    error_by_distance,
+    estimates,
+    training_curve,
+)
 from pyg_gmembed.plot._nodes import drawing_height as drawing_height, node_errors
 
 __all__ = [

@@ -12,11 +12,15 @@ from pyg_gmembed._support.export import escaped
 from pyg_gmembed._support.indices import Numbers
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.plot._axes import add_colorbar, axes, figure_height, font_size, size_in_points
-from pyg_gmembed.plot._errors import sample_pairs
-from pyg_gmembed.plot._layout import layout
-from pyg_gmembed.plot._separation import separated
-from pyg_gmembed.plot._tree import Tree
+from pyg_gmembed.plot._charts import (
+    add_colorbar,
+    axes,
+    figure_height,
+    font_size,
+    sample_pairs,
+    size_in_points,
+)
+from pyg_gmembed.plot._layout import Tree, layout, separated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,8 +1,9 @@
-"""Charts of an embedding's errors, and of its training."""
+"""Charts of an embedding's densities, errors and training, and the axes that all plots share."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -13,13 +14,85 @@ from pyg_gmembed._scores.ratios import DistortionCurve
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.plot._axes import add_colorbar, add_legend, axes
+from pyg_gmembed.mixture import GaussianMixture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colorbar import Colorbar
+
+
+_PEAK = 0.9  # of a row's height
 
 _MAX_PAIRS = 500_000
+
+_ROW_HEIGHT = 0.14  # inches for a line of text
+_MAX_FIGURE_HEIGHT = 100  # inches
+_MAX_COLORBAR_HEIGHT = 270  # points
+
+
+def densities(
+    points: GaussianMixture,
+    labels: Sequence[str] | None = None,
+    *,
+    narrow: bool = True,
+    colors: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The densities of univariate mixtures, such as those along a path, one above another.
+
+    Each fills its own row, and its shape does not depend on the others.
+
+    Args:
+        points: N mixtures.
+        labels: A text for each. By default, its position.
+        narrow: Fitted components are wide, and may overlap. This shows them, by drawing a
+            deviation σ as log10(σ + 2.1) where that is less, as the paper does.
+        colors: A matplotlib colour for each. By default all have the same.
+        ax: Where to draw.
+
+    >>> points = GaussianMixture([[0.5, 0.5]] * 2, [[0.0, 5.0], [1.0, 3.0]], [[1.0, 2.0]] * 2)
+    >>> [text.get_text() for text in densities(points, ["Bern", "Basel"]).get_yticklabels()]
+    ['Bern', 'Basel']
+    """
+    if not isinstance(points, GaussianMixture):
+        raise ValueError("Only mixtures have densities, and these points are vectors.")
+    if points.dim != 1:
+        raise ValueError(f"'densities' needs univariate mixtures, not {points.dim} dimensions.")
+    points = points.detach().to("cpu").double().reshape(-1)
+    weight = points.shares
+    mean, std = points.atoms().unbind(-1)
+    count = len(weight)
+    if count == 0:
+        raise ValueError("There are no mixtures to draw.")
+    for name, given in (("labels", labels), ("colors", colors)):
+        if given is not None and len(given) != count:
+            raise ValueError(f"There are {len(given)} {name} for {count} mixtures.")
+    if narrow:
+        std = std.minimum((std + 2.1).log10())
+
+    ax = axes(ax, 2 * count)
+    for k in range(count):
+        x, height = _outline(weight[k], mean[k], std[k])
+        color = "C0" if colors is None else colors[k]
+        ax.fill_between(x, k, k + _PEAK * height, color=color, linewidth=0.4)
+    texts = [escaped(str(label)) for label in (range(count) if labels is None else labels)]
+    ax.set_yticks(range(count), texts, parse_math=False, fontsize=font_size(ax, count))
+    ax.set_axisbelow(True)
+    ax.grid(axis="y", color="0.85", linewidth=0.4)
+    ax.set(xlabel="value", ylim=(-0.3, count))
+    ax.set_title("Densities, narrowed" if narrow else "Densities")
+    return ax
+
+
+def _outline(weight: Tensor, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
+    """One density with a peak of 1, on a grid that resolves each of its components."""
+    span = float(mean.max() - mean.min() + std.max()) or 1.0
+    std = std.clamp(min=0.003 * span)  # an atom would dwarf the other components
+    x = (mean + std * torch.linspace(-4, 4, 65)[:, None]).unique()
+    height = GaussianMixture(weight, mean, std).log_prob(x).exp()
+    return x, height / height.max()
 
 
 def estimates(embedding: Embedding, graph: GraphLike, *, ax: Axes | None = None) -> Axes:
@@ -182,3 +255,43 @@ def _set_plain_log_ticks(axis: Axis, top: float, integer: bool = False) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter("{x:g}")
+
+
+def axes(ax: Axes | None, num_rows: int = 0) -> Axes:
+    """The given axes, or new ones that are tall enough for so many lines of text."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        width, height = pyplot.rcParams["figure.figsize"]
+        height = max(height, figure_height(num_rows))
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def figure_height(num_rows: int) -> float:
+    """The inches that a figure needs for so many lines of text."""
+    return min(_ROW_HEIGHT * num_rows + 1, _MAX_FIGURE_HEIGHT)
+
+
+def size_in_points(ax: Axes) -> np.ndarray:
+    return np.asarray(ax.bbox.size) * 72 / ax.figure.dpi
+
+
+def font_size(ax: Axes, num_rows: int) -> float:
+    """A size at which so many lines of text fit beside the axes."""
+    return float(np.clip(0.8 * size_in_points(ax)[1] / num_rows, 1, 9))
+
+
+def add_colorbar(ax: Axes, colored: ScalarMappable, **options: Any) -> Colorbar:
+    """A colour bar that keeps its size beside tall axes."""
+    shrink = min(1, _MAX_COLORBAR_HEIGHT / size_in_points(ax)[1])
+    return ax.figure.colorbar(colored, ax=ax, shrink=shrink, aspect=30, anchor=(0, 1), **options)
+
+
+def add_legend(ax: Axes) -> None:
+    """Name the labelled lines. A label is plain text, even with a dollar sign or an underscore."""
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    if lines:
+        for text in ax.legend(handles=lines, frameon=False).get_texts():
+            text.set_parse_math(False)
