@@ -11,9 +11,8 @@ from typing import Any, TypeAlias, TypeGuard
 from pyg_gmembed import datasets
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._support.export import escaped
-from pyg_gmembed.benchmark._results import Results
-from pyg_gmembed.benchmark._trials import BASELINES, Method, Settings, Store, Trials
-from pyg_gmembed.datasets import catalogue
+from pyg_gmembed.benchmark._results import BASELINES, Results
+from pyg_gmembed.benchmark._trials import Method, Trials
 from pyg_gmembed.distances import Distances, GraphLike, SphereDistances, as_distances
 from pyg_gmembed.io import read_either
 from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
@@ -48,7 +47,7 @@ def compare(
     floats: int | Sequence[int] = 15,
     seeds: Sequence[int] = (0, 1, 2),
     alpha: float | str = "learn",
-    refine: bool | str = "auto",
+    refine: bool = True,
     near: float | None = None,
     steps: int | None = None,
     num_landmarks: int = 64,
@@ -100,27 +99,30 @@ def compare(
     usual, added = (COMPARED, DIRECTED) if spaces is None else (spaces, ())
     methods = _checked_methods(methods or {}, usual)
     if isinstance(graphs, str) or not (len(graphs) and (len(usual) or methods) and len(seeds)):
-        raise ValueError(
-            "Give a list of graphs, one of spaces and one of seeds, none of them empty."
-        )
+        raise ValueError("Give lists of graphs, of spaces and of seeds, none of them empty.")
     seeds = [operator.index(seed) for seed in seeds]
-    rivals = {False: _by_budget(usual, floats), True: _by_budget([*added, *usual], floats)}
+    budgets = {False: _by_budget(usual, floats), True: _by_budget([*added, *usual], floats)}
     loaded = _load(graphs, local, length_attr, directed)
 
-    steps = None if steps is None else operator.index(steps)
-    settings = Settings(alpha, refine, near, steps, operator.index(num_landmarks), objective)
-    store = Store(output)
+    settings = {
+        "alpha": alpha,
+        "refine": refine,
+        "near": near,
+        "steps": None if steps is None else operator.index(steps),
+        "num_landmarks": operator.index(num_landmarks),
+        "objective": objective,
+        "progress": False,
+    }
+    folder = None if output is None else Path(output, "rows")
     rows = []
     for label, (given, distances) in loaded.items():
-        trials = Trials(given, distances, settings, pairs == "held out", store)
-        for row in trials.rows(rivals[distances.directed], methods, seeds, search):
+        trials = Trials(given, distances, settings, pairs == "held out", folder)
+        for row in trials.rows(budgets[distances.directed], methods, seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
                 outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
-                print(
-                    escaped(f"{label}, {row['space']}, seed {row['seed']}: {outcome}"),
-                    file=sys.stderr,
-                )
+                line = f"{label}, {row['space']}, seed {row['seed']}: {outcome}"
+                print(escaped(line), file=sys.stderr)
     results = Results(rows)
     if output is not None:
         results.save(output)
@@ -145,6 +147,7 @@ def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> di
 def _by_budget(
     spaces: Sequence[str | Space], floats: int | Sequence[int]
 ) -> dict[int, dict[str, Space | str]]:
+    """For each budget, the spaces that it holds."""
     budgets = [operator.index(n) for n in (floats if isinstance(floats, Iterable) else [floats])]
     if not budgets:
         raise ValueError("'floats' lists no budget.")
@@ -190,16 +193,16 @@ def _load(
     return loaded
 
 
-def named_graph(name: str | os.PathLike[str], local: Any, **reading: Any) -> Any:
+def named_graph(name: str | PathLike[str], local: Any, **reading: Any) -> Any:
     """A real graph, a generated one such as ``sextet:17``, or a file."""
     kind, _, sizes = str(name).partition(":")
     if Path(name).is_file():
         return read_either(name, **reading)
-    if name in catalogue():
+    if name in datasets.catalogue():
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pyg_gmembed"
         return datasets.RealGraph(cache, str(name), local=local)[0]
     if kind not in _GENERATORS:
-        known = ", ".join([*catalogue(), *(f"{kind}:…" for kind in _GENERATORS)])
+        known = ", ".join([*datasets.catalogue(), *(f"{kind}:…" for kind in _GENERATORS)])
         raise ValueError(
             f"{str(name)!r} is neither a file nor a built-in graph. Those are: {known}."
         )

@@ -1,11 +1,13 @@
 """The properties of a graph on which the paper's guarantees depend."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
+from torch import Tensor
 
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
@@ -44,9 +46,9 @@ def describe(
     distances = as_distances(graph, length_attr)
     num_landmarks, seed = as_count(num_landmarks, "num_landmarks"), as_seed(seed)
     n = distances.num_nodes
-    component = distances.components()
     if n == 0:
         raise ValueError("The graph has no nodes.")
+    component = distances.components()
     sizes = component.bincount()
     strategy = suited_strategy(distances)
     table = choose_landmarks(distances, num_landmarks, strategy, seed).table
@@ -87,11 +89,11 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
     longest = 0.0
     shortest = np.inf
     is_exact = n * distances.row_cost() <= _EXACT_TIME
+    blocks: Iterable[Tensor]
     if is_exact:
         blocks = map(distances.between, torch.arange(n).split(max(1, _BLOCK // n)))
     else:
-        ends = choose_landmarks(distances, 8, "farthest").table
-        blocks = iter([ends])  # type: ignore[assignment]
+        blocks = [choose_landmarks(distances, 8, "farthest").table]
     for block in blocks:
         known = block[block.isfinite() & (block > 0)]
         if len(known):
@@ -102,7 +104,7 @@ def _extent(distances: Distances) -> tuple[float, float, bool]:
     return longest, shortest, is_exact
 
 
-def _hyperbolicity(distances: Distances, nodes: torch.Tensor, seed: int) -> float:
+def _hyperbolicity(distances: Distances, nodes: Tensor, seed: int) -> float:
     """Gromov's four-point δ over a sample of nodes, which is a lower bound on the graph's."""
     order = torch.randperm(len(nodes), generator=torch.Generator().manual_seed(seed))
     sample = nodes[order[:_SAMPLED_NODES]]

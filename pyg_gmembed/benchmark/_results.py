@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 import re
 import statistics
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import isfinite
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,17 +21,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_LABELS = ("graph", "nodes", "space", "pairs", "bytes_per_node")
-_HEADINGS = ("graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs")
-
 Row = dict[str, Any]
 
+BASELINES = {"constant": ":", "bounds": "--"}  # the rows that need no training, and their lines
 FORMS = {"mean_distortion": ".4f", "worst_case_distortion": ".3g", "map": ".3f"}
 _TITLES = {
     "mean_distortion": "Mean relative error",
     "worst_case_distortion": "Worst-case distortion",
     "map": "Neighbour mAP",
 }
+_LABELS = ("graph", "nodes", "space", "pairs", "bytes_per_node")
+_MEASURES = (*FORMS, "alpha", "seconds")
+_HEADINGS = ("graph", "nodes", "space", "error", "worst case", "mAP", "seconds", "bytes", "pairs")
 
 _LATEX_SYMBOLS = {
     "\\": r"\textbackslash{}",
@@ -49,9 +48,6 @@ _LATEX_SYMBOLS = {
 
 _LEAST_ERROR = 1e-3  # below it the axis is linear, so that an exact 0 has a place
 _MARKERS = "os^vD<>pP*hX"
-_BASELINE_STYLES = {"constant": ":", "bounds": "--"}  # their line styles
-
-_MEASURES = (*FORMS, "alpha", "seconds")
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ class Results:
             merged = {label: rows[0][label] for label in _LABELS} | {"seeds": 0}
             for name in _MEASURES:
                 values = [row[name] for row in rows if row[name] is not None]
-                has_spread = len(values) > 1 and all(map(isfinite, values))
+                has_spread = len(values) > 1 and all(map(math.isfinite, values))
                 merged[name] = statistics.fmean(values) if values else None
                 merged[f"{name}_std"] = statistics.stdev(values) if has_spread else None
             errors = [row["error"] for row in group if "error" in row]
@@ -88,11 +84,18 @@ class Results:
         Args:
             measure: ``"mean_distortion"``, ``"worst_case_distortion"`` or ``"map"``.
         """
-        return markdown(self.summary(), measure)
+        heading, *body = _grid(self.summary(), measure, _markdown_text, _markdown_score)
+        return tabulate(body, heading, "github", disable_numparse=True)
 
     def to_latex(self, measure: str = "mean_distortion") -> str:
         """The table of `to_markdown` as a ``tabular``, which needs the package booktabs."""
-        return latex(self.summary(), measure)
+        heading, *body = _grid(self.summary(), measure, _latex_text, _latex_score)
+        sides = ["left", *["right"] * (len(heading) - 1)]
+        # tabulate's own booktabs format would escape the bold, and its raw one has plain rules.
+        table = tabulate(body, heading, "latex_raw", disable_numparse=True, colalign=sides)
+        for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+            table = table.replace("\n\\hline\n", f"\n{rule}\n", 1)
+        return table
 
     def figures(self) -> dict[str, Figure]:
         """Matplotlib figures by name, of those that the rows allow.
@@ -101,27 +104,45 @@ class Results:
         budget. So is ``"worst-case-by-size"``, which needs graphs of several sizes, and has a panel
         for each family, such as ``tree:…``.
         """
-        return figures(self.rows)
+        by_floats, by_distance, by_size = [], [], []
+        most_floats = max(row.get("floats", 0) for row in self.rows)
+        for row in self.rows:
+            graph = str(row["graph"])
+            space = row["space"]
+            floats = row.get("floats", 0)
+            by_floats.append(_Point(graph, space, floats, row["mean_distortion"]))
+            if floats < most_floats:
+                continue
+            for octave in row.get("by_distance", []):
+                by_distance.append(_Point(graph, space, octave["from"], octave["mean_distortion"]))
+            family = graph.partition(":")[0] if ":" in graph else "Graphs"
+            by_size.append(_Point(family, space, row["nodes"], row["worst_case_distortion"]))
+
+        error, worst_case = _TITLES["mean_distortion"], _TITLES["worst_case_distortion"]
+        drawn = {
+            "error-by-floats": _figure(by_floats, "Floats a node", error),
+            "error-by-distance": _figure(by_distance, "True distance, up to twice this", error),
+            "worst-case-by-size": _figure(by_size, "Nodes", worst_case),
+        }
+        return {name: figure for name, figure in drawn.items() if figure is not None}
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write results.json with every row, results.csv, .md and .tex, and `figures` as PDF."""
         summary = self.summary()
-        with replacing(Path(folder) / "results.json") as draft:
-            draft.write_text(to_json({"summary": summary, "rows": self.rows}), "utf-8")
+        titles = _TITLES.items()
+        texts = {
+            "results.json": [to_json({"summary": summary, "rows": self.rows})],
+            "results.md": [f"## {title}\n\n{self.to_markdown(key)}\n" for key, title in titles],
+            "results.tex": [f"% {title}\n{self.to_latex(key)}\n" for key, title in titles],
+        }
+        for name, parts in texts.items():
+            with replacing(Path(folder) / name) as draft:
+                draft.write_text("\n".join(parts), "utf-8")
         with (
             replacing(Path(folder) / "results.csv") as draft,
             draft.open("w", encoding="utf-8-sig", newline="") as file,
         ):
             write_csv(file, [list(summary[0]), *(list(row.values()) for row in summary)])
-
-        titles = _TITLES.items()
-        tables = {
-            "results.md": [f"## {title}\n\n{self.to_markdown(key)}\n" for key, title in titles],
-            "results.tex": [f"% {title}\n{self.to_latex(key)}\n" for key, title in titles],
-        }
-        for name, parts in tables.items():
-            with replacing(Path(folder) / name) as draft:
-                draft.write_text("\n".join(parts), "utf-8")
         for name, figure in self.figures().items():
             with replacing(Path(folder) / f"{name}.pdf") as draft:
                 figure.savefig(draft)
@@ -137,7 +158,7 @@ class Results:
 
 
 def _cell(row: Row, measure: str) -> str:
-    """The mean over the seeds, and their deviation if there are several."""
+    """A measure as text: its mean over the seeds, and their deviation if there are several."""
     mean = row[measure]
     spread = row[f"{measure}_std"]
     form = FORMS[measure]
@@ -147,37 +168,27 @@ def _cell(row: Row, measure: str) -> str:
     return text + " (some seeds failed)" * bool(row.get("error"))
 
 
-def markdown(summary: list[Row], measure: str) -> str:
-    def text(label: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", escaped(label))
-
-    def score(shown: str, is_best: bool) -> str:
-        return f"**{shown}**" if is_best else shown
-
-    heading, *body = _grid(summary, measure, text, score)
-    return tabulate(body, heading, "github", disable_numparse=True)
+def _markdown_text(label: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", escaped(label))
 
 
-def latex(summary: list[Row], measure: str) -> str:
-    def text(label: str) -> str:
-        return escaped(label).translate(str.maketrans(_LATEX_SYMBOLS))
+def _markdown_score(shown: str, is_best: bool) -> str:
+    return f"**{shown}**" if is_best else shown
 
-    def score(shown: str, is_best: bool) -> str:
-        shown = shown.replace("±", r"$\pm$").replace("inf", r"$\infty$")
-        return rf"\textbf{{{shown}}}" if is_best else shown
 
-    heading, *body = _grid(summary, measure, text, score)
-    sides = ["left", *["right"] * (len(heading) - 1)]
-    # tabulate's own booktabs format would escape the bold, and its raw one has plain rules.
-    table = tabulate(body, heading, "latex_raw", disable_numparse=True, colalign=sides)
-    for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
-        table = table.replace("\n\\hline\n", f"\n{rule}\n", 1)
-    return table
+def _latex_text(label: str) -> str:
+    return escaped(label).translate(str.maketrans(_LATEX_SYMBOLS))
+
+
+def _latex_score(shown: str, is_best: bool) -> str:
+    shown = shown.replace("±", r"$\pm$").replace("inf", r"$\infty$")
+    return rf"\textbf{{{shown}}}" if is_best else shown
 
 
 def _grid(
     summary: list[Row], measure: str, text: Callable[[str], str], score: Callable[[str, bool], str]
 ) -> list[list[str]]:
+    """A table's cells, with labels formatted by ``text`` and numbers by ``score``."""
     if measure not in FORMS:
         raise ValueError(f"'measure' must be one of {', '.join(FORMS)}, not {measure!r}.")
     spaces = list(dict.fromkeys(row["space"] for row in summary))
@@ -212,32 +223,8 @@ class _Point(NamedTuple):
     y: float | None
 
 
-def figures(rows: list[dict[str, Any]]) -> dict[str, Figure]:
-    by_floats, by_distance, by_size = [], [], []
-    most_floats = max(row.get("floats", 0) for row in rows)
-    for row in rows:
-        graph = str(row["graph"])
-        space = row["space"]
-        floats = row.get("floats", 0)
-        by_floats.append(_Point(graph, space, floats, row["mean_distortion"]))
-        if floats < most_floats:
-            continue
-        for octave in row.get("by_distance", []):
-            by_distance.append(_Point(graph, space, octave["from"], octave["mean_distortion"]))
-        family = graph.partition(":")[0] if ":" in graph else "Graphs"
-        by_size.append(_Point(family, space, row["nodes"], row["worst_case_distortion"]))
-
-    error, worst_case = _TITLES["mean_distortion"], _TITLES["worst_case_distortion"]
-    drawn = {
-        "error-by-floats": _figure(by_floats, "Floats a node", error),
-        "error-by-distance": _figure(by_distance, "True distance, up to twice this", error),
-        "worst-case-by-size": _figure(by_size, "Nodes", worst_case),
-    }
-    return {name: figure for name, figure in drawn.items() if figure is not None}
-
-
 def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
-    """None if no line would have two points."""
+    """A panel for each graph or family and a line for each space, unless none has two points."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import NullLocator, StrMethodFormatter
 
@@ -253,7 +240,8 @@ def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
         ax = figure.add_subplot(down, across, place, xscale="log", xlabel=x_label, ylabel=y_label)
         for space, curve in curves.items():
             style = _style(space, spaces.index(space))
-            (lines[space],) = ax.plot(list(curve), list(curve.values()), **style)
+            means = [statistics.fmean(curve[x]) for x in sorted(curve)]
+            (lines[space],) = ax.plot(sorted(curve), means, **style)
         ax.set_title(escaped(title), parse_math=False)
         _scale_vertically(ax, is_error=y_label == _TITLES["mean_distortion"])
         ax.spines[["top", "right"]].set_visible(False)
@@ -269,7 +257,7 @@ def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
 
 
 def _scale_vertically(ax: Axes, is_error: bool) -> None:
-    """By logarithms, or a constant's line would flatten all the others."""
+    """Make the vertical axis logarithmic, or a constant's line would flatten all the others."""
     from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
     if is_error:
@@ -285,21 +273,17 @@ def _scale_vertically(ax: Axes, is_error: bool) -> None:
     ax.yaxis.set_minor_locator(NullLocator())
 
 
-def _curves(points: Iterable[_Point]) -> dict[str, dict[str, dict[float, float]]]:
-    """By panel, space and rising x: the mean over the seeds."""
-    values = defaultdict(list)
+def _curves(points: Iterable[_Point]) -> dict[str, dict[str, dict[float, list[float]]]]:
+    """The seeds' finite values by panel, space and x. A panel needs a curve of two points."""
+    panels: dict[str, dict[str, dict[float, list[float]]]] = {}
     for panel, space, x, y in points:
         if y is not None and math.isfinite(y):
-            values[panel, space, x].append(y)
-    panels: dict[str, dict[str, dict[float, float]]] = {}
-    for (panel, space, x), seeds in values.items():
-        curves = panels.setdefault(panel, {})
-        curves[space] = dict(sorted((curves.get(space, {}) | {x: statistics.fmean(seeds)}).items()))
+            panels.setdefault(panel, {}).setdefault(space, {}).setdefault(x, []).append(y)
     return {title: curves for title, curves in panels.items() if max(map(len, curves.values())) > 1}
 
 
 def _style(space: str, number: int) -> dict[str, Any]:
-    if space in _BASELINE_STYLES:
-        return {"color": "black", "linestyle": _BASELINE_STYLES[space], "linewidth": 1}
+    if space in BASELINES:
+        return {"color": "black", "linestyle": BASELINES[space], "linewidth": 1}
     marker = _MARKERS[number % len(_MARKERS)]
     return {"color": f"C{number}", "marker": marker, "markersize": 4, "linewidth": 1.2}

@@ -1,17 +1,14 @@
 """The rows of one graph: spaces, a user's methods and baselines, all scored on the same pairs."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import inspect
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -32,137 +29,124 @@ from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.indices import as_float64
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
-from pyg_gmembed.benchmark._results import FORMS
+from pyg_gmembed.benchmark._results import BASELINES, FORMS, Row
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.fitting import fit
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
 _WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate
-
-BASELINES = ("constant", "bounds")
+_PAIRS = 1 << 20  # that a user's method is asked for at once
 
 Estimate = Callable[[Tensor], Tensor]  # of [2, P] pairs
-
 Method = Callable[[Any, int, int], Callable[[Tensor, Tensor], Any]]
-
-_PAIRS = 1 << 20  # asked for at once
-
-
-@dataclass(frozen=True)
-class Settings:
-    alpha: float | str
-    refine: bool | str
-    near: float | None
-    steps: int | None
-    num_landmarks: int
-    objective: str
-
-
-class Store:
-    """Finished rows, each in a file that is named by a hash of all that it depends on."""
-
-    def __init__(self, output: str | PathLike[str] | None) -> None:
-        self._folder = None if output is None else Path(output) / "rows"
-        self._rows: dict[str, dict[str, Any]] = {}
-        if self._folder:
-            self._folder.mkdir(parents=True, exist_ok=True)
-
-    def get(self, key: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        name = hashlib.sha256(json.dumps([_package_hash(), key]).encode()).hexdigest()[:32]
-        path = self._folder / f"{name}.json" if self._folder else None
-        if name not in self._rows and path and path.exists():
-            self._rows[name] = json.loads(path.read_text())
-        elif name not in self._rows:
-            self._rows[name] = compute()
-            if path:
-                with replacing(path) as draft:
-                    draft.write_text(json.dumps(self._rows[name]))
-        return self._rows[name]
 
 
 class Trials:
-    """The fits of one graph."""
+    """The rows of one graph. ``settings`` are the arguments of `fit` that all spaces share.
+
+    With a ``folder``, each finished row is a file there, named by a hash of all that it depends on,
+    so that a stopped comparison can resume.
+    """
 
     def __init__(
-        self, given: Any, distances: Distances, settings: Settings, held_out: bool, store: Store
+        self,
+        given: Any,
+        distances: Distances,
+        settings: dict[str, Any],
+        held_out: bool,
+        folder: Path | None,
     ) -> None:
         self._given = given
-        self._last_judge: dict[int, _Scorer] = {}
         self._distances = distances
         self._settings = settings
         self._held_out = held_out
-        self._store = store
+        self._folder = folder
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        self._finished: dict[str, Row] = {}
+        self._last_scorer: dict[int, _Scorer] = {}
         graph = distances.fingerprint(choose_landmarks(distances, 4, "random").nodes)
-        self._key = [graph, distances.num_nodes, asdict(settings), held_out]
-        self._is_worst_case = settings.objective == "worst"
+        self._key = [_package_hash(), graph, distances.num_nodes, settings, held_out]
+        self._is_worst_case = settings["objective"] == "worst"
         self._measure = "worst_case_distortion" if self._is_worst_case else "mean_distortion"
 
     def rows(
         self,
-        rivals: dict[int, dict[str, Space | str]],
+        budgets: dict[int, dict[str, Space | str]],
         methods: Mapping[str, Method],
         seeds: Sequence[int],
         search: bool,
-    ) -> Iterator[dict[str, Any]]:
-        """For each budget and seed: its spaces' rows, the methods', and the untrained ones."""
-        for floats, spaces in rivals.items():
+    ) -> Iterator[Row]:
+        """For each budget and seed: its spaces' rows, the methods', and the baselines'."""
+        for floats, spaces in budgets.items():
             for name, space in spaces.items():
-                for row in self._best(space, floats, seeds, search):
+                for row in self._tuned(space, floats, seeds, search):
                     yield {"space": name} | row | {"floats": floats}
             for name, seed in product(methods, seeds):
                 row = self._of_method(name, methods[name], floats, seed)
                 yield {"space": name} | row | {"floats": floats}
             for name, seed in product(BASELINES, seeds):
-                key = [*self._key, name, seed, floats]
-                row = self._store.get(key, partial(self._untrained, name, seed, floats))
+                compute = partial(self._of_baseline, name, floats, seed)
+                row = self._cached([name, floats, seed], compute)
                 yield {"space": name} | row | {"floats": floats}
 
-    def _best(
+    def _cached(self, key: list[Any], compute: Callable[[], Row]) -> Row:
+        name = hashlib.sha256(json.dumps([*self._key, *key]).encode()).hexdigest()[:32]
+        if name in self._finished:
+            return self._finished[name]
+        path = self._folder / f"{name}.json" if self._folder else None
+        if path and path.exists():
+            return json.loads(path.read_text())
+        row = self._finished[name] = compute()
+        if path:
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(row))
+        return row
+
+    def _tuned(
         self, space: Space | str, floats: int, seeds: Sequence[int], search: bool
-    ) -> Iterator[dict[str, Any]]:
-        """A row for each seed. ``space`` may be ``"auto"``, which needs the budget."""
+    ) -> Iterator[Row]:
+        """A space's row for each seed, at the scales best for the first seed's validation."""
         identity = [space, floats] if isinstance(space, str) else _identity(space)
 
-        def row(seed: int, scales: tuple[float, float]) -> dict[str, Any]:
-            key = [*self._key, identity, seed, scales]
-            return self._store.get(key, partial(self._trained, space, floats, seed, scales))
+        def row(seed: int, scales: tuple[float, float]) -> Row:
+            compute = partial(self._of_space, space, floats, seed, scales)
+            return self._cached([identity, seed, scales], compute)
 
         options = _WORST_CASE_SEARCH if self._is_worst_case else _SEARCH
         tried = options if search else options[:1]
         chosen = min(tried, key=lambda scales: row(seeds[0], scales)["validation"])
         yield from (row(seed, chosen) for seed in seeds)
 
-    def _trained(
+    def _of_space(
         self, space: Space | str, floats: int, seed: int, scales: tuple[float, float]
-    ) -> dict[str, Any]:
+    ) -> Row:
         start = time.perf_counter()
         rate, scale = scales
-        settings: dict[str, Any] = asdict(self._settings) | {"lr_scale": rate, "init_scale": scale}
-        embedding = fit(
-            self._distances, space, floats=floats, **settings, seed=seed, progress=False
-        )
+        settings = self._settings | {"lr_scale": rate, "init_scale": scale}
+        embedding = fit(self._distances, space, floats=floats, **settings, seed=seed)
         seconds = time.perf_counter() - start
         state = embedding.state
-        judge = _Scorer(state, self._distances, self._held_out)
+        scorer = _Scorer(state, self._distances, self._held_out)
         choice = f"lr_scale {rate:g}, init_scale {scale:g}"
         return {
             "seed": seed,
-            **judge.score(state.estimate),
+            **scorer.score(state.estimate),
             **edge_scores(state, self._distances, PointIndex(state), Selection(), state.estimate),
-            "validation": judge.score(state.estimate, validates=True)[self._measure],
+            "validation": scorer.score(state.estimate, validates=True)[self._measure],
             "alpha": embedding.decoder.alpha.item(),
             "choice": f"{embedding.space}, {choice}" if space == "auto" else choice,
             "seconds": seconds,
             "bytes_per_node": state.raw[0].nbytes,
         }
 
-    def _of_method(self, name: str, method: Method, floats: int, seed: int) -> dict[str, Any]:
+    def _of_method(self, name: str, method: Method, floats: int, seed: int) -> Row:
         """Run a user's method. Its row is never stored, as its code may change between runs."""
         data = _method_input(self._given, self._distances)
         row = {"seed": seed, "alpha": None, "bytes_per_node": None}
         try:
-            return row | _method_scores(method, data, floats, seed, self._judge(seed))
+            return row | _method_scores(method, data, floats, seed, self._scorer(seed))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             warn(
@@ -170,31 +154,26 @@ class Trials:
             )
             return row | dict.fromkeys([*FORMS, "seconds", "pairs"]) | {"error": cause}
 
-    def _judge(self, seed: int) -> _Scorer:
-        """One step of fitting gives the landmarks and the held-out pairs that the spaces had."""
-        if seed in self._last_judge:
-            return self._last_judge[seed]
-        options: dict[str, Any] = asdict(self._settings) | {
-            "refine": False,
-            "steps": 1,
-            "progress": False,
-        }
-        blank = fit(self._distances, Normed(1), seed=seed, **options)
-        self._last_judge = {seed: _Scorer(blank.state, self._distances, self._held_out)}
-        return self._last_judge[seed]
+    def _scorer(self, seed: int) -> "_Scorer":
+        """Scores on the pairs that the spaces had with this seed, which a fit of one step finds."""
+        if seed not in self._last_scorer:  # only one is kept, as it holds millions of pairs
+            settings = self._settings | {"refine": False, "steps": 1}
+            state = fit(self._distances, Normed(1), seed=seed, **settings).state
+            self._last_scorer = {seed: _Scorer(state, self._distances, self._held_out)}
+        return self._last_scorer[seed]
 
-    def _untrained(self, name: str, seed: int, floats: int) -> dict[str, Any]:
-        judge = self._judge(seed)
+    def _of_baseline(self, name: str, floats: int, seed: int) -> Row:
+        scorer = self._scorer(seed)
         if name == "constant":
-            scores = _best_constant(judge, seed)
+            scores = _best_constant(scorer, seed)
         else:
-            scores = _landmark_bounds(judge, 4 * floats, self._measure)
+            scores = _landmark_bounds(scorer, 4 * floats, self._measure)
         return {"seed": seed, "map": None, "alpha": None} | scores
 
 
 @cache
 def _package_hash() -> str:
-    """The package's own code, which changes more often than its version."""
+    """A hash of the package's own code, which changes more often than its version."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -227,7 +206,7 @@ def _behaviour(space: Space) -> list[str]:
 
 
 class _Scorer:
-    """One half of a fit's held-out pairs chooses settings, and the other is reported.
+    """Scores estimates on a fit's held-out pairs: one half for validation, and the other for test.
 
     A graph whose components are too small to have any uses all its pairs for both.
     """
@@ -243,8 +222,8 @@ class _Scorer:
             scored_pairs(state, distances, Selection(can_hold_out, validates=True))
         )
 
-    def score(self, estimate: Estimate, validates: bool = False) -> dict[str, Any]:
-        """The worst case is that of the estimates, so at α = 1 whatever a decoder's own is."""
+    def score(self, estimate: Estimate, validates: bool = False) -> Row:
+        """An estimate's errors. Its worst case is at α = 1, whatever a decoder's own α is."""
         mean, worst_case = MeanDistortion(), WorstCaseDistortion()
         breakdown = Breakdown(self.distances.num_nodes)
         for ends, true in self._validation if validates else self._test:
@@ -260,21 +239,24 @@ class _Scorer:
         }
 
 
-def _best_constant(judge: _Scorer, seed: int) -> dict[str, Any]:
-    """The median of training distances, weighted by 1/d, minimises the mean of abs(c / d − 1)."""
+def _best_constant(scorer: _Scorer, seed: int) -> Row:
+    """The scores of the constant c that minimises the mean of abs(c / d − 1) on training pairs.
+
+    It is the median of the distances d, weighted by 1/d.
+    """
     start = time.perf_counter()
-    ladder = Ladder(judge.distances, near=0, holdout=judge.state.history.holdout, seed=seed)
+    ladder = Ladder(scorer.distances, near=0, holdout=scorer.state.history.holdout, seed=seed)
     (uniform,) = ladder.draw(0, 1 << 18)
     dist = uniform.pair_dist.sort().values
     mass = (1 / dist.double()).cumsum(0)
     constant = dist[torch.searchsorted(mass, mass[-1] / 2)]
     cost = {"seconds": time.perf_counter() - start, "bytes_per_node": 0}
-    return judge.score(lambda ends: constant.expand(ends.size(1))) | cost
+    return scorer.score(lambda ends: constant.expand(ends.size(1))) | cost
 
 
-def _landmark_bounds(judge: _Scorer, budget: int, measure: str) -> dict[str, Any]:
+def _landmark_bounds(scorer: _Scorer, budget: int, measure: str) -> Row:
     """The best bound and strategy by ``measure``, from the landmarks that ``budget`` bytes hold."""
-    state, distances = judge.state, judge.distances
+    state, distances = scorer.state, scorer.distances
     count = max(1, budget // state.landmarks.require_dist().element_size())
     trials = []
     for strategy in ["farthest", "auto", *["degree"] * (distances.edges() is not None)]:
@@ -288,13 +270,13 @@ def _landmark_bounds(judge: _Scorer, budget: int, measure: str) -> dict[str, Any
                 return replace(state, landmarks=table).bounds(ends)[side]
 
             choice = f"{name} bound, {count} {strategy} landmarks"
-            trials.append((judge.score(bound, validates=True)[measure], choice, bound, cost))
+            trials.append((scorer.score(bound, validates=True)[measure], choice, bound, cost))
     _, choice, best, cost = min(trials, key=lambda trial: trial[:2])
-    return judge.score(best) | cost | {"choice": choice}
+    return scorer.score(best) | cost | {"choice": choice}
 
 
 def _method_input(given: Any, distances: Distances) -> Data | Distances:
-    """The graph as it is scored, with the node attributes that it came with."""
+    """A method's own copy of the graph as it is scored, with the nodes' original attributes."""
     if not isinstance(distances, GraphDistances):
         return distances
     data = Data(edge_index=distances.edges(), num_nodes=distances.num_nodes)
@@ -304,15 +286,15 @@ def _method_input(given: Any, distances: Distances) -> Data | Distances:
         names = (name for name in original.node_attrs() if name not in data and "edge" not in name)
         data.update({name: original[name] for name in names})
     data.is_zone = None if distances.is_zone is None else torch.tensor(distances.is_zone)
-    return data
+    return data.clone()
 
 
 def _method_scores(
-    method: Method, data: Data | Distances, floats: int, seed: int, judge: _Scorer
-) -> dict[str, Any]:
-    own = data.clone() if isinstance(data, Data) else data
+    method: Method, data: Data | Distances, floats: int, seed: int, scorer: _Scorer
+) -> Row:
+    """Build a user's estimate, check what it returns, and score it as a space's is scored."""
     start = time.perf_counter()
-    function = method(own, floats, seed)
+    function = method(data, floats, seed)
     seconds = time.perf_counter() - start
     if not callable(function):
         raise TypeError(f"it must return a function of (u, v), not a {type(function).__name__}")
@@ -322,17 +304,17 @@ def _method_scores(
         found = as_float64(function(*ends.clone())).float()
         if found.shape != ends.shape[1:]:
             raise ValueError(f"it gave the shape {list(found.shape)} for {ends.size(1)} pairs")
-        if not (found[judge.state.has_path(ends) & (ends[0] != ends[1])] >= 0).all():
+        if not (found[scorer.state.has_path(ends) & (ends[0] != ends[1])] >= 0).all():
             raise ValueError("an estimate is NaN or negative")
         return found
 
-    scan = _BruteForceIndex(estimate, judge.state)
-    near = edge_scores(judge.state, judge.distances, scan, Selection(), estimate)
-    return judge.score(estimate) | near | {"seconds": seconds}
+    index = _BruteForceIndex(estimate, scorer.state)
+    near = edge_scores(scorer.state, scorer.distances, index, Selection(), estimate)
+    return scorer.score(estimate) | near | {"seconds": seconds}
 
 
 class _BruteForceIndex:
-    """What a `PointIndex` finds among points, from estimates alone."""
+    """The searches of a `PointIndex`, for a method that has estimates and no points."""
 
     def __init__(self, estimate: Estimate, state: EmbeddingState) -> None:
         self._estimate = estimate
