@@ -3,28 +3,52 @@
 import math
 import operator
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import networkx as nx
+import torch
 from torch_geometric.data import Data
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.datasets._generated import (
     GeneratedGraph,
     Transform,
-    as_odd_prime,
     check_fits,
-    explore,
     from_networkx,
+    simple_graph,
 )
 
-Matrix = tuple[int, int, int, int]
-
 Point = tuple[int, int]  # homogeneous coordinates on the projective line
-Map = tuple[int, int, int, int]  # t ↦ (at + b) / (ct + d)
+Map = tuple[int, int, int, int]  # the matrix of t ↦ (at + b) / (ct + d)
+Vertex = TypeVar("Vertex", bound=Hashable)
+
+
+def is_prime(n: int) -> bool:
+    """Whether n is prime. Exact from 2 to 10¹², far beyond any graph that fits in memory."""
+    return all(n % k for k in range(2, min(math.isqrt(n), 10**6) + 1))
+
+
+def _as_odd_prime(value: int, name: str) -> int:
+    if not is_prime(number := as_count(value, name, least=3)):
+        raise ValueError(f"'{name}' must be an odd prime, not {number}.")
+    return number
+
+
+def _explore(start: Vertex, neighbours: Callable[[Vertex], Iterable[Vertex]]) -> Data:
+    """The component of ``start``, numbered in the order of a breadth-first search."""
+    index = {start: 0}
+    queue = [start]
+    edges = []
+    for k, vertex in enumerate(queue):
+        for other in neighbours(vertex):
+            if other not in index:
+                index[other] = len(queue)
+                queue.append(other)
+            edges.append((k, index[other]))
+    return simple_graph(torch.tensor(edges).T, len(queue))
 
 
 class LPSGraph(GeneratedGraph):
@@ -50,7 +74,7 @@ class LPSGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        p, q = as_odd_prime(p, "p"), as_odd_prime(q, "q")
+        p, q = _as_odd_prime(p, "p"), _as_odd_prime(q, "q")
         if p == q or p % 4 != 1 or q % 4 != 1 or q * q <= 4 * p:
             raise ValueError(
                 f"p and q must differ, be 1 mod 4 and have q > 2√p, unlike {p} and {q}."
@@ -58,7 +82,7 @@ class LPSGraph(GeneratedGraph):
         nodes = q * (q * q - 1) // (2 if pow(p, q // 2, q) == 1 else 1)
         check_fits(nodes, nodes * (p + 1) // 2)
         generators = _lps_generators(p, q)
-        data = explore((1, 0, 0, 1), lambda g: (_projective_product(g, s, q) for s in generators))
+        data = _explore((1, 0, 0, 1), lambda g: (_projective_product(g, s, q) for s in generators))
         super().__init__(data, transform, pre_transform, p=p, q=q)
 
 
@@ -121,7 +145,7 @@ class RandomRegularGraph(GeneratedGraph):
 
 
 class _LimitedRandom(random.Random):
-    """Gives up once it has shuffled so many items."""
+    """A random generator that raises `TimeoutError` once it has shuffled too many items."""
 
     items_left = 4_000_000
 
@@ -133,7 +157,10 @@ class _LimitedRandom(random.Random):
 
 
 def _regular_graph(num_nodes: int, degree: int, seed: int) -> nx.Graph:
-    """networkx starts again at each dead end, which on a dense graph may go on for ever."""
+    """A random regular graph, which if it is dense may be the complement of a sparse one.
+
+    networkx starts again at each dead end, which on a dense graph may go on for ever.
+    """
     if 2 * degree < num_nodes:
         return nx.random_regular_graph(degree, num_nodes, seed)
     try:
@@ -142,7 +169,7 @@ def _regular_graph(num_nodes: int, degree: int, seed: int) -> nx.Graph:
         return nx.complement(nx.random_regular_graph(num_nodes - 1 - degree, num_nodes, seed))
 
 
-def _lps_generators(p: int, q: int) -> list[Matrix]:
+def _lps_generators(p: int, q: int) -> list[Map]:
     """The p + 1 quaternions of norm p with an odd, positive real part, as matrices mod q."""
     i = next(x for x in range(q) if (x * x + 1) % q == 0)
     root = math.isqrt(p)
@@ -154,7 +181,7 @@ def _lps_generators(p: int, q: int) -> list[Matrix]:
     ]
 
 
-def _projective_product(g: Matrix, s: Matrix, q: int) -> Matrix:
+def _projective_product(g: Map, s: Map, q: int) -> Map:
     """The product in PGL(2, q), scaled so that its first non-zero entry is 1."""
     a, b = (g[0] * s[0] + g[1] * s[2]) % q, (g[0] * s[1] + g[1] * s[3]) % q
     c, d = g[2] * s[0] + g[3] * s[2], g[2] * s[1] + g[3] * s[3]
@@ -183,11 +210,10 @@ class SextetGraph(GeneratedGraph):
         transform: Transform = None,
         pre_transform: Transform = None,
     ) -> None:
-        p = as_odd_prime(p, "p")
+        p = _as_odd_prime(p, "p")
         nodes = sextet_size(p)
         check_fits(nodes, 3 * nodes // 2)
-        data = _sextet_graph(p)
-        super().__init__(data, transform, pre_transform, p=p)
+        super().__init__(_sextet_graph(p), transform, pre_transform, p=p)
 
 
 def sextet_size(p: int) -> int:
@@ -243,8 +269,9 @@ class _Sextet:
 
 
 def _sextet_graph(p: int) -> Data:
-    """With σ⁴ = −1 and i = σ², the base vertex is {0, ∞}, {1, −1}, {i, −i}.
+    """S(p), as the component of a base vertex among the sextets of GF(p²).
 
+    With σ⁴ = −1 and i = σ², the base vertex is {0, ∞}, {1, −1}, {i, −i}.
     For R: t ↦ (t + i)/(t − i) and S: t ↦ σt, the neighbours of g(base) are g·Rᵏ·S(base).
     """
     gf = _Field(p)
@@ -265,4 +292,4 @@ def _sextet_graph(p: int) -> Data:
     def neighbours(vertex: _Sextet) -> Iterator[_Sextet]:
         return (sextet(gf.compose(vertex.origin, move)) for move in moves)
 
-    return explore(sextet((1, 0, 0, 1)), neighbours)
+    return _explore(sextet((1, 0, 0, 1)), neighbours)

@@ -1,9 +1,8 @@
 """Datasets of one generated graph: trees, 2-hop graphs, random graphs and points on a sphere."""
 
-import math
 import operator
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import networkx as nx
 import torch
@@ -17,13 +16,12 @@ from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed.distances import SphereDistances
 
 Transform = Callable[[Data], Data] | None
-Vertex = TypeVar("Vertex", bound=Hashable)
 
 _BYTES_PER_ITEM = 500  # a node or an edge as Python objects
 
 
 class GeneratedGraph(InMemoryDataset):
-    """One graph, built in memory."""
+    """A dataset of one graph, built in memory. Its ``repr`` shows the ``settings``."""
 
     def __init__(
         self, data: Data, transform: Transform, pre_transform: Transform, **settings: Any
@@ -38,22 +36,13 @@ class GeneratedGraph(InMemoryDataset):
 
 
 def check_fits(num_nodes: int, num_edges: int) -> None:
+    """Refuse a graph that would not fit in memory while it is built."""
     job = f"A graph of {num_nodes:,} nodes and {num_edges:,} edges"
     require_memory(_BYTES_PER_ITEM * (num_nodes + num_edges), job)
 
 
-def is_prime(n: int) -> bool:
-    """Exact from 2 to 10¹², which is far beyond any graph that fits in memory."""
-    return all(n % k for k in range(2, min(math.isqrt(n), 10**6) + 1))
-
-
-def as_odd_prime(value: int, name: str) -> int:
-    if not is_prime(number := as_count(value, name, least=3)):
-        raise ValueError(f"'{name}' must be an odd prime, not {number}.")
-    return number
-
-
 def simple_graph(edge_index: Tensor, num_nodes: int) -> Data:
+    """An undirected graph without loops or repeated edges."""
     edge_index = to_undirected(remove_self_loops(edge_index)[0], num_nodes=num_nodes)
     return Data(edge_index=edge_index, num_nodes=num_nodes)
 
@@ -62,20 +51,6 @@ def from_networkx(graph: nx.Graph) -> Data:
     index = {node: k for k, node in enumerate(sorted(graph))}
     edges = torch.tensor([(index[u], index[v]) for u, v in graph.edges()], dtype=torch.long)
     return simple_graph(edges.view(-1, 2).T, len(index))
-
-
-def explore(start: Vertex, neighbours: Callable[[Vertex], Iterable[Vertex]]) -> Data:
-    """The component of ``start``, numbered in the order of a breadth-first search."""
-    index = {start: 0}
-    queue = [start]
-    edges = []
-    for k, vertex in enumerate(queue):
-        for other in neighbours(vertex):
-            if other not in index:
-                index[other] = len(queue)
-                queue.append(other)
-            edges.append((k, index[other]))
-    return simple_graph(torch.tensor(edges).T, len(queue))
 
 
 class BalancedTree(GeneratedGraph):

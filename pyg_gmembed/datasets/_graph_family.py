@@ -12,7 +12,7 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed.datasets._expanders import MargulisGraph, SextetGraph, sextet_size
+from pyg_gmembed.datasets._expanders import MargulisGraph, SextetGraph, is_prime, sextet_size
 from pyg_gmembed.datasets._generated import (
     CocktailPartyGraph,
     CompleteBipartiteGraph,
@@ -21,7 +21,6 @@ from pyg_gmembed.datasets._generated import (
     Transform,
     WheelGraph,
     from_networkx,
-    is_prime,
     simple_graph,
 )
 

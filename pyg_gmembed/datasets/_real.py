@@ -20,6 +20,7 @@ from pyg_gmembed.datasets._generated import GeneratedGraph, Transform
 
 @cache
 def catalogue() -> dict[str, dict[str, Any]]:
+    """The real graphs by name: their addresses, checksums, layouts, direction and credit."""
     return tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text("utf-8"))
 
 
@@ -77,7 +78,7 @@ class RealGraph(GeneratedGraph):
 
 
 def _table(path: Path, part: dict[str, Any]) -> np.ndarray:
-    """The checksum fixes the layout."""
+    """A file's numbers, in the layout that the catalogue gives and its checksum guarantees."""
     if "member" not in part:
         return np.loadtxt(path, **part.get("layout", {}))
     with zipfile.ZipFile(path) as archive, archive.open(part["member"]) as file:
@@ -85,7 +86,7 @@ def _table(path: Path, part: dict[str, Any]) -> np.ndarray:
 
 
 def _graph(table: np.ndarray, entry: dict[str, Any]) -> tuple[Data, list[str]]:
-    """From two columns of ends, and perhaps one of lengths."""
+    """A graph and its nodes' names, from two columns of ends and perhaps one of lengths."""
     ends = table[:, :2].T
     ids, index = np.unique(
         ends.astype(np.int64) if ends.dtype == float else ends, return_inverse=True

@@ -24,9 +24,7 @@ if TYPE_CHECKING:
 
 
 _PEAK = 0.9  # of a row's height
-
 _MAX_PAIRS = 500_000
-
 _ROW_HEIGHT = 0.14  # inches for a line of text
 _MAX_FIGURE_HEIGHT = 100  # inches
 _MAX_COLORBAR_HEIGHT = 270  # points

@@ -21,7 +21,6 @@ from pyg_gmembed.spaces import Normed
 
 _MAX_FITTED = 15_000  # nodes; beyond this, the finer detail of a fit would not show
 _NUM_LANDMARKS = 32
-
 _MAX_SEPARATED = 15_000  # beyond this, a node is smaller than a pixel
 _CELLS_PER_NODE = 8
 _MIN_CELLS_ACROSS = 48
@@ -40,7 +39,7 @@ class Tree:
 
     @classmethod
     def of(cls, distances: Distances) -> Tree | None:
-        """None unless the graph is a tree. The root is node 0, as in Newick, or a path's end."""
+        """The graph as a tree, or None. Its root is index 0, as in Newick, or a path's end."""
         edges = distances.edges()
         count = distances.num_nodes
         if edges is None or count < 2 or edges.size(1) != 2 * (count - 1):
@@ -67,7 +66,7 @@ class Tree:
         return cls(root, order, parent, np.flatnonzero(is_tip), depth / (depth.max() or 1), row)
 
     def rectangular_layout(self, width: float, height: float, gap: float) -> np.ndarray:
-        """``[N, 2]``: depth to the right, and rows downwards.
+        """The nodes' ``[N, 2]`` places, with depth to the right, and rows downwards.
 
         A node within ``gap`` of an ancestor moves to the right. Any other node is a row away.
         """
@@ -84,13 +83,13 @@ class Tree:
         return np.stack([x, y], 1)
 
     def round_layout(self) -> np.ndarray:
-        """``[N, 2]``: depth outwards, and rows around the circle."""
+        """The nodes' ``[N, 2]`` places, with depth outwards, and rows around the circle."""
         angle = 2 * np.pi * self.row
         return self.depth[:, None] * np.stack([np.cos(angle), np.sin(angle)], 1)
 
 
 def layout(distances: Distances) -> np.ndarray:
-    """``[N, 2]``: each component embedded in the plane, in rows from the largest."""
+    """The nodes' ``[N, 2]`` places: each component in the plane, in rows from the largest."""
     groups = Groups.of(distances.components().numpy())
     members = np.split(groups.members, groups.starts[1:-1])
     members.sort(key=len, reverse=True)
@@ -110,7 +109,11 @@ def layout(distances: Distances) -> np.ndarray:
 
 
 def _in_the_plane(distances: Distances, members: list[np.ndarray]) -> list[np.ndarray]:
-    """Classical scaling is quick, but folds the branches of a graph onto each other."""
+    """Each component's points in the plane.
+
+    Classical scaling is quick, but folds a graph's branches onto each other, so only large graphs
+    use it.
+    """
     if distances.num_nodes > _MAX_FITTED:
         table = choose_landmarks(distances, _NUM_LANDMARKS, "farthest").table.double()
         return [classical_scaling(table[None, nodes], 2)[0][0].numpy() for nodes in members]

@@ -36,9 +36,9 @@ def node_errors(
 ) -> Axes:
     """Each node's mean relative error, on a drawing of the graph.
 
-    A tree grows from node 0, with a named row for each tip. It is round and has no names beyond
-    500 tips, or where the given axes are too short for them. Other graphs are embedded in the
-    plane. Up to 15,000 nodes, those that would hide each other are moved apart.
+    A tree grows from its first node, with a named row for each tip. It is round and has no names
+    beyond 500 tips, or where the given axes are too short for them. Other graphs are embedded in
+    the plane. Up to 15,000 nodes, those that would hide each other are moved apart.
 
     Args:
         embedding: What to score.
@@ -92,7 +92,7 @@ def _checked(pos: Numbers, num_nodes: int) -> np.ndarray:
 
 
 def _mean_errors(embedding: Embedding, distances: Distances) -> np.ndarray:
-    """``[N]``, with NaN for a node that is in no scored pair."""
+    """Each node's mean relative error, or NaN for one that is in no scored pair."""
     ends, true, estimate = (t.numpy() for t in sample_pairs(embedding, distances, held_out=False))
     count = np.bincount(ends.ravel(), minlength=embedding.num_nodes)
     total = np.bincount(ends.ravel(), np.tile(abs(estimate / true - 1), 2), embedding.num_nodes)
@@ -132,7 +132,7 @@ def _named_tree(ax: Axes, tree: Tree, names: Sequence[str]) -> tuple[np.ndarray,
 
 
 def _add_dots(ax: Axes, xy: np.ndarray, error: np.ndarray) -> None:
-    """Dots are sized in the drawing's own units, so they stay apart in a figure of any size."""
+    """Draw the nodes, sized in the drawing's own units so that they stay apart in any figure."""
     from matplotlib.collections import EllipseCollection
 
     shown = np.flatnonzero(np.isfinite(error) & np.isfinite(xy).all(1))
