@@ -18,7 +18,7 @@ def load(folder, name):
     if name != "lastfm":
         return real_graph(folder, name)
     (file,) = Path(folder).rglob("lastfm/edges.csv")
-    return gm.read_graph(file).data
+    return gm.read_graph(file, directed=False).data
 
 
 def uniform_errors(embedding, distances):

@@ -54,7 +54,7 @@ def nearest(data, embedding, seconds):
         estimates = embedding.distance(node, everyone, clamp=False).index_fill_(0, node, torch.inf)
         return estimates.topk(10, largest=False).values
 
-    building = timed(lambda: embedding.nearest(0))[0]
+    building = timed(lambda: embedding.nearest(nodes[0]))[0]
     own = best_time(lambda: embedding.nearest(nodes, clamp=False), 3)
     peer, expected = timed(lambda: torch.stack([scan(node) for node in nodes]))
     torch.testing.assert_close(embedding.nearest(nodes, clamp=False)[0], expected)

@@ -43,13 +43,13 @@ def landmarks(args):
             preferential_attachment(10**6) if name == "attachment" else real_graph(args.data, name)
         )
         sources = np.random.default_rng(0).choice(data.num_nodes, 64, replace=False).tolist()
-        distances, times = GraphDistances(data), []
-        own = best_time(lambda: distances.between(sources))  # noqa: B023
+        distances, indices, times = GraphDistances(data), torch.tensor(sources), []
+        own = best_time(lambda: distances.between(indices))  # noqa: B023
         for peer, search in peers(data, sources):
             seconds, found = timed(search)
             times.append(seconds if seconds > 2 else best_time(search, 3))
             if peer == "SciPy":
-                np.testing.assert_allclose(distances.between(sources), found, rtol=1e-12)
+                np.testing.assert_allclose(distances.between(indices), found, rtol=1e-12)
         set_up = best_time(lambda: GraphDistances(data), 2)  # noqa: B023
         seconds = (f"{t:.3g} s" for t in (own, *times))
         row(name, *seconds, f"{min(times) / own:.1f}", f"{set_up:.2g} s")
