@@ -12,7 +12,7 @@ from scipy.stats import norm
 
 from pyg_gmembed import Embedding, GaussianMixture, fit, plot, read_graph
 from pyg_gmembed.cli import main
-from pyg_gmembed.plot import _layout
+from pyg_gmembed.distances import GraphDistances
 
 
 @pytest.fixture
@@ -176,14 +176,18 @@ def test_no_node_hides_another(data, ax):
     assert pdist(centres).min() >= diameter > np.ptp(centres, axis=0).max() / 300
 
 
-@pytest.mark.parametrize("max_fitted", [0, 1000])
-def test_components_keep_their_shapes_and_lie_apart(max_fitted, monkeypatch):
-    monkeypatch.setattr(_layout, "_MAX_FITTED", max_fitted)
-    edges = torch.cat([grid(5, 8).edge_index, cycle(12).edge_index + 40], 1)
-    data = graph(edges.T.tolist(), 53)
+@pytest.mark.parametrize("num_spokes", [2, 15_000], ids=["fitted", "too large to fit"])
+def test_components_keep_their_shapes_and_lie_apart(num_spokes, ax):
+    shapes = torch.cat([grid(5, 8).edge_index, cycle(12).edge_index + 40], 1).T.tolist()
+    star = [(52, 53 + k) for k in range(num_spokes)]
+    data = graph(shapes + star, 54 + num_spokes)  # the last node has no edge
+    embedding = noise(data)
     with torch.inference_mode():
-        xy = _layout.layout(noise(data).distances_of(data))
-    true = true_distances(data).numpy()
+        lines = plot.node_errors(embedding, data, ax=ax).collections[0].get_segments()
+    edges = GraphDistances(data).edges()
+    xy = np.empty((data.num_nodes - 1, 2))
+    xy[edges[:, edges[0] < edges[1]].T] = lines
+    true = true_distances(graph(shapes)).numpy()
     for part in (slice(40), slice(40, 52)):
         along_edges = true[part, part][np.triu_indices(len(xy[part]), 1)]
         assert np.corrcoef(pdist(xy[part]), along_edges)[0, 1] > 0.95

@@ -1,30 +1,33 @@
 import json
+from itertools import product
 
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import cycle, graph, path
+from helpers import cycle, graph, path, run_python
 
-from pyg_gmembed.benchmark import _trials, compare, describe
+import pyg_gmembed as gm
+from pyg_gmembed.benchmark import compare, describe
 from pyg_gmembed.spaces import Normed
 
-
-@pytest.fixture
-def fits(monkeypatch):
-    """The settings of each real fit that a comparison makes."""
-    calls, fit = [], _trials.fit
-
-    def spy(distances, space, **settings):
-        calls.extend([settings] * (settings["steps"] > 1))
-        return fit(distances, space, **settings)
-
-    monkeypatch.setattr(_trials, "fit", spy)
-    return calls
+QUICK = {"seeds": [0], "steps": 5, "search": False}
 
 
-def test_every_space_gets_the_same_settings_and_search(fits):
-    results = compare([cycle(8)], ["mixture", "hyperbolic"], floats=6, seeds=[3], steps=10)
-    assert len(fits) == 8 and fits[:4] == fits[4:]
+def stored_fits(folder):
+    """The rows that training has left in an output folder."""
+    rows = (json.loads(file.read_text()) for file in (folder / "rows").iterdir())
+    return [row for row in rows if "validation" in row]
+
+
+def test_every_space_gets_the_same_settings_and_search(tmp_path):
+    spaces, settings = ["mixture", "hyperbolic"], {"floats": 6, "steps": 10, "alpha": 1.0}
+    results = compare([cycle(8)], spaces, seeds=[3], output=tmp_path, **settings)
+    expected = []
+    for space, rate, scale in product(spaces, (1.0, 3.0), (1.0, 4.0)):
+        embedding = gm.fit(cycle(8), space, seed=3, lr_scale=rate, init_scale=scale, **settings)
+        expected.append(embedding.evaluate(cycle(8), clamp=False)["mean_distortion"])
+    found = [row["mean_distortion"] for row in stored_fits(tmp_path)]
+    assert sorted(found) == pytest.approx(sorted(expected), 1e-5)
     assert [row["bytes_per_node"] for row in results.rows] == [24, 24, 0, 24]
     with pytest.raises(ValueError, match="budget is 6"):
         compare([cycle(8)], [Normed(7)], floats=6)
@@ -32,28 +35,28 @@ def test_every_space_gets_the_same_settings_and_search(fits):
 
 def test_the_search_keeps_the_best_on_validation_pairs(town, tmp_path):
     row = compare([town], ["l1"], seeds=[0], steps=20, output=tmp_path).rows[0]
-    tried = [json.loads(file.read_text()) for file in (tmp_path / "rows").iterdir()]
-    assert row["validation"] == min(trial.get("validation", 9) for trial in tried)
+    assert row["validation"] == min(trial["validation"] for trial in stored_fits(tmp_path))
     assert row["pairs"] == "held out" and row["validation"] != row["mean_distortion"]
 
 
-def test_the_untrained_rows():
+def test_the_baselines():
     rows = compare(["friendship:5"], [Normed(2)], seeds=[0], steps=2, search=False).rows
     constant, bounds = (row["mean_distortion"] for row in rows[1:])
     assert constant == pytest.approx(15 / 55)  # 2 is right for all but the 15 edges
     assert bounds == 0
 
 
-def test_a_run_resumes_and_reuses_no_row_whose_settings_changed(fits, tmp_path):
-    options = {"seeds": [0], "steps": 5, "search": False, "output": tmp_path, "spaces": ["l1"]}
+def test_a_run_resumes_and_reuses_no_row_whose_settings_changed(tmp_path):
+    options = QUICK | {"output": tmp_path, "spaces": ["l1"]}
     first = compare({"g": path(6)}, **options)
-    assert compare({"g": path(6)}, **options) == first and len(fits) == 1
+    assert compare({"g": path(6)}, **options) == first  # to the last digit of "seconds"
+    assert len(stored_fits(tmp_path)) == 1
     changes = [{"seeds": [0, 1]}, {"steps": 6}, {"alpha": 1.0}, {"floats": 4}, {"near": 0.5}]
     for count, change in enumerate(changes, 2):
         compare({"g": path(6)}, **options | change)
-        assert len(fits) == count
+        assert len(stored_fits(tmp_path)) == count
     compare({"g": cycle(6)}, **options)
-    assert len(fits) == 7
+    assert len(stored_fits(tmp_path)) == 7
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,7 @@ def test_estimates_are_marked_and_twins_counted():
     assert describe(star, num_landmarks=3)["indistinguishable"] == pytest.approx(0.7)
 
 
-def test_a_space_that_behaves_differently_gets_fresh_rows(fits, tmp_path):
+def test_a_space_that_behaves_differently_gets_fresh_rows(tmp_path):
     power = 1.0
 
     class Own(Normed):
@@ -85,12 +88,19 @@ def test_a_space_that_behaves_differently_gets_fresh_rows(fits, tmp_path):
             return raw * power
 
     for power, count in ((1.0, 1), (1.0, 1), (2.0, 2)):  # noqa: B007
-        compare([path(6)], [Own(2)], seeds=[0], steps=2, search=False, output=tmp_path)
-        assert len(fits) == count
+        compare([path(6)], [Own(2)], output=tmp_path, **QUICK)
+        assert len(stored_fits(tmp_path)) == count
 
 
-def test_changed_code_of_the_package_gets_fresh_rows(fits, tmp_path, monkeypatch):
-    for _ in range(2):
-        compare([path(6)], ["l1"], seeds=[0], steps=2, search=False, output=tmp_path)
-        monkeypatch.setattr(_trials, "_package_hash", lambda: "edited")
-    assert len(fits) == 2
+def test_changed_code_of_the_package_gets_fresh_rows(tmp_path):
+    as_if_edited = f"""
+from pathlib import Path
+from pyg_gmembed.benchmark import compare
+
+read = Path.read_bytes
+Path.read_bytes = lambda file: read(file) + b"#" * file.match("plot/*.py")
+compare(["tree:1,5"], ["l1"], output={str(tmp_path)!r}, **{QUICK})
+"""
+    compare(["tree:1,5"], ["l1"], output=tmp_path, **QUICK)
+    run_python(as_if_edited)
+    assert len(stored_fits(tmp_path)) == 2

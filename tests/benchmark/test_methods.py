@@ -18,7 +18,7 @@ QUICK = {"seeds": [0], "steps": 2, "search": False}
 
 
 def exact(data, floats, seed, factor=1.0):
-    table = GraphDistances(data).between(range(data.num_nodes)).numpy() * factor
+    table = GraphDistances(data).between(torch.arange(data.num_nodes)).numpy() * factor
     return lambda u, v: table[u.numpy(), v.numpy()]
 
 
@@ -86,13 +86,7 @@ def test_a_method_that_fails_costs_only_its_own_row(method, cause, tmp_path):
     with pytest.warns(UserWarning, match=f"'broken' failed.*{cause}"):
         results = compare([path(6), path(9)], ["l1"], methods=methods, output=tmp_path, **QUICK)
     rows = json.loads((tmp_path / "results.json").read_text())["summary"]
-    assert [row["mean_distortion"] is None for row in rows[:5]] == [
-        False,
-        True,
-        False,
-        False,
-        False,
-    ]
+    assert [row["space"] for row in rows if row["mean_distortion"] is None] == ["broken"] * 2
     assert cause in str(results) and "exact" in results.to_latex() and results.figures()
 
 
@@ -125,8 +119,11 @@ def test_a_method_cannot_share_a_label():
         compare([path(4)], ["linf"], methods={"linf": exact})
 
 
-def test_the_command_imports_a_method_from_the_current_folder(tmp_path, monkeypatch, capsys):
-    (tmp_path / "my_method.py").write_text("def two(*_):\n    return lambda u, v: 0 * u + 2\n")
+def test_the_command_imports_methods_from_its_folder_and_reports_failures(
+    tmp_path, monkeypatch, capsys
+):
+    code = "def two(*_): return lambda u, v: 0 * u + 2\ndef broken(*_): return 1 / 0\n"
+    (tmp_path / "my_method.py").write_text(code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", [*sys.path])
     command = ["bench", "friendship:5", "--spaces", "--seeds", "1", "--json", "--methods"]
@@ -135,13 +132,7 @@ def test_the_command_imports_a_method_from_the_current_folder(tmp_path, monkeypa
     assert row["space"] == "my_method:two" and row["mean_distortion"] == pytest.approx(15 / 55)
     assert main([*command, "my_method:three"]) == 1 and "three" in capsys.readouterr().err
 
-
-def test_the_command_fails_after_its_table_if_a_method_failed(tmp_path, monkeypatch, capsys):
-    (tmp_path / "broken_method.py").write_text("def run(*_):\n    return 1 / 0\n")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.path", [*sys.path])
-    command = ["bench", "friendship:5", "--spaces", "--seeds", "1", "--json"]
-    assert main([*command, "--methods", "broken_method:run"]) == 1
+    assert main([*command, "my_method:broken"]) == 1  # but only after its table
     out, err = capsys.readouterr()
     assert {"constant", "bounds"} <= {row["space"] for row in json.loads(out)}
-    assert "failed, so their scores are missing: broken_method:run" in err
+    assert "failed, so their scores are missing: my_method:broken" in err

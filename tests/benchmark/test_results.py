@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import cycle, true_distances
 
 import pyg_gmembed as gm
@@ -29,10 +30,8 @@ def test_each_budget_has_the_spaces_that_it_holds(results):
 
 def test_the_worst_case_is_that_of_the_estimates_whatever_alpha_is():
     row = compare([cycle(7)], ["l1"], alpha=0.5, **QUICK).rows[0]
-    nodes = list(range(7))
-    estimate = gm.fit(cycle(7), "l1", alpha=0.5, steps=10).distance(
-        [[k] for k in nodes], nodes, clamp=False
-    )
+    embedding, nodes = gm.fit(cycle(7), "l1", alpha=0.5, steps=10), torch.arange(7)
+    estimate = embedding.distance(nodes[:, None], nodes, clamp=False)
     true = true_distances(cycle(7))
     ratio = (estimate / true)[true > 0]
     assert row["worst_case_distortion"] == pytest.approx(float(ratio.max() / ratio.min()), 1e-5)

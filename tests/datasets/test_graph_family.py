@@ -6,7 +6,6 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.utils import to_networkx
 
 from pyg_gmembed.datasets import GraphFamily
-from pyg_gmembed.datasets._graph_family import _connected_regular
 from pyg_gmembed.transforms import AddLandmarkDistances
 
 
@@ -45,9 +44,9 @@ def test_every_sextet_graph_is_found_by_its_size(size):
 
 
 def test_small_cubic_graphs_are_connected():
-    """One in 500 of 8 nodes is two copies of K4."""
-    seed = next(s for s in range(9999) if not nx.is_connected(nx.random_regular_graph(3, 8, s)))
-    assert nx.is_connected(to_networkx(_connected_regular(3, 8, seed), to_undirected=True))
+    """One in 500 of 8 nodes is two copies of K4, as is the first that the seed 48 draws."""
+    ((kind, graph),) = by_kind(GraphFamily("expanders", 8, 1, seed=48))
+    assert kind == "3-regular" and nx.is_connected(graph)
 
 
 def test_two_hop_graphs_are_what_their_labels_say():
