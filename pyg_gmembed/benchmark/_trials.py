@@ -59,7 +59,7 @@ class Trials:
     ) -> None:
         self._given = given
         self._distances = distances
-        self._settings = settings
+        self._settings: dict[str, Any] = settings | {"progress": False}
         self._held_out = held_out
         self._folder = folder
         if folder:
@@ -124,7 +124,7 @@ class Trials:
     ) -> Row:
         start = time.perf_counter()
         rate, scale = scales
-        settings = self._settings | {"lr_scale": rate, "init_scale": scale}
+        settings: dict[str, Any] = self._settings | {"lr_scale": rate, "init_scale": scale}
         embedding = fit(self._distances, space, floats=floats, **settings, seed=seed)
         seconds = time.perf_counter() - start
         state = embedding.state
@@ -157,7 +157,7 @@ class Trials:
     def _scorer(self, seed: int) -> "_Scorer":
         """Scores on the pairs that the spaces had with this seed, which a fit of one step finds."""
         if seed not in self._last_scorer:  # only one is kept, as it holds millions of pairs
-            settings = self._settings | {"refine": False, "steps": 1}
+            settings: dict[str, Any] = self._settings | {"refine": False, "steps": 1}
             state = fit(self._distances, Normed(1), seed=seed, **settings).state
             self._last_scorer = {seed: _Scorer(state, self._distances, self._held_out)}
         return self._last_scorer[seed]
