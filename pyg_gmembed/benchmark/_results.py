@@ -59,7 +59,7 @@ class Results:
 
     def summary(self) -> list[dict[str, Any]]:
         """One row for each graph, budget and space: means over seeds, and ``…_std`` deviations."""
-        groups: dict[tuple[str, int | None, str], list[dict[str, Any]]] = {}
+        groups: dict[tuple[str, int | None, str], list[Row]] = {}
         for row in self.rows:
             groups.setdefault((row["graph"], row.get("floats"), row["space"]), []).append(row)
         summary = []
@@ -226,7 +226,6 @@ class _Point(NamedTuple):
 def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
     """A panel for each graph or family and a line for each space, unless none has two points."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import NullLocator, StrMethodFormatter
 
     panels = _curves(points)
     if not panels:
@@ -247,8 +246,8 @@ def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
         ax.spines[["top", "right"]].set_visible(False)
         ticks = sorted({x for curve in curves.values() for x in curve})
         ax.set_xticks(ticks[:: math.ceil(len(ticks) / 8)])
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_locator(NullLocator())
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
     labels = [escaped(space) for space in lines]
     legend = figure.legend(lines.values(), labels, loc="outside right upper", frameon=False)
     for text in legend.get_texts():
@@ -258,7 +257,7 @@ def _figure(points: list[_Point], x_label: str, y_label: str) -> Figure | None:
 
 def _scale_vertically(ax: Axes, is_error: bool) -> None:
     """Make the vertical axis logarithmic, or a constant's line would flatten all the others."""
-    from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+    from matplotlib.ticker import LogLocator
 
     if is_error:
         ax.set_yscale("symlog", linthresh=_LEAST_ERROR, linscale=0.3)
@@ -269,8 +268,7 @@ def _scale_vertically(ax: Axes, is_error: bool) -> None:
     low, high = ax.get_ylim()
     if low > 0 and high < 100 * low:  # too few powers of ten to read values from
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5)))
-    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter("{x:g}")
 
 
 def _curves(points: Iterable[_Point]) -> dict[str, dict[str, dict[float, list[float]]]]:
