@@ -6,10 +6,13 @@ An *atom* is a Gaussian as one flat vector: its mean, then its factor row by row
 
 import math
 
-from pyg_gmembed._kernels.jit import Array, step
+import numpy as np
 
-_U, _V, ROTATION = range(3)  # the dim × dim matrices in ``work``
+from pyg_gmembed._kernels.jit import Array, kernel, step
+
+_U, _V, _ROTATION = range(3)  # the dim × dim matrices in ``work``
 _MAX_SWEEPS = 30
+_LAPACK_DIM = 20  # from here on, LAPACK's SVD is at least twice as fast as Jacobi's method
 
 
 @step
@@ -67,8 +70,8 @@ def _complete(u: Array, a: int, dim: int) -> None:
 
 
 @step
-def align(first: Array, second: Array, dim: int, work: Array) -> None:
-    """Leave in ``work[ROTATION]`` the best R: U Vᵀ, where BᵀA = U S Vᵀ."""
+def _align(first: Array, second: Array, dim: int, work: Array) -> None:
+    """Leave in ``work[_ROTATION]`` the best R: U Vᵀ, where BᵀA = U S Vᵀ."""
     u, v = work[_U], work[_V]
     size = 0.0
     for a in range(dim):
@@ -96,11 +99,36 @@ def align(first: Array, second: Array, dim: int, work: Array) -> None:
             entry = 0.0
             for k in range(dim):
                 entry += u[a, k] * v[b, k]
-            work[ROTATION, a, b] = entry
+            work[_ROTATION, a, b] = entry
 
 
 @step
-def residual(first: Array, second: Array, dim: int, work: Array, out: Array) -> None:
+def _rotated_by_lapack(first: Array, second: Array, dim: int) -> Array:
+    """BR for the best R, or B if a number is not finite, which LAPACK refuses."""
+    a = first[dim:].astype(np.float64).reshape(dim, dim)
+    b = second[dim:].astype(np.float64).reshape(dim, dim)
+    product = b.T @ a
+    if not math.isfinite(product.sum()):
+        return b
+    left, _, right = np.linalg.svd(product)
+    return b @ (left @ right)
+
+
+def uses_lapack(dim: int) -> bool | None:
+    """True or None, for which numba leaves the branch and its reference counts out."""
+    return dim >= _LAPACK_DIM or None
+
+
+@step
+def new_scratch(dim: int) -> tuple[Array, Array]:
+    """The ``work`` and the ``out`` of `residual`."""
+    return np.empty((3, dim, dim)), np.empty(dim + dim * dim)
+
+
+@step
+def residual(
+    first: Array, second: Array, dim: int, lapack: bool | None, work: Array, out: Array
+) -> None:
     """Write the difference of two atoms, the second rotated to face the first, to ``out``."""
     same = True
     for f in range(dim + dim * dim):
@@ -108,24 +136,32 @@ def residual(first: Array, second: Array, dim: int, work: Array, out: Array) -> 
         same &= (f < dim) | (out[f] == 0.0)
     if same:  # exactly 0, where the rotation would leave its rounding
         return
-    align(first, second, dim, work)
+    if lapack is not None:
+        for f, rotated in enumerate(_rotated_by_lapack(first, second, dim).flat):
+            out[dim + f] = first[dim + f] - rotated
+        return
+    _align(first, second, dim, work)
     for a in range(1, dim + 1):
         for b in range(dim):
             entry = first[a * dim + b]
             for k in range(dim):
-                entry -= second[a * dim + k] * work[ROTATION, k, b]
+                entry -= second[a * dim + k] * work[_ROTATION, k, b]
             out[a * dim + b] = entry
 
 
-@step
-def fill_squares(
-    first: Array, second: Array, dim: int, work: Array, gap: Array, out: Array
-) -> None:
-    """The squared W2 between each atom of ``first`` and each of ``second``, row by row."""
-    for i in range(len(first)):
-        for j in range(len(second)):
-            residual(first[i], second[j], dim, work, gap)
-            total = 0.0
-            for f in range(dim + dim * dim):
-                total += gap[f] * gap[f]
-            out[i * len(second) + j] = total
+@kernel
+def squared_distances(
+    p: Array, q: Array, first: Array, second: Array, dim: int, lapack: bool | None
+) -> Array:
+    """``[P, m, n]``: the squared W2 between the atoms of ``p[first[k]]`` and ``q[second[k]]``."""
+    work, gap = new_scratch(dim)
+    out = np.empty((len(first), p.shape[1], q.shape[1]))
+    for k in range(len(first)):
+        for i in range(p.shape[1]):
+            for j in range(q.shape[1]):
+                residual(p[first[k], i], q[second[k], j], dim, lapack, work, gap)
+                total = 0.0
+                for f in range(len(gap)):
+                    total += gap[f] * gap[f]
+                out[k, i, j] = total
+    return out

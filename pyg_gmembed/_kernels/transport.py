@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from pyg_gmembed._kernels import bures, bures_lapack, pair
-from pyg_gmembed._kernels.jit import Array, lean_kernel
+from pyg_gmembed._kernels import bures, pair
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel
 from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, where
 from pyg_gmembed._kernels.threads import run_parts, share
 
 _UNROLLED = (3, 4, 5, 6)
 _NUMBERS_PER_PART = 100_000  # what a part prepares stays in the cache, and its memory is reused
 _CELLS_PER_THREAD = 20_000  # less work than this does not pay for a thread
-_PADDING = 16  # keeps two threads' scratch off one cache line
 
 
 @lean_kernel
@@ -23,13 +22,6 @@ def _prepare_all(table: Any, rows: Array, sizes: Any, prepared: Any) -> None:
         k = first + lane_numbers()
         k = where(k < len(rows), k, first)  # spare lanes repeat a mixture
         pair.prepare(table, rows[k], count, width, key, prepared, k)
-
-
-@lean_kernel
-def _fill_bures(atoms: Any, index: Any, factor_dim: int, scratch: Any, out: Array) -> None:
-    for k in range(len(out)):
-        first, second = atoms[0][index[0][k]], atoms[1][index[1][k]]
-        bures.fill_squares(first, second, factor_dim, scratch[0], scratch[1], out[k])
 
 
 @lean_kernel
@@ -61,15 +53,15 @@ def _forward_all(
         pair.forward(p, q, k, u, v, m, n, settings, scratch, out)
 
 
-@lean_kernel
+@kernel
 def _backward_side(
     side: int,
     atoms: Any,
     index: Array,
     sizes: Any,
     factor_dim: int | None,
+    lapack: bool | None,
     derivatives: Any,
-    scratch: Any,
     out: Any,
     span: Any,
 ) -> None:
@@ -77,7 +69,8 @@ def _backward_side(
     count, other_count, width = len(sizes[0]), len(sizes[1]), len(sizes[2])
     own, other = atoms
     cells, cell_derivative, weight_derivative, upstream = derivatives
-    work, gap = scratch
+    if factor_dim is not None:
+        work, gap = bures.new_scratch(factor_dim)
     weight_grad, atom_grad = out
     mine = np.uint64(side)
     theirs = np.uint64(1 - side)
@@ -97,7 +90,7 @@ def _backward_side(
                 for f in range(width):
                     atom_grad[u, a, f] += derivative * (own[u, a, f] - other[v, b, f])
             else:
-                bures.residual(own[u, a], other[v, b], factor_dim, work, gap)
+                bures.residual(own[u, a], other[v, b], factor_dim, lapack, work, gap)
                 for f in range(width):
                     atom_grad[u, a, f] += derivative * gap[f]
 
@@ -111,10 +104,6 @@ def _sizes(m: int, n: int, width: int) -> Any:
     if m == n and m in _UNROLLED and width == 2:
         return (0,) * m, (0,) * n, (0,) * width
     return np.empty(m), np.empty(n), np.empty(width)
-
-
-def bures_scratch(width: int, factor_dim: int) -> tuple[Array, Array]:
-    return np.empty((3 + _PADDING, factor_dim, factor_dim)), np.empty(width + _PADDING)
 
 
 def _flat(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -174,15 +163,11 @@ def forward(
         else:
             first, second = _prepare(p, pairs[0]), _prepare(q, pairs[1])
             pairs = (np.arange(len(pairs[0])),) * 2
-        if factor_dim >= bures_lapack.MIN_DIM:
-            ends = zip(*pairs, strict=True)
-            found = [bures_lapack.squares(first[1][u], second[1][v], factor_dim) for u, v in ends]
-            squares = np.ravel(found)
-        elif factor_dim:
-            squares = np.empty((len(pairs[0]), m * n))
-            scratch = bures_scratch(width, factor_dim)
-            _fill_bures((first[1], second[1]), pairs, factor_dim, scratch, squares)
-            squares = squares.reshape(-1)
+        if factor_dim:
+            lapack = bures.uses_lapack(factor_dim)
+            squares = bures.squared_distances(
+                first[1], second[1], *pairs, factor_dim, lapack
+            ).ravel()
         own = _flat(tuple(array[span] for array in out))
         _forward_all(_flat(first), _flat(second), pairs, sizes, squares, settings, own)
 
@@ -212,19 +197,14 @@ def backward(
             own = atoms[side]
             other = atoms[1 - side]
             span = share(len(own), task // 2, slices)
-            if factor_dim >= bures_lapack.MIN_DIM:
-                bures_lapack.backward_side(
-                    side, (own, other), index, factor_dim, (*derivatives, upstream), out[side], span
-                )
-                continue
             _backward_side(
                 side,
                 (own, other),
                 index,
                 _sizes(own.shape[1], other.shape[1], width),
                 factor_dim or None,
+                bures.uses_lapack(factor_dim),
                 (*derivatives, upstream),
-                bures_scratch(width, factor_dim),
                 out[side],
                 span,
             )

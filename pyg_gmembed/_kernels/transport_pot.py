@@ -1,21 +1,9 @@
 """Transport distances of mixtures with too many components for our simplex, solved by POT."""
 
-from typing import Any
-
 import numpy as np
 
-from pyg_gmembed._kernels import bures, bures_lapack, pair
-from pyg_gmembed._kernels.jit import Array, kernel
-from pyg_gmembed._kernels.transport import bures_scratch
-
-
-@kernel
-def _fill_squares(first: Array, second: Array, factor_dim: int, scratch: Any, out: Array) -> None:
-    if factor_dim:
-        bures.fill_squares(first, second, factor_dim, scratch[0], scratch[1], out)
-    else:
-        flat = first.reshape(-1), second.reshape(-1)
-        pair.fill_squares(flat[0], flat[1], 0, 0, len(first), len(second), first.shape[1], out)
+from pyg_gmembed._kernels import bures
+from pyg_gmembed._kernels.jit import Array
 
 
 def forward(
@@ -28,21 +16,22 @@ def forward(
 ) -> None:
     """Do what `transport.forward` does, one pair at a time."""
     import ot
+    from scipy.spatial.distance import cdist
 
-    _, m, width = p[1].shape
-    n = q[1].shape[1]
     order, take_root, noise, _ = settings
-    scratch = bures_scratch(width, factor_dim)
-    square = np.empty((m, n))
+    only = np.zeros(1, np.int64)
+    lapack = bures.uses_lapack(factor_dim)
     values, cells, cell_derivative, weight_derivative = out
     cells[:] = 0
     for k, (u, v) in enumerate(index.T):
         a, b = p[0][u].astype(np.float64), q[0][v].astype(np.float64)
-        atoms = p[1][u].astype(np.float64), q[1][v].astype(np.float64)
-        if factor_dim >= bures_lapack.MIN_DIM:
-            square = bures_lapack.squares(*atoms, factor_dim)
+        first, second = p[1][u].astype(np.float64), q[1][v].astype(np.float64)
+        if factor_dim:
+            (square,) = bures.squared_distances(
+                first[None], second[None], only, only, factor_dim, lapack
+            )
         else:
-            _fill_squares(*atoms, factor_dim, scratch, square.reshape(-1))
+            square = cdist(first, second, "sqeuclidean")
         cost = square ** (order / 2)
         values[k] = cell_derivative[k] = weight_derivative[k] = np.nan
         if not (np.isfinite(cost.sum()) and all(w.min() >= 0 < w.sum() < np.inf for w in (a, b))):

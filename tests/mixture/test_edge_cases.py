@@ -5,7 +5,6 @@ import torch
 from helpers import mixtures, pot_mw2_squared
 
 from pyg_gmembed import GaussianMixture, mw2
-from pyg_gmembed._kernels import bures_lapack
 from pyg_gmembed.mixture import quantile_features, w2
 
 
@@ -47,17 +46,14 @@ def test_covariances_have_a_gradient_at_equal_eigenvalues(variances):
 
 
 @pytest.mark.parametrize("components", [2, 33])
-def test_many_dimensions_go_to_lapack_and_equal_pot(components, monkeypatch):
-    calls, squares = [], bures_lapack.squares
-    monkeypatch.setattr(bures_lapack, "squares", lambda *a: calls.append(1) or squares(*a))
-    p, q = (mixtures(seed, (), components, bures_lapack.MIN_DIM, full=True) for seed in (0, 1))
+def test_many_dimensions_equal_pot(components):
+    p, q = (mixtures(seed, (), components, 20, full=True) for seed in (0, 1))
     assert float(mw2(p, q, squared=True)) == pytest.approx(pot_mw2_squared(p, q), 1e-6)
-    assert len(calls) == 1 and mw2(p, p) == 0
+    assert mw2(p, p) == 0
 
 
-def test_gradients_and_nans_on_lapack(monkeypatch):
-    monkeypatch.setattr(bures_lapack, "MIN_DIM", 2)
-    p, q = mixtures(0, (2, 1), 2, 3, full=True), mixtures(1, (3,), 3, 3, full=True)
+def test_gradients_and_nans_in_many_dimensions():
+    p, q = mixtures(0, (2, 1), 2, 20, full=True), mixtures(1, (3,), 3, 20, full=True)
 
     def distance(*t):
         return mw2(GaussianMixture(*t[:2], scale=t[2]), GaussianMixture(*t[3:5], scale=t[5]))
