@@ -23,15 +23,15 @@ from pyg_gmembed._evaluation.scored_pairs import (
 )
 from pyg_gmembed._evaluation.summaries import BestConstant, Breakdown
 from pyg_gmembed._sampling import MAX_SIDE
-from pyg_gmembed._scores.ranking import NeighborMAP
-from pyg_gmembed._scores.ratios import (
-    DistortionCurve,
-    MaxRelativeError,
-    MeanDistortion,
-    WorstCaseDistortion,
-)
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed.distances import Distances
+from pyg_gmembed.metrics import (
+    DistortionCurveScore,
+    MaxRelativeErrorScore,
+    MeanDistortionScore,
+    NeighborMAPScore,
+    WorstCaseDistortionScore,
+)
 
 _DISTORTIONS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 2.0, 3.0, 5.0, 10.0)
 _SAMPLED_EDGES = 50_000
@@ -93,10 +93,10 @@ class _Scores:
         self._state = state
         self._distances = distances
         self._clamp = clamp and state.landmarks.dist is not None
-        self._errors = {name: MeanDistortion() for name in ("mean", *_RIVALS)}
-        self._largest = MaxRelativeError()
-        self._curve = DistortionCurve(_DISTORTIONS)
-        self._worst_case = WorstCaseDistortion(state.decoder.alpha.item())
+        self._errors = {name: MeanDistortionScore() for name in ("mean", *_RIVALS)}
+        self._largest = MaxRelativeErrorScore()
+        self._curve = DistortionCurveScore(_DISTORTIONS)
+        self._worst_case = WorstCaseDistortionScore(state.decoder.alpha.item())
         self._constant = BestConstant()
         self._paper = PaperDistortion.of(state) if has_all_pairs else None
         self.breakdown = Breakdown(distances.num_nodes)
@@ -163,7 +163,7 @@ def _other_components(
     for mask in (selection.nodes, selection.among):
         if mask is not None:
             candidates &= mask
-    error = MeanDistortion()
+    error = MeanDistortionScore()
     is_other = torch.zeros_like(is_scored)
     for ends, true in pairs_from_one_node(state, distances, candidates, selection.among):
         error.update(state.answer(ends, clamp), true)
@@ -207,7 +207,7 @@ def _edge_error(
     if size == 0:
         return None
     sample = edges[:, np.random.default_rng(0).choice(edges.size(1), size, replace=False)]
-    error = MeanDistortion()
+    error = MeanDistortionScore()
     error.update(answer(sample), distances.paired(sample).float())
     return float(error.compute())
 
@@ -221,7 +221,7 @@ def _map(index: Neighbors, edges: Tensor, distances: Distances) -> float:
     edges = edges[:, edges[0].argsort(stable=True)]
     degrees = edges[0].unique_consecutive(return_counts=True)[1].tolist()
     radius = torch.stack([gaps.max() for gaps in index.gaps(edges).split(degrees)])
-    metric = NeighborMAP()
+    metric = NeighborMAPScore()
     balls = index.within(torch.from_numpy(anchors), radius)
     for node, neighbours, (others, gaps) in zip(
         anchors, edges[1].split(degrees), balls, strict=True

@@ -1,1 +1,1 @@
-"""The sums behind the metrics. The report uses them directly, as torchmetrics is slow to import."""
+"""Stands in until its last importers take the scores from `pyg_gmembed.metrics`."""

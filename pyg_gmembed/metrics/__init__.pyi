@@ -5,3 +5,10 @@ from ._metrics import (
     NeighborMAP as NeighborMAP,
     WorstCaseDistortion as WorstCaseDistortion,
 )
+from ._scores import (
+    DistortionCurveScore as DistortionCurveScore,
+    MaxRelativeErrorScore as MaxRelativeErrorScore,
+    MeanDistortionScore as MeanDistortionScore,
+    NeighborMAPScore as NeighborMAPScore,
+    WorstCaseDistortionScore as WorstCaseDistortionScore,
+)

@@ -1,14 +1,91 @@
-"""The metrics. Each wraps the score of the same name."""
+"""The metrics. Each wraps a running score as a torchmetrics ``Metric``, or else as a module."""
 
 from collections.abc import Sequence
+from functools import cache, reduce
+from importlib.util import find_spec
+from typing import Any, Self
 
-from torch import Tensor
+import torch.distributed as dist
+from torch import Tensor, nn
 
-from pyg_gmembed._scores import ranking, ratios
-from pyg_gmembed.metrics._base import ScoreMetric
+from pyg_gmembed.metrics import _scores
+from pyg_gmembed.metrics._scores import Score, Totals, merged
+
+_REDUCTIONS = {"least": "min", "greatest": "max"}
 
 
-class _RatioMetric(ScoreMetric):
+def _from_all_ranks(value: Any, group: Any = None) -> list[Any]:
+    """Every rank's value, or outside a process group only this one."""
+    if not (dist.is_available() and dist.is_initialized()) or dist.get_world_size() == 1:
+        return [value]
+    values = [value] * dist.get_world_size()
+    dist.all_gather_object(values, value, group=_cpu_group(dist.group.WORLD))
+    return values
+
+
+@cache
+def _cpu_group(world: Any) -> Any:
+    """A group of all ranks for the totals, which are on the CPU whatever ``world``'s backend is."""
+    return dist.new_group(backend="gloo")
+
+
+class _PlainMetric(nn.Module):
+    def __init__(self, score: Score, distributed: bool) -> None:
+        super().__init__()
+        self._score, self._distributed = score, distributed
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all that was taken in."""
+        self._totals = self._score.empty()
+
+    def compute(self) -> Tensor:
+        """The metric over all that was taken in since the last reset, or NaN for nothing."""
+        parts = _from_all_ranks(self._totals) if self._distributed else [self._totals]
+        return self._score.value(reduce(merged, parts))
+
+    def forward(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
+        """``update``, and return the metric of this batch alone."""
+        self.update(*args, **kwargs)  # type: ignore[operator]
+        return self._score.value(self._latest)
+
+    def _add(self, *batch: Tensor) -> None:
+        self._latest = self._score.summary(*batch)
+        self._totals = merged(self._totals, self._latest)
+
+
+_Metric: Any = _PlainMetric
+
+if find_spec("torchmetrics"):
+    from torchmetrics import Metric
+
+    class _TorchMetric(Metric):
+        is_differentiable = False
+        full_state_update = False
+
+        def __init__(self, score: Score, distributed: bool) -> None:
+            super().__init__(sync_on_compute=distributed, dist_sync_fn=_from_all_ranks)
+            self._score = score
+            for name, value in score.empty().items():
+                self.add_state(name, value, _REDUCTIONS.get(name, "sum"))
+
+        def compute(self) -> Tensor:
+            """The metric over all that was taken in since the last reset, or NaN for nothing."""
+            return self._score.value(self.metric_state)  # type: ignore[arg-type]
+
+        def _add(self, *batch: Tensor) -> None:
+            totals: Totals = self.metric_state  # type: ignore[assignment]
+            for name, value in merged(totals, self._score.summary(*batch)).items():
+                setattr(self, name, value)
+
+        def _apply(self, *args: Any, **kwargs: Any) -> Self:
+            """The totals stay on the CPU, as some devices lack float64."""
+            return self
+
+    _Metric = _TorchMetric
+
+
+class _RatioMetric(_Metric):
     higher_is_better = False
 
     def update(self, estimate: Tensor, target: Tensor) -> None:
@@ -35,7 +112,7 @@ class MeanDistortion(_RatioMetric):
     """
 
     def __init__(self, *, distributed: bool = True) -> None:
-        super().__init__(ratios.MeanDistortion(), distributed)
+        super().__init__(_scores.MeanDistortionScore(), distributed)
 
 
 class MaxRelativeError(_RatioMetric):
@@ -50,7 +127,7 @@ class MaxRelativeError(_RatioMetric):
     """
 
     def __init__(self, *, distributed: bool = True) -> None:
-        super().__init__(ratios.MaxRelativeError(), distributed)
+        super().__init__(_scores.MaxRelativeErrorScore(), distributed)
 
 
 class WorstCaseDistortion(_RatioMetric):
@@ -66,7 +143,7 @@ class WorstCaseDistortion(_RatioMetric):
     """
 
     def __init__(self, alpha: float = 1.0, *, distributed: bool = True) -> None:
-        super().__init__(ratios.WorstCaseDistortion(alpha), distributed)
+        super().__init__(_scores.WorstCaseDistortionScore(alpha), distributed)
 
 
 class DistortionCurve(_RatioMetric):
@@ -87,10 +164,10 @@ class DistortionCurve(_RatioMetric):
     higher_is_better = True
 
     def __init__(self, distortions: Sequence[float] | Tensor, *, distributed: bool = True) -> None:
-        super().__init__(ratios.DistortionCurve(distortions), distributed)
+        super().__init__(_scores.DistortionCurveScore(distortions), distributed)
 
 
-class NeighborMAP(ScoreMetric):
+class NeighborMAP(_Metric):
     """Mean average precision, as Gu, Sala, Gunel and Ré (2019) define it.
 
     For each neighbour of a node, take the smallest ball around the node that holds it, and the
@@ -110,7 +187,7 @@ class NeighborMAP(ScoreMetric):
     higher_is_better = True
 
     def __init__(self, *, distributed: bool = True) -> None:
-        super().__init__(ranking.NeighborMAP(), distributed)
+        super().__init__(_scores.NeighborMAPScore(), distributed)
 
     def update(self, estimate: Tensor, is_neighbor: Tensor, target: Tensor | None = None) -> None:
         """Take in the estimates from S nodes.
