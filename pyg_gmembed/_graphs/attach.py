@@ -30,10 +30,11 @@ def attach(data: Data | HeteroData, value: Tensor, attr_name: str | None) -> Dat
         return data
     stores = data.node_stores
     parts = [value] if len(stores) == 1 else value.split([store.num_nodes for store in stores])
-    for store, rows in zip(stores, parts, strict=True):
+    node_types = data.node_types if isinstance(data, HeteroData) else [None]
+    for node_type, store, rows in zip(node_types, stores, parts, strict=True):
         store[attr_name or "x"] = rows if attr_name else _appended(store.get("x"), rows)
         if _can_split(data):
-            mark_slices(data, store._key, attr_name or "x", store.ptr)
+            mark_slices(data, node_type, attr_name or "x", store.ptr)
     return data
 
 
@@ -51,7 +52,11 @@ def _can_split(data: Any) -> bool:
 def mark_slices(
     data: Any, node_type: str | None, name: str, limits: Tensor, offsets: Tensor | None = None
 ) -> None:
-    """Tell a `Batch` each graph's part of a new attribute, so that it splits up again."""
+    """Tell a `Batch` each graph's part of a new attribute, so that it splits up again.
+
+    PyG has no public way to do so. Without this, ``to_data_list`` drops the attribute in silence,
+    and splitting the batch to collate it anew takes up to ten times as long as a transform.
+    """
     if _can_split(data):
         offsets = torch.zeros(len(limits) - 1, dtype=torch.long) if offsets is None else offsets
         data._slice_dict = _with(data._slice_dict, node_type, name, limits.cpu())
@@ -70,7 +75,7 @@ def _appended(x: Tensor | None, value: Tensor) -> Tensor:
 
 
 def _with(entries: dict[Any, Any], node_type: str | None, name: str, value: Tensor) -> Any:
-    """A copy, as a transform's input shares the original."""
+    """A copy of ``entries`` with one more, as a transform's input shares the original."""
     if node_type is None:
         return {**entries, name: value}
     return {**entries, node_type: {**entries.get(node_type, {}), name: value}}

@@ -1,8 +1,11 @@
-"""Distances between points as a bias on attention."""
+"""Distances between points as a bias on attention, and its way into torch's attention layers."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_batch
@@ -10,7 +13,6 @@ from torch_geometric.utils import to_dense_batch
 from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.nn._attention import AdditiveMask, biased
 from pyg_gmembed.spaces import Points, Space
 
 
@@ -88,7 +90,7 @@ class DistanceBias(nn.Module):
         bias = bias.permute(0, 3, 1, 2).contiguous()
         may_take_fast_path = not (self.training and bias.requires_grad)
         return (
-            bias.as_subclass(AdditiveMask)
+            bias.as_subclass(_AdditiveMask)
             if may_take_fast_path and not torch.compiler.is_compiling()
             else bias
         )
@@ -112,7 +114,7 @@ class DistanceBias(nn.Module):
         ...     conv(x, no_edges).shape
         torch.Size([5, 8])
         """
-        return biased(model, self(z, batch))
+        return _biased(model, self(z, batch))
 
     def _values(self, z: Points, ends: Tensor, distances: GraphDistances | None) -> Tensor:
         values = self._heads(self.space.distance(z, ends).to(self.slope.dtype))
@@ -128,3 +130,85 @@ class DistanceBias(nn.Module):
     def _without_path(self) -> Tensor:
         """It starts as for a far pair, and the MLP learns it at an input that no distance gives."""
         return self.output(self.hidden(self.slope.new_full([1], -1)).relu()) - self.slope
+
+
+@contextmanager
+def _biased(model: nn.Module, bias: Tensor) -> Iterator[None]:
+    """Add ``[B, H, N, N]`` to the scores of every ``MultiheadAttention`` in a model."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.MultiheadAttention)]
+    if not layers:
+        raise ValueError("The model has no MultiheadAttention, so a bias has no place in it.")
+
+    def with_bias(layer: nn.MultiheadAttention, args: Any, kwargs: Any) -> Any:
+        query = args[0] if layer.batch_first else args[0].transpose(0, 1)
+        expected = [len(query), layer.num_heads, query.size(1), query.size(1)]
+        if list(bias.shape) != expected or kwargs.get("attn_mask") is not None:
+            raise ValueError(
+                f"A layer needs a bias of shape {expected} and no mask of its own. The bias "
+                f"has shape {list(bias.shape)}."
+            )
+        mask = bias.to(query.dtype)
+        if (padding := kwargs.get("key_padding_mask")) is not None:
+            if padding.dtype == torch.bool:
+                padding = mask.new_zeros(padding.shape).masked_fill(padding, -torch.inf)
+            is_self = torch.eye(query.size(1), dtype=torch.bool, device=mask.device)
+            mask = mask.where(is_self, mask + padding[:, None, None])  # no row is left empty
+        return args, kwargs | {"attn_mask": mask.flatten(0, 1), "key_padding_mask": None}
+
+    with ExitStack() as undo:
+        for layer in layers:
+            undo.enter_context(layer.register_forward_pre_hook(with_bias, with_kwargs=True))
+        for stack in model.modules():
+            if isinstance(stack, nn.TransformerEncoder):  # nested tensors take no mask
+                undo.callback(setattr, stack, "use_nested_tensor", stack.use_nested_tensor)
+                stack.use_nested_tensor = False
+        yield
+
+
+class _AdditiveMask(Tensor):
+    """A mask that ``TransformerEncoderLayer`` adds to its scores in evaluation too.
+
+    That layer's fast path masks every entry that is not 0, so a plain bias gives NaN, and torch can
+    turn it off only for the whole process. This tensor, and whatever is made of it before
+    attention, replaces that one call.
+    """
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if not any(word in name for word in ("transformer", "attention", "softmax")):
+            return super().__torch_function__(func, types, args, kwargs)
+        own = _encoder_layer if name == "_transformer_encoder_layer_fwd" else func
+        named = {key: _plain(value) for key, value in (kwargs or {}).items()}
+        return own(*map(_plain, args), **named)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.clone()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)
+
+
+def _plain(value: Any) -> Any:
+    return value.as_subclass(Tensor) if isinstance(value, _AdditiveMask) else value
+
+
+def _encoder_layer(x: Tensor, width: int, num_heads: int, *rest: Any) -> Tensor:
+    """An encoder layer with an additive mask, on the arguments of torch's fast path."""
+    project, output, (uses_gelu, norms_first, eps) = rest[:2], rest[2:4], rest[4:7]
+    norms, hidden, last, mask = (rest[7:9], rest[9:11]), rest[11:13], rest[13:15], rest[15]
+
+    def attend(x: Tensor) -> Tensor:
+        heads = F.linear(x, *project).unflatten(-1, (3, num_heads, -1)).permute(2, 0, 3, 1, 4)
+        seen = F.scaled_dot_product_attention(*heads, attn_mask=mask)  # type: ignore[misc]
+        return F.linear(seen.transpose(1, 2).flatten(2), *output)
+
+    def transform(x: Tensor) -> Tensor:
+        return F.linear((F.gelu if uses_gelu else F.relu)(F.linear(x, *hidden)), *last)
+
+    for block, (weight, bias) in zip((attend, transform), norms, strict=True):
+        if norms_first:
+            x = x + block(F.layer_norm(x, [width], weight, bias, eps))
+        else:
+            x = F.layer_norm(x + block(x), [width], weight, bias, eps)
+    return x
