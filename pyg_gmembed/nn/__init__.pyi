@@ -4,7 +4,9 @@ from ._encoder import (
     LandmarkEncoder as LandmarkEncoder,
     ProbabilisticTransformer as ProbabilisticTransformer,
 )
-from ._head import GaussianMixtureHead as GaussianMixtureHead
 from ._loss import DistortionLoss as DistortionLoss
-from ._readout import MixtureReadout as MixtureReadout
+from ._mixture_layers import (
+    GaussianMixtureHead as GaussianMixtureHead,
+    MixtureReadout as MixtureReadout,
+)
 from ._set_encoder import LandmarkSetEncoder as LandmarkSetEncoder

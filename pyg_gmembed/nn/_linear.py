@@ -8,7 +8,7 @@ from torch import nn
 
 
 class Linear(nn.Linear):
-    """It draws what torch's own would from a global generator with the same seed."""
+    """A linear layer that draws from ``generator`` what torch's own draws from the global one."""
 
     def __init__(
         self, inputs: int, outputs: int, generator: torch.Generator | None, bias: bool = True
@@ -25,7 +25,7 @@ class Linear(nn.Linear):
 
 
 def relu_network(sizes: list[int], generator: torch.Generator | None) -> nn.Sequential:
-    """``sizes`` are the widths of the input, the hidden layers and the output."""
+    """A ReLU network whose input, hidden layers and output have the widths ``sizes``."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
         layers += [Linear(inputs, outputs, generator), nn.ReLU()]

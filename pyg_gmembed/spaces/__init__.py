@@ -1,7 +1,6 @@
 """Where points live: mixtures, the vector spaces that rival them, or a `Space` of your own."""
 
-from pyg_gmembed.spaces._check import check_space
-from pyg_gmembed.spaces._hyperbolic import Hyperbolic
+from pyg_gmembed.spaces._curved import Hyperbolic, Product, Sphere
 from pyg_gmembed.spaces._mixture import Mixture
 from pyg_gmembed.spaces._names import (
     BUILT_IN as BUILT_IN,
@@ -11,8 +10,11 @@ from pyg_gmembed.spaces._names import (
     named_space as named_space,
 )
 from pyg_gmembed.spaces._normed import Normed
-from pyg_gmembed.spaces._product import Product
-from pyg_gmembed.spaces._space import PairDistance as PairDistance, Points as Points, Space
-from pyg_gmembed.spaces._sphere import Sphere
+from pyg_gmembed.spaces._space import (
+    PairDistance as PairDistance,
+    Points as Points,
+    Space,
+    check_space,
+)
 
 __all__ = ["Hyperbolic", "Mixture", "Normed", "Product", "Space", "Sphere", "check_space"]

@@ -26,10 +26,10 @@ _SPACING = 0.75
 _RESTING_STD = 1.5
 _LOGIT_SCALE = 0.8
 
-# The first two at order ∞.
+# The spacing and the resting std at order ∞.
 _BOTTLENECK_SPACING, _BOTTLENECK_STD = 8.0, 4.0
 
-# The same where there is a gap: the resting std as a share of the gap, and the cost of a unit
+# In a separated mixture: the resting std as a share of the gap, and the cost of a unit
 # of the raw numbers behind the weights.
 _SEPARATED_STD, _WEIGHT_COST = 0.25, 0.17
 

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable
 
-from pyg_gmembed.spaces._hyperbolic import Hyperbolic
+from pyg_gmembed.spaces._curved import Hyperbolic, Product, Sphere
 from pyg_gmembed.spaces._mixture import Mixture
 from pyg_gmembed.spaces._normed import Normed
-from pyg_gmembed.spaces._product import Product
 from pyg_gmembed.spaces._space import Space
-from pyg_gmembed.spaces._sphere import Sphere
 
 BUILT_IN: tuple[type[Space], ...] = (Mixture, Normed, Hyperbolic, Sphere, Product)
 
@@ -37,10 +35,10 @@ SPACES: dict[str, Callable[[int], Space]] = {
 
 
 COMPARED = tuple(SPACES)[:6]
-"""Those that a comparison takes by default."""
+"""The spaces that a comparison takes by default."""
 
 DIRECTED = tuple(SPACES)[-3:]
-"""Those that it adds for a directed graph. The first is that graph's default."""
+"""The spaces that a comparison adds for a directed graph. The first is that graph's default."""
 
 
 def named_space(name: str, floats: int) -> Space:
