@@ -1,22 +1,30 @@
 """Exact searches among the points, pruned by the space's lower bound."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import torch
+from scipy.spatial import cKDTree
 from torch import Tensor
 
-from pyg_gmembed._evaluation.candidates import RiseScan, Tree
+from pyg_gmembed._kernels.answers import fill_rises
+from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage.state import EmbeddingState
 
-_CHUNK = 1 << 14
-_PAIRS = 1 << 21  # guesses held at once
+_Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # nodes, their numbers of candidates, and those
+
+_CHUNK = 1 << 14  # points whose bounds are computed at once
+_PAIRS = 1 << 21  # candidates or guesses held at once, unless one node has more
+_MARGIN = 1e-4  # keeps rounding from pruning a true answer
+_NOISE = 2e-6  # of the points' own size: float32 rounding, and flows that the solver counts as 0
 
 
 class PointIndex:
-    """With a mask ``among``, any node can ask, and only those can be found.
+    """An index for the nearest points of an embedding, and for those within a radius.
 
-    Distances run from the node that asks, or to it if they are ``incoming``.
+    With a mask ``among``, any node can ask, and only those can be found. Distances run from the
+    node that asks, or to it if they are ``incoming``.
     """
 
     def __init__(
@@ -27,14 +35,14 @@ class PointIndex:
         members = np.arange(len(state.raw)) if among is None else np.flatnonzero(among.numpy())
         self._num_members = len(members)
         vectors = _lower_bounds(state)
-        self._candidates: Tree | RiseScan
+        self._candidates: _Tree | _RiseScan
         if state.is_one_sided:
-            self._candidates = RiseScan(vectors, members, state.landmarks, incoming)
+            self._candidates = _RiseScan(vectors, members, state.landmarks, incoming)
         else:
-            self._candidates = Tree(vectors, members, state.component.numpy())
+            self._candidates = _Tree(vectors, members, state.component.numpy())
 
     def pairs(self, nodes: Tensor, others: Tensor) -> Tensor:
-        """``[2, P]``, in this index's direction."""
+        """The pairs ``[2, P]`` of asking nodes and others, in this index's direction."""
         return torch.stack([others, nodes] if self._incoming else [nodes, others])
 
     @torch.no_grad()
@@ -52,7 +60,7 @@ class PointIndex:
             yield from zip(others.split(sizes.tolist()), gaps.split(sizes.tolist()), strict=True)
 
     def nearest(self, nodes: Tensor, k: int) -> Tensor:
-        """``[len(nodes), k]`` indices, padded with −1. Ties go to the lower index."""
+        """The nearest nodes ``[len(nodes), k]``, padded with −1. Ties go to the lower index."""
         out = torch.full((len(nodes), k), -1)
         tried = min(2 * k + 8, self._num_members)
         rows = max(1, _PAIRS // tried)
@@ -77,7 +85,7 @@ class PointIndex:
 
 @torch.no_grad()
 def _lower_bounds(state: EmbeddingState) -> np.ndarray:
-    """``[N, F]``, with no columns if the space has no bound that suits this graph."""
+    """The space's `lower_bound` ``[N, F]``, with no columns if none suits this graph."""
     space, count = state.decoder.space, len(state.raw)
     first = space.lower_bound(state.points[:1])
     if first is None or space.directed != state.is_one_sided:
@@ -86,3 +94,75 @@ def _lower_bounds(state: EmbeddingState) -> np.ndarray:
     for start in range(0, count, _CHUNK):
         vectors[start : start + _CHUNK] = space.lower_bound(state.points[start : start + _CHUNK])
     return vectors
+
+
+def _extent_and_slack(vectors: np.ndarray) -> tuple[float, float]:
+    extent = float(np.linalg.norm(np.ptp(vectors, axis=0))) * (1 + _MARGIN) + 1e-100
+    return extent, 1e-6 * extent + _NOISE * float(np.abs(vectors).max(initial=0))
+
+
+class _Tree:
+    """Candidates by Euclidean bounds, from a k-d tree. One more axis sets the components apart."""
+
+    def __init__(self, vectors: np.ndarray, members: np.ndarray, component: np.ndarray) -> None:
+        self._extent, self._slack = _extent_and_slack(vectors)
+        self._vectors = np.column_stack([component * 4 * self._extent, vectors])
+        self._members = members
+        findable = self._vectors if len(members) == len(vectors) else self._vectors[members]
+        self._tree = cKDTree(findable, leafsize=32, balanced_tree=False)
+
+    def guesses(self, nodes: np.ndarray, count: int) -> np.ndarray:
+        return self._members[self._tree.query(self._vectors[nodes], count)[1]]
+
+    def within(self, nodes: np.ndarray, radius: np.ndarray) -> Iterator[_Found]:
+        centres = self._vectors[nodes]
+        workers = torch.get_num_threads()
+        radii = np.minimum(radius * (1 + _MARGIN) + self._slack, self._extent)
+        sizes = self._tree.query_ball_point(centres, radii, workers=workers, return_length=True)
+        group = (sizes.cumsum() - sizes) // _PAIRS
+        for part in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(group)) + 1):
+            lists = self._tree.query_ball_point(
+                centres[part], radii[part], workers=workers, return_sorted=True
+            )
+            found = self._members[np.fromiter(chain.from_iterable(lists), np.int64)]
+            yield nodes[part], sizes[part], found
+
+
+class _RiseScan:
+    """Candidates by one-sided bounds, whose balls are unbounded, from a scan of the nodes."""
+
+    def __init__(
+        self, vectors: np.ndarray, members: np.ndarray, landmarks: LandmarkTable, incoming: bool
+    ) -> None:
+        self._slack = _extent_and_slack(vectors)[1]
+        self._vectors = (-vectors if incoming else vectors).astype(np.float32)
+        self._columns = self._vectors[members].T.copy()
+        self._members = members
+        self._landmarks = landmarks
+        self._incoming = incoming
+
+    def guesses(self, nodes: np.ndarray, count: int) -> np.ndarray:
+        closest = [self._rises(node).argpartition(count - 1)[:count].copy() for node in nodes]
+        return self._members[np.stack(closest)]
+
+    def within(self, nodes: np.ndarray, radius: np.ndarray) -> Iterator[_Found]:
+        radii = np.minimum(radius * (1 + _MARGIN) + self._slack, np.finfo(np.float32).max)
+        step = max(1, 8 * _PAIRS // len(self._members))
+        for start in range(0, len(nodes), step):
+            part = slice(start, start + step)
+            asked = zip(nodes[part], radii[part], strict=True)
+            lists = [self._members[self._rises(node) <= limit] for node, limit in asked]
+            yield nodes[part], np.array(list(map(len, lists))), np.concatenate(lists)
+
+    def _rises(self, node: int) -> np.ndarray:
+        """For each member, the most that a coordinate rises, or infinity without a path."""
+        if (reachability := self._landmarks.reachability) is None:
+            component = self._landmarks.component.numpy()
+            has_path = component == component[node]
+        else:
+            has_path = reachability.reached(node, self._incoming)
+        if len(self._members) < len(has_path):
+            has_path = has_path[self._members]
+        rises = np.empty(len(has_path), np.float32)
+        fill_rises(self._vectors[node], self._columns, has_path, rises)
+        return rises

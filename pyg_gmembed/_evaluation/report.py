@@ -10,8 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._evaluation.coincidence import count_coincident
-from pyg_gmembed._evaluation.paper_distortion import PaperDistortion
 from pyg_gmembed._evaluation.point_index import PointIndex
 from pyg_gmembed._evaluation.scored_pairs import (
     Selection,
@@ -21,7 +19,12 @@ from pyg_gmembed._evaluation.scored_pairs import (
     pairs_from_one_node,
     scored_pairs,
 )
-from pyg_gmembed._evaluation.summaries import BestConstant, Breakdown
+from pyg_gmembed._evaluation.summaries import (
+    BestConstant,
+    Breakdown,
+    PaperDistortion,
+    count_coincident,
+)
 from pyg_gmembed._sampling import MAX_SIDE
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed.distances import Distances
@@ -85,7 +88,7 @@ def evaluate(
 
 
 class _Scores:
-    """The entries that come from the scored pairs."""
+    """The report's entries that come from the scored pairs."""
 
     def __init__(
         self, state: EmbeddingState, distances: Distances, clamp: bool, has_all_pairs: bool

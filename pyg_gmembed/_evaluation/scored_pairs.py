@@ -52,7 +52,7 @@ def is_sampled(state: EmbeddingState, among: Tensor | None = None) -> bool:
 
 
 def has_held_out_pairs(state: EmbeddingState, among: Tensor | None = None) -> bool:
-    """Whether they can speak for the graph: most pairs lie in components that have several."""
+    """Whether held-out pairs represent the graph: most pairs lie in components with several."""
     if state.history.holdout is None:
         return False
     sizes = _component_sizes(state, among)
@@ -175,7 +175,7 @@ def _sample(
     sources: np.ndarray,
     targets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some of each, so that a source has a bounded number of targets in its own component."""
+    """Sample sources and targets, so that a source has a bounded number in its component."""
     if (fresh := is_fresh(sources, holdout)).any():
         sources = sources[fresh]
     sizes = np.bincount(component)
