@@ -30,7 +30,7 @@ def _symmetric(first: Array, second: Array, share: float) -> tuple[Any, Any]:
 
 @step
 def _directed(first: Array, second: Array, share: float) -> tuple[Any, Any]:
-    """Even columns have the distances from a landmark, and the next ones those to it."""
+    """Directed bounds, from rows whose columns alternate between from and to a landmark."""
     lower, upper = np.int32(0), _INFINITY
     for j in range(len(first)):
         a, b = np.float32(first[j]), np.float32(second[j])
@@ -80,7 +80,7 @@ def fill_answers(estimate: Array, bounds: tuple[Array, Array], rule: Rule, out: 
 
 @lean_kernel
 def answer_pair(estimate: float, table: Array, u: int, v: int, limits: Limits, rule: Rule) -> float:
-    """Both of those for one pair, in one call from Python."""
+    """One pair's answer from its estimate and the landmark table, in one call from Python."""
     lower, upper = _bounds(table[u], table[v], limits)
     return _answer(estimate, lower, upper, rule)
 

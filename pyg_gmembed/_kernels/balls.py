@@ -14,7 +14,7 @@ from pyg_gmembed._kernels.jit import Array, kernel, step
 def nearest_by_hops(
     offsets: Array, heads: Array, label: Array, sources: Array, index: Array, dist: Array
 ) -> None:
-    """Each source starts on a hub's arcs at another place, so that ties favour no node."""
+    """Breadth-first search. Sources start at different arcs of a hub, so ties favour no node."""
     k = index.shape[1]
     is_met = np.zeros(len(offsets) - 1, np.bool_)
     queue, hops = np.empty(k + 2, np.uint32), np.empty(k + 2, np.float32)

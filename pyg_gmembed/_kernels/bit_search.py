@@ -15,7 +15,7 @@ _ONE, _NONE = np.uint64(1), np.uint64(0)
 
 @step
 def _push(offsets: Array, heads: Array, frontier: Array, reached: Array) -> None:
-    """Few arcs leave the frontier: spread along them."""
+    """Advance a level along the arcs that leave the frontier, which suits few of them."""
     for v in range(len(frontier)):
         if frontier[v]:
             for arc in range(offsets[v], offsets[v + 1]):
@@ -24,7 +24,7 @@ def _push(offsets: Array, heads: Array, frontier: Array, reached: Array) -> None
 
 @step
 def _pull(offsets: Array, heads: Array, frontier: Array, missing: Array, reached: Array) -> None:
-    """Many do: each node that still lacks a source asks its neighbours."""
+    """Advance a level by having each node that still lacks a source ask its neighbours."""
     for v in range(len(frontier)):
         if missing[v]:
             bits = _NONE

@@ -44,7 +44,7 @@ def _fill_costs(first: Array, second: Array, cost: Array) -> None:
 
 @step
 def _fill_shares(weight: Array, out: Array) -> bool:
-    """Returns whether these are the weights of a mixture."""
+    """Divide weights by their sum, and return whether they are those of a mixture."""
     total = 0.0
     for k in range(len(weight)):
         total += weight[k] if weight[k] >= 0 else math.nan
@@ -71,7 +71,7 @@ def _loneliest(cost: Array, supply: Array, demand: Array) -> tuple[int, int]:
 def _critical_cell(
     cost: Array, supply: Array, demand: Array, noise: float, flow: Array, tree: Array
 ) -> tuple[int, int]:
-    """Uses up ``supply`` and ``demand``. What is left below ``noise`` counts as rounding."""
+    """The critical cell. It uses up ``supply`` and ``demand``, but for rests below ``noise``."""
     m, n = cost.shape
     row, column = _loneliest(cost, supply, demand)
     other_column, other_row = _loneliest(cost.T, demand, supply)

@@ -43,7 +43,7 @@ def _census(nodes: Array, colour: Array, slots: Array) -> tuple[int, int]:
 
 @step
 def _refine(graph: Array, nodes: Array, colour: Array, scratch: Array, rounds: int) -> Array:
-    """Until no colour splits. Returns the rounds that are left, and `_census`."""
+    """Refine until no colour splits. Returns the rounds that are left, and `_census`."""
     offsets, heads, labels = graph
     fresh, slots = scratch
     count, least = _census(nodes, colour, slots)

@@ -104,7 +104,7 @@ def label_components(offsets: Array, heads: Array) -> tuple[Array, Array, int]:
 def renumber(
     offsets: Array, heads: Array, lengths: Array, order: Array, place: Array
 ) -> tuple[Array, Array, Array]:
-    """The same graph with node ``order[k]`` as node k. ``place`` is the reverse of ``order``."""
+    """A copy of a graph with node ``order[k]`` as node k. ``place`` inverts ``order``."""
     new_offsets = np.zeros(len(offsets), np.uint64)
     new_heads, new_lengths = np.empty_like(heads), np.empty_like(lengths)
     size = 0

@@ -36,6 +36,7 @@ def is_reserved(u: int, v: int, seed: int) -> bool:
 
 @kernel
 def reserved(first: Array, second: Array, seed: int) -> Array:
+    """Which pairs a seed keeps from training, unless they are edges."""
     out = np.empty(len(first), np.bool_)
     for k in range(len(out)):
         out[k] = is_reserved(first[k], second[k], seed)
@@ -53,6 +54,7 @@ def for_validation(first: Array, second: Array, seed: int) -> Array:
 
 @kernel
 def priorities(values: Array, seed: int) -> Array:
+    """A seeded hash of each number, which sorts them at random."""
     out = np.empty(len(values), np.uint64)
     for k in range(len(out)):
         out[k] = _hash_pair(values[k], values[k], seed)

@@ -251,7 +251,7 @@ def _lower_any_lane(context: Any, builder: Any, signature: Any, args: Any) -> An
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, 2 and so on."""
+    """The lanes value 0, 1, 2 and so on."""
     kind = Lanes(types.int64, WIDTH)
     return kind(), lambda context, *_: ir.Constant(context.get_value_type(kind), list(range(WIDTH)))
 

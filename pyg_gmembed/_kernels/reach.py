@@ -73,7 +73,7 @@ def _verdict(bits: Array, u: int, v: int) -> int:
 
 @lean_kernel
 def fill_reaches(graph: Any, first: Array, second: Array, scratch: Array, out: Array) -> None:
-    """``scratch`` ``[2, N]`` starts as zeros. It holds a stack, and each node's last visit."""
+    """Mark the pairs with a path. ``scratch`` ``[2, N]``, a stack and visits, starts as zeros."""
     offsets, heads, bits = graph
     stack, visit = scratch[0], scratch[1]
     for k in range(len(out)):

@@ -17,9 +17,9 @@ _FEW, _LINE = np.uint64(4), np.uint64(256)  # arcs: of a node that is lined up, 
 
 @step
 def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, state: Any) -> int:
-    """On roads, a loop over each node's few arcs and a test of each head are both mispredicted.
+    """Breadth-first search that lines up the arcs of many nodes, and relaxes them without a branch.
 
-    So the arcs of many such nodes are lined up first, and then relaxed without a branch.
+    On roads, a loop over each node's few arcs and a test of each head are both mispredicted.
     """
     dist, wanted, met, _, line = state
     dist[source] = 0
@@ -68,7 +68,7 @@ def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, stat
 def _dijkstra(
     offsets: Array, heads: Array, lengths: Array, source: int, pending: int, state: Any
 ) -> int:
-    """On a binary heap, from slot 1, that leaves outdated entries in place."""
+    """Dijkstra's method on a binary heap, from slot 1, that leaves outdated entries in place."""
     dist, wanted, met, keys, nodes = state
     dist[source] = 0.0
     met[0] = source

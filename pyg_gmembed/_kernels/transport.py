@@ -1,17 +1,167 @@
-"""Transport distances of many pairs of mixtures on the CPU, gathered by index."""
+"""Transport distances of many pairs of mixtures on the CPU, and their gradients.
 
+A mixture is K weights and K *atoms*, each a flat vector. Two atoms cost their squared Euclidean
+distance, unless they hold covariance factors (see `bures`). The routines for one pair work on
+`lanes` too, so their arrays are flat.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
-from pyg_gmembed._kernels import bures, pair
-from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel
-from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, where
+from pyg_gmembed._kernels import bures
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
+from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, truncated, where
+from pyg_gmembed._kernels.simplex import MAX_NODES, TOTAL_MASS, solve
 from pyg_gmembed._kernels.threads import run_parts, share
 
 _UNROLLED = (3, 4, 5, 6)
 _NUMBERS_PER_PART = 100_000  # what a part prepares stays in the cache, and its memory is reused
 _CELLS_PER_THREAD = 20_000  # less work than this does not pay for a thread
+
+
+@step
+def _prepare_mixture(
+    table: Any, u: Any, count: int, width: int, key: Array, prepared: Any, row: Any
+) -> None:
+    """Sort the components of ``table[u]`` by mean, and turn its weights into integer masses.
+
+    ``prepared[row]`` gets the masses, the atoms, each one's place in the input, and 1 / Σ weight,
+    which is NaN if this is no mixture. ``key`` is scratch.
+    """
+    weight, atom = table
+    mass, sorted_atom, slot, norm = prepared
+    zero = u & 0
+    total = zero + 0.0
+    for k in range(count):
+        key[k] = atom[(u * count + k) * width]
+        own = weight[u * count + k]
+        total += where(own >= 0.0, own + 0.0 * key[k], math.nan)
+    sound = (total > 0.0) & (total < math.inf)
+    norm[row] = 1.0 / where(sound, total, math.nan)
+
+    heaviest = zero
+    most = zero
+    missing = zero + TOTAL_MASS
+    for k in range(count):
+        rank = zero  # counted, as a sort would branch
+        for j in range(count):
+            rank += (key[j] <= key[k]) if j < k else (key[j] < key[k])
+        place = row * count + where(sound, rank, k)
+        own_mass = truncated(where(sound, weight[u * count + k] / total, 0.0) * TOTAL_MASS)
+        own_mass = where(own_mass > 1, own_mass, 1)
+        mass[place] = own_mass
+        slot[place] = zero + k
+        for f in range(width):
+            sorted_atom[place * width + f] = atom[(u * count + k) * width + f]
+        heavier = (own_mass > most) | ((own_mass == most) & (place < heaviest))
+        heaviest, most = where(heavier, place, heaviest), where(heavier, own_mass, most)
+        missing -= own_mass
+    mass[heaviest] = most + missing
+
+
+@step
+def _fill_squares(
+    p_atom: Array, q_atom: Array, u: Any, v: Any, m: int, n: int, width: int, square: Array
+) -> None:
+    """The squared W2 between atoms without factors. Differences come first, for far-off means."""
+    for f in range(width):
+        for j in range(n):
+            other = q_atom[(v * n + j) * width + f]
+            for i in range(m):
+                gap = p_atom[(u * m + i) * width + f] - other
+                square[i * n + j] = square[i * n + j] + gap * gap if f else gap * gap
+
+
+@step
+def _raise(square: Array, cells: int, order: float, cost: Array) -> None:
+    """Fill ``cost`` with square^(order / 2), without a call to pow for the usual orders."""
+    whole = int(order)
+    if order != whole:
+        for cell in range(cells):
+            cost[cell] = square[cell] ** (order / 2)
+        return
+    for cell in range(cells):
+        cost[cell] = square[cell]
+    if whole % 2:
+        for cell in range(cells):
+            cost[cell] = math.sqrt(square[cell])
+    for _ in range((whole - 1) // 2):
+        for cell in range(cells):
+            cost[cell] *= square[cell]
+
+
+@step
+def _root(value: Any, order: float) -> Any:
+    while order == 2.0 or order == 4.0 or order == 8.0:
+        value = math.sqrt(value)
+        order = order / 2
+    return value if order == 1.0 else value ** (1 / order)
+
+
+@step
+def _within(value: Any, limit: Any) -> Any:
+    return where(value > limit, limit, where(value < 0.0 - limit, 0.0 - limit, value))
+
+
+@step
+def _solve_pair(
+    p: Any, q: Any, k: Any, u: Any, v: Any, m: int, n: int, settings: Any, scratch: Any, out: Any
+) -> None:
+    """Solve pair k, between the prepared mixtures ``p[u]`` and ``q[v]``, whose squares are filled.
+
+    ``out`` gets the distance and, unless the rest of it is empty, what the gradient needs: the
+    plan's cells, and the distance's derivatives in each cell's squared W2 and in each weight.
+    """
+    p_mass, _, p_slot, p_norm = p
+    q_mass, _, q_slot, q_norm = q
+    order, take_root, noise, accuracy = settings
+    square, cost, capped, mass, basis, dual = scratch
+    distance, cells, cell_derivative, weight_derivative = out
+
+    for i in range(m):
+        mass[i] = p_mass[u * m + i]
+    for j in range(n):
+        mass[m + j] = q_mass[v * n + j]
+    _raise(square, m * n, order, cost)
+    value = solve(cost, mass, m, n, noise, accuracy, capped, basis, dual)
+    value = where((p_norm[u] > 0.0) & (q_norm[v] > 0.0), value, math.nan)
+    result = _root(value, order) if take_root else value
+    distance[k] = result
+    if len(cell_derivative) == 0:
+        return
+
+    # At the root's cusp, 0 is a subgradient. A NaN spreads.
+    outer = where(value > 0.0, result / (order * value), value) if take_root else value * 0.0 + 1.0
+    row, column, flow, _ = basis
+    count = m + n - 1
+    for e in range(count):
+        cells[2 * k * count + e] = p_slot[u * m + row[e]]
+        cells[(2 * k + 1) * count + e] = q_slot[v * n + column[e]]
+        derivative = flow[e] * (outer * (1.0 / TOTAL_MASS))
+        if order != 2.0:
+            cell = row[e] * n + column[e]
+            derivative *= where(square[cell] > 0.0, order / 2 * cost[cell] / square[cell], 0.0)
+        cell_derivative[k * count + e] = derivative
+
+    # Weights count in proportion to their sum, which centres the potentials.
+    p_mean = q_mean = value * 0.0
+    for i in range(m):
+        p_mean += dual[i] * (mass[i] * (1.0 / TOTAL_MASS))
+    for j in range(m, m + n):
+        q_mean += dual[j] * (mass[j] * (1.0 / TOTAL_MASS))
+    # Near the root's cusp these grow without bound, until float32 overflows. Long before that,
+    # the weights' rounding has left them no meaning.
+    limit = result / (noise * noise) if take_root else value * 0.0 + math.inf
+    p_outer = outer * p_norm[u]
+    q_outer = outer * q_norm[v]
+    first = k * (m + n)
+    for i in range(m):
+        weight_derivative[first + p_slot[u * m + i]] = _within((dual[i] - p_mean) * p_outer, limit)
+    for j in range(n):
+        derivative = (dual[m + j] - q_mean) * q_outer
+        weight_derivative[first + m + q_slot[v * n + j]] = _within(derivative, limit)
 
 
 @lean_kernel
@@ -21,7 +171,7 @@ def _prepare_all(table: Any, rows: Array, sizes: Any, prepared: Any) -> None:
     for first in range(0, len(rows), WIDTH):
         k = first + lane_numbers()
         k = where(k < len(rows), k, first)  # spare lanes repeat a mixture
-        pair.prepare(table, rows[k], count, width, key, prepared, k)
+        _prepare_mixture(table, rows[k], count, width, key, prepared, k)
 
 
 @lean_kernel
@@ -46,11 +196,11 @@ def _forward_all(
         k = where(k < len(index[0]), k, first)  # spare lanes repeat a pair
         u, v = index[0][k], index[1][k]
         if squares is None:
-            pair.fill_squares(p[1], q[1], u, v, m, n, width, square)
+            _fill_squares(p[1], q[1], u, v, m, n, width, square)
         else:
             for cell in range(cells):
                 square[cell] = squares[k * cells + cell]
-        pair.forward(p, q, k, u, v, m, n, settings, scratch, out)
+        _solve_pair(p, q, k, u, v, m, n, settings, scratch, out)
 
 
 @kernel
@@ -119,7 +269,7 @@ def _parts(cells: int, threads: int) -> int:
 
 
 def _prepare(table: tuple[Array, Array], rows: Array) -> tuple[Array, ...]:
-    """What `pair.prepare` makes of some rows."""
+    """The masses, sorted atoms, their places and 1 / Σ weight of some rows of a table."""
     _, count, width = table[1].shape
     prepared = (
         np.empty((len(rows), count), np.int64),
@@ -143,6 +293,8 @@ def forward(
     """Fill ``out`` with the distances of ``p[index[0]]`` to ``q[index[1]]``, and derivatives."""
     _, m, width = p[1].shape
     n = q[1].shape[1]
+    if m + n > MAX_NODES:
+        return _forward_by_pot(p, q, index, factor_dim, settings, out)
     total = index.shape[1]
     tables = [p] if all(map(_same_memory, p, q)) else [p, q]
     # Mixtures that are in many pairs are prepared once, and others where their pair is solved.
@@ -213,7 +365,7 @@ def backward(
 
 
 class PairSolver:
-    """`forward` for one pair of a table at a time. It shares the compiled code, and no scratch."""
+    """The distance of one pair of a table at a time. Calls share no scratch."""
 
     def __init__(self, weight: Array, atom: Array, settings: tuple[float, bool, float, float]):
         _, self._count, self._width = atom.shape
@@ -235,3 +387,52 @@ class PairSolver:
         out = (np.empty(1, self._table[1].dtype), *self._no_gradient)
         _forward_all(both, both, self._index, self._sizes, None, self._settings, out)
         return out[0].item()
+
+
+def _forward_by_pot(p: Any, q: Any, index: Array, factor_dim: int, settings: Any, out: Any) -> None:
+    """Solve the pairs one at a time with POT, for more components than our simplex takes."""
+    import ot
+    from scipy.spatial.distance import cdist
+
+    order, take_root, noise, _ = settings
+    only = np.zeros(1, np.int64)
+    lapack = bures.uses_lapack(factor_dim)
+    values, cells, cell_derivative, weight_derivative = out
+    cells[:] = 0
+    for k, (u, v) in enumerate(index.T):
+        a, b = p[0][u].astype(np.float64), q[0][v].astype(np.float64)
+        first, second = p[1][u].astype(np.float64), q[1][v].astype(np.float64)
+        if factor_dim:
+            (square,) = bures.squared_distances(
+                first[None], second[None], only, only, factor_dim, lapack
+            )
+        else:
+            square = cdist(first, second, "sqeuclidean")
+        cost = square ** (order / 2)
+        values[k] = cell_derivative[k] = weight_derivative[k] = np.nan
+        if not (np.isfinite(cost.sum()) and all(w.min() >= 0 < w.sum() < np.inf for w in (a, b))):
+            continue
+        totals = (a.sum(), b.sum())
+        unit = cost.max() or 1.0
+        a, b = a / totals[0], b / totals[1]
+        plan, log = ot.emd(a, b, cost / unit, numItermax=10**8, log=True, check_marginals=False)
+        if log["warning"] is not None:
+            continue
+        i, j = plan.nonzero()
+        flow = np.where(plan[i, j] > noise * (a[i] + b[j]), plan[i, j], 0.0)
+        value = flow @ cost[i, j]
+        values[k] = value ** (1 / order) if take_root else value
+        if cell_derivative.size == 0:
+            continue
+
+        outer = 1.0 if not take_root else values[k] / (order * value) if value else 0.0
+        if order != 2:
+            flow *= order / 2 * cost[i, j] / np.maximum(square[i, j], 1e-300)
+        cells[k, 0, : len(i)] = i
+        cells[k, 1, : len(i)] = j
+        cell_derivative[k] = 0
+        cell_derivative[k, : len(i)] = outer * flow
+        p_derivative = (log["u"] - a @ log["u"]) * (outer * unit / totals[0])
+        q_derivative = (log["v"] - b @ log["v"]) * (outer * unit / totals[1])
+        limit = values[k] / noise**2 if take_root else np.inf  # as in `_solve_pair`
+        weight_derivative[k] = np.concatenate([p_derivative, q_derivative]).clip(-limit, limit)

@@ -2,7 +2,6 @@
 
 from pyg_gmembed.mixture._barycenter import barycenter, kmeans
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
-from pyg_gmembed.mixture._quantiles import quantile_features, w2
 from pyg_gmembed.mixture._transport import (
     check_diagonal as check_diagonal,
     check_order as check_order,
@@ -11,7 +10,9 @@ from pyg_gmembed.mixture._transport import (
     mw2_matrix,
     pair_solver as pair_solver,
     paired_distances as paired_distances,
+    quantile_features,
     transport_plan,
+    w2,
 )
 
 __all__ = [

@@ -1,7 +1,8 @@
-"""The value type: a batch of Gaussian mixtures."""
+"""The value type: a batch of Gaussian mixtures, with their distribution functions."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, distributions as dist
 
+from pyg_gmembed._kernels.quantile import quantiles
 from pyg_gmembed._support.checks import can_read_values
 from pyg_gmembed._support.indices import Numbers
 from pyg_gmembed._support.precision import float64_device, to_float64
-from pyg_gmembed.mixture import _univariate
+
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 class GaussianMixture:
@@ -102,27 +105,27 @@ class GaussianMixture:
         return self.mean.device
 
     def to(self, *args: Any, **kwargs: Any) -> GaussianMixture:
-        """Move or cast, as `torch.Tensor.to` does."""
+        """Move or cast the mixtures, as `torch.Tensor.to` does."""
         return self._map(lambda t: t.to(*args, **kwargs))
 
     def cpu(self) -> GaussianMixture:
-        """The same on the CPU."""
+        """The mixtures on the CPU."""
         return self._map(Tensor.cpu)
 
     def cuda(self, device: torch.device | int | None = None) -> GaussianMixture:
-        """The same on a GPU."""
+        """The mixtures on a GPU."""
         return self._map(lambda t: t.cuda(device))
 
     def double(self) -> GaussianMixture:
-        """The same in float64, and on the CPU if their device lacks that type."""
+        """The mixtures in float64, and on the CPU if their device lacks that type."""
         return self._map(to_float64)
 
     def detach(self) -> GaussianMixture:
-        """The same mixtures, cut from the autograd graph."""
+        """The mixtures, cut from the autograd graph."""
         return self._map(Tensor.detach)
 
     def reshape(self, *shape: int) -> GaussianMixture:
-        """The same mixtures in a batch of another shape."""
+        """The mixtures in a batch of another shape."""
         return self._map(lambda t: t.reshape((*shape, *t.shape[len(self.shape) :])))
 
     def __len__(self) -> int:
@@ -181,13 +184,13 @@ class GaussianMixture:
 
     def cdf(self, value: Numbers) -> Tensor:
         """The probability of at most ``value``, which broadcasts against the batch. Univariate."""
-        return _univariate.cdf(*self._scalars("cdf"), self._tensor(value))
+        return _cdf(*self._scalars("cdf"), self._tensor(value))
 
     def icdf(self, level: Numbers) -> Tensor:
         """The quantile at ``level``, which broadcasts against the batch. Univariate."""
         level = level if isinstance(level, Tensor) else torch.tensor(level, dtype=torch.float64)
         level = level.to(float64_device(self.device))
-        return _univariate.icdf(*self._scalars("icdf"), level)
+        return _icdf(*self._scalars("icdf"), level)
 
     def sample(self, shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
         """Draw values from each mixture.
@@ -216,7 +219,7 @@ class GaussianMixture:
         return draws.take_along_dim(chosen[..., None, None], dim=-2).squeeze(-2)
 
     def to_distribution(self) -> dist.MixtureSameFamily:
-        """The same mixtures in `torch.distributions`, which has no point masses."""
+        """The mixtures in `torch.distributions`, which has no point masses."""
         component: dist.Distribution
         if self._is_full:
             component = dist.MultivariateNormal(self.mean, self._spread @ self._spread.mT)
@@ -250,7 +253,7 @@ class GaussianMixture:
 
     @classmethod
     def from_pot(cls, means: Numbers, covariances: Numbers, weights: Numbers) -> GaussianMixture:
-        """The reverse of `to_pot`. With D = 1 the result is univariate.
+        """Mixtures from the arrays of ``ot.gmm``. With D = 1 the result is univariate.
 
         Args:
             means: ``[..., K, D]``.
@@ -341,3 +344,40 @@ def _join(func: Any, tensors: Sequence[GaussianMixture], dim: int = 0) -> Gaussi
         raise IndexError(f"The batch has {axes} axes, so it has no axis {dim}.")
     fields = zip(*((p.weight, p.mean, p._spread) for p in tensors), strict=True)
     return tensors[0]._like(*(func(field, dim % axes) for field in fields))
+
+
+def _cdf(weight: Tensor, mean: Tensor, std: Tensor, value: Tensor) -> Tensor:
+    """The CDF of univariate mixtures, from tensors whose last axis is the components."""
+    gap = value.unsqueeze(-1) - mean
+    smooth = 0.5 * torch.erfc(-gap / (torch.where(std > 0, std, 1) * math.sqrt(2)))
+    return (weight * torch.where(std == 0, gap >= 0, smooth + 0 * std)).sum(-1)
+
+
+def _icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:
+    """Quantiles, solved outside autograd, with the gradient of the implicit function theorem."""
+    if ((level < 0) | (level > 1)).any():
+        raise ValueError("Quantile levels must lie between 0 and 1.")
+    dtype, device = mean.dtype, mean.device
+    tensors = [to_float64(t) for t in (weight, mean, std, level.unsqueeze(-1))]
+    weight, mean, std, level = torch.broadcast_tensors(*tensors)
+    level = level[..., 0]
+    count = weight.size(-1)
+    weight = weight / weight.sum(-1, keepdim=True)
+    with torch.no_grad():
+        # A point mass becomes a bump a few hundred floats wide, so that it has a density.
+        width = std.maximum(1e-13 * (mean.abs() + std).amax(-1, keepdim=True)).clamp(min=1e-150)
+        rows = [t.reshape(-1, count).cpu().contiguous().numpy() for t in (weight, mean, width)]
+        levels = level.reshape(-1).cpu().contiguous().numpy()
+        roots = quantiles(rows[0], rows[1], rows[2], levels, torch.get_num_threads())
+        root = torch.from_numpy(roots).to(mean.device).view(level.shape)
+    if not (torch.is_grad_enabled() and any(t.requires_grad for t in tensors)):
+        return root.to(dtype).to(device)
+
+    with torch.no_grad():
+        z = ((root.unsqueeze(-1) - mean) / width).clamp(-1e6, 1e6)
+        log_density = weight.log() - z * z / 2 - width.log() - _LOG_ROOT_TAU
+        share = log_density.softmax(-1)
+        spacing = (-log_density.logsumexp(-1)).clamp(max=60).exp()
+        below = torch.special.ndtr(z)
+    move = (share * (mean + z * std)).sum(-1) + spacing * (level - (weight * below).sum(-1))
+    return (root + (move - move.detach())).to(dtype).to(device)

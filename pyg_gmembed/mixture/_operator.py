@@ -7,12 +7,12 @@ rows. ``factor_dim`` is D where atoms hold covariance factors, and 0 otherwise.
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels import transport as cpu_kernels, transport_pot
+from pyg_gmembed._kernels import bottleneck as bottleneck_kernels, transport as cpu_kernels
 from pyg_gmembed._kernels.simplex import MAX_NODES
 from pyg_gmembed._support.checks import check_devices
 from pyg_gmembed._support.devices import runs_triton
@@ -30,8 +30,8 @@ _TAGS = [
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
-def operator(function: Callable[..., Any]) -> Any:
-    """What `torch.library.custom_op` does, but its first call takes a second to import dynamo."""
+def _operator(function: Callable[..., Any]) -> Any:
+    """Register an operator. `torch.library.custom_op` would take a second to import dynamo."""
     name = f"pyg_gmembed::{function.__name__}"
     schema = torch.library.infer_schema(function, mutates_args=())
     torch.library.define(name, schema, tags=_TAGS)
@@ -74,8 +74,8 @@ def warn_once(reason: str) -> None:
     warnings.warn(f"{reason}, so transport distances are computed on the CPU.", stacklevel=2)
 
 
-def check_rows(index: Tensor, *sizes: int) -> None:
-    """Kernels do not check that each side of the pairs lies within its table."""
+def _check_rows(index: Tensor, *sizes: int) -> None:
+    """Check that each side of the pairs lies within its table, which kernels do not."""
     if index.numel() == 0:
         return
     for low, high, size in zip(index.amin(1).tolist(), index.amax(1).tolist(), sizes, strict=True):
@@ -113,7 +113,7 @@ def _on_gpu(*tensors: Tensor) -> list[Tensor]:
     return [tensor.detach().contiguous() for tensor in tensors]
 
 
-@operator
+@_operator
 def transport(
     p_weight: Tensor,
     p_atom: Tensor,
@@ -128,7 +128,7 @@ def transport(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each pair's distance, its plan's cells, and its derivatives in those and in the weights."""
     check_devices(p_weight, p_atom, q_weight, q_atom, index)
-    check_rows(index, len(p_atom), len(q_atom))
+    _check_rows(index, len(p_atom), len(q_atom))
     if max(p_atom.size(1), q_atom.size(1)) > _MAX_COMPONENTS:
         raise ValueError(f"A mixture may have at most {_MAX_COMPONENTS} components.")
     settings = kernel_settings(order, take_root, noise, p_atom.dtype)
@@ -145,15 +145,12 @@ def transport(
     out = _moved(out, torch.device("cpu"))
     p = _host(p_weight, p_atom)
     q = _host(q_weight, q_atom)
-    pairs = _host(index)[0]
-    if p_atom.size(1) + q_atom.size(1) > MAX_NODES:
-        transport_pot.forward(p, q, pairs, factor_dim, settings, _host(*out))
-    else:
-        cpu_kernels.forward(p, q, pairs, factor_dim, settings, _host(*out), torch.get_num_threads())
+    (pairs,) = _host(index)
+    cpu_kernels.forward(p, q, pairs, factor_dim, settings, _host(*out), torch.get_num_threads())
     return _moved(out, p_atom.device)
 
 
-@operator
+@_operator
 def transport_backward(
     upstream: Tensor,
     p_atom: Tensor,
@@ -216,3 +213,121 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: Any) -> tuple[Tensor |
 
 
 torch.library.register_autograd(transport, _differentiate, setup_context=_remember)
+
+
+def bottleneck(tables: tuple[Tensor, ...], index: Tensor, noise: float, directed: bool) -> Tensor:
+    """The distances ``[P]`` of order ∞, each of which is the cost of one pair of components."""
+    p_weight, p_atom, q_weight, q_atom = tables
+    cells = critical_cells(*(table.detach() for table in tables), index, noise, directed)
+    row, column = cells.clamp(min=0).unbind(1)
+    first = p_atom.flatten(0, 1).index_select(0, index[0] * p_atom.size(1) + row)
+    second = q_atom.flatten(0, 1).index_select(0, index[1] * q_atom.size(1) + column)
+    moves = (second - first).unflatten(1, (2, -1))
+    if directed:
+        cost = (moves[:, 0].abs() + moves[:, 1]).max(1).values.relu()
+    else:
+        cost = moves.norm(dim=2).sum(1)
+    flat = 0 * (p_weight[index[0], 0] + q_weight[index[1], 0])  # the weights' gradient is 0
+    return (cost + flat).masked_fill(cells[:, 0] < 0, torch.nan)
+
+
+@_operator
+def critical_cells(
+    p_weight: Tensor,
+    p_atom: Tensor,
+    q_weight: Tensor,
+    q_atom: Tensor,
+    index: Tensor,
+    noise: float,
+    directed: bool,
+) -> Tensor:
+    """``[P, 2]``: the components that decide each pair at order ∞, or −1 for unsound mixtures."""
+    check_devices(p_weight, p_atom, q_weight, q_atom, index)
+    _check_rows(index, len(p_atom), len(q_atom))
+    if not index.is_cpu:
+        warn_once("Order ∞ has no kernel for other devices")
+    p = _host(p_weight.cpu().double(), p_atom.cpu().double())
+    q = _host(q_weight.cpu().double(), q_atom.cpu().double())
+    (pairs,) = _host(index)
+    cells = bottleneck_kernels.critical_cells(
+        p, q, pairs, (noise, directed), torch.get_num_threads()
+    )
+    return torch.from_numpy(cells).to(index.device)
+
+
+@torch.library.register_fake(critical_cells)
+def _(p_weight: Tensor, p_atom: Tensor, q_weight: Tensor, q_atom: Tensor, *rest: Any) -> Tensor:
+    index = rest[0]
+    return index.new_empty(index.size(1), 2)
+
+
+def transformed_transport(tables: tuple[Tensor, ...], index: Tensor, *settings: Any) -> Four:
+    """Run `transport` under `torch.func` or forward-mode autograd, which operators lack.
+
+    Each pair gets its own copy of its mixtures. Its distance then has one gradient in each input,
+    which serves both modes, and `vmap` only makes the list of pairs longer.
+    """
+    sides = (index[0], index[0], index[1], index[1])
+    paired = [table.index_select(0, side) for table, side in zip(tables, sides, strict=True)]
+    return _PairedTransport.apply(settings, *paired)[:4]
+
+
+class _PairedTransport(torch.autograd.Function):
+    """Gives the outputs of `transport`, and then the distances' gradient in each input."""
+
+    @staticmethod
+    def forward(settings: tuple[Any, ...], *tables: Tensor) -> tuple[Tensor, ...]:
+        index = torch.arange(len(tables[0]), device=tables[0].device).expand(2, -1)
+        value, *derivatives = transport(*tables, index, *settings, True)
+        ones = torch.ones_like(value)
+        gradients = transport_backward(ones, tables[1], tables[3], index, *derivatives, settings[0])
+        return value, *derivatives, *gradients
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.save_for_backward(output[0], *output[4:])
+        ctx.save_for_forward(output[0], *output[4:])
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *(torch.einsum("p,p...->p...", upstream, g) for g in _gradients(ctx))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor) -> tuple[Any, ...]:
+        pairs = zip(_gradients(ctx), tangents, strict=True)
+        return sum((g * tangent).flatten(1).sum(1) for g, tangent in pairs), *[None] * 7
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, settings: tuple[Any, ...], *tables: Tensor) -> Any:
+        stacked = [
+            table.expand(info.batch_size, *table.shape) if dim is None else table.movedim(dim, 0)
+            for table, dim in zip(tables, in_dims[1:], strict=True)
+        ]
+        outputs = _PairedTransport.apply(settings, *(table.flatten(0, 1) for table in stacked))
+        return tuple(out.unflatten(0, stacked[0].shape[:2]) for out in outputs), (0,) * 8
+
+
+def _gradients(ctx: Any) -> list[Tensor]:
+    value, *gradients = ctx.saved_tensors
+    return [_FirstDerivative.apply(gradient, value) for gradient in gradients]
+
+
+class _FirstDerivative(torch.autograd.Function):
+    """Ties a gradient to its value, so that its own derivative is an error and not 0."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(gradient: Tensor, value: Tensor) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        """There is nothing to save."""
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> NoReturn:
+        raise RuntimeError("Transport distances can be differentiated only once.")
+
+    jvp = backward

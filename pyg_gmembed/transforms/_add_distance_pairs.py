@@ -44,7 +44,8 @@ class AddDistancePairs(BaseTransform):
             sampled at random lie far apart, so a model would learn nothing of short distances.
         num_sources: The most searches that one graph's pairs may cost.
         length_attr: The edges' lengths, where ``distances`` are not given.
-        directed: As in `GraphDistances`, likewise. A pair's distance runs from its first node.
+        directed: Whether edges are one-way, as in `GraphDistances`, where ``distances`` are not
+            given. A pair's distance runs from its first node.
         holdout: Leave out the pairs that this seed reserves, as `DistancePairLoader` does. A
             graph has the same ones alone and anywhere in a `Batch`.
         per_graph: Give every graph of a `Batch` ``num_pairs`` pairs, one graph after another, so
@@ -143,7 +144,7 @@ class AddDistancePairs(BaseTransform):
     def _is_usable(
         self, distances: Distances, ends: np.ndarray, dist: np.ndarray, hashed: np.ndarray
     ) -> np.ndarray:
-        """At a positive, finite distance, and not held out by the numbers ``hashed``."""
+        """Which pairs have a positive, finite distance, and are not held out as ``hashed``."""
         is_usable = (dist > 0) & (dist < np.inf)
         if self.holdout is not None:
             is_edge = distances.neighborhoods.has_edge(torch.from_numpy(ends)).numpy()
@@ -239,7 +240,7 @@ def _draw(
 def _with_paths(
     picks: np.ndarray, nodes: np.ndarray, reachability: Reachability, quota: np.ndarray, count: int
 ) -> np.ndarray:
-    """``count`` for each quota, of the pairs of positions that have a path."""
+    """Of the pairs of positions that have a path, keep ``count`` for each quota."""
     picks = picks[:, reachability.reaches(*nodes[picks])]
     return picks[:, _take_from_each(quota[picks[0]], count)]
 

@@ -9,7 +9,7 @@ from torch_geometric.transforms import BaseTransform
 from pyg_gmembed._graphs.attach import attach, check_attr_name, device_of
 from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._kernels.graph import to_csr
-from pyg_gmembed._kernels.shells import count_shells
+from pyg_gmembed._kernels.neighborhoods import count_shells
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.transforms._whole_graphs import require_whole
