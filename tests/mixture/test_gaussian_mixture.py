@@ -32,6 +32,43 @@ def test_wrong_shapes_are_named(shapes, message):
         GaussianMixture(*map(torch.ones, shapes))
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda p: w2(p, p),
+        lambda p: p.cdf(0.0),
+        lambda p: p.icdf(0.5),
+        GaussianMixture.moments,
+        GaussianMixture.sample,
+        quantile_features,
+    ],
+)
+def test_a_negative_weight_is_an_error(use):
+    with pytest.raises(ValueError, match="negative weight"):
+        use(GaussianMixture([1.2, -0.2], [0.0, 1.0], [1.0, 1.0]))
+
+
+def test_a_negative_weight_gives_nan_where_no_error_can_be_raised():
+    def cdf(weight):
+        return GaussianMixture(weight, torch.zeros(2), torch.ones(2)).cdf(0.0)
+
+    found = torch.func.vmap(cdf)(torch.tensor([[1.2, -0.2], [0.5, 0.5]]))
+    assert found[0].isnan() and found[1] == 0.5
+
+
+@pytest.mark.parametrize("variances", [[1, 1, 1], [1, 1, 4], [2]])
+def test_covariances_have_a_gradient_at_equal_eigenvalues(variances):
+    dim = len(variances)
+    q = mixtures(0, (), 2, dim, full=True)
+
+    def distance(covariance):
+        symmetric = (covariance + covariance.mT) / 2
+        return mw2(GaussianMixture.from_pot(torch.zeros(1, dim), symmetric[None], [1.0]), q)
+
+    covariance = torch.tensor(variances, dtype=torch.float64).diag()
+    assert torch.autograd.gradcheck(distance, covariance.requires_grad_())
+
+
 def test_distribution_functions_equal_scipy():
     p, x = mixtures(0, (), 4), torch.linspace(-5, 5, 21).double()
     parts = stats.norm(p.mean, p.std)

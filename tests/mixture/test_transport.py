@@ -1,6 +1,7 @@
 import itertools
 import math
 from fractions import Fraction
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -27,6 +28,10 @@ def rebuilt(weight, mean, spread):
         if full
         else GaussianMixture(weight, mean, spread)
     )
+
+
+def paired(*tensors, **options):
+    return mw2(rebuilt(*tensors[:3]), rebuilt(*tensors[3:]), **options)
 
 
 @pytest.mark.parametrize("k", [*range(1, 33), 40])
@@ -89,18 +94,29 @@ def test_uniform_weights_equal_the_best_permutation(order):
 )
 def test_gradcheck(kind, options):
     inputs = leaves(mixtures(0, (2, 1), 3, **kind), mixtures(1, (2,), 4, **kind))
-    assert torch.autograd.gradcheck(
-        lambda *t: mw2(rebuilt(*t[:3]), rebuilt(*t[3:]), **options), inputs, fast_mode=True
-    )
+    assert torch.autograd.gradcheck(partial(paired, **options), inputs, fast_mode=True)
 
 
 @pytest.mark.parametrize("sizes", [(5, 5), (35, 34)])
 @pytest.mark.parametrize("order", [2, 3])
 def test_gradcheck_unrolled_and_through_pot(sizes, order):
     inputs = leaves(mixtures(2, (2,), sizes[0]), mixtures(3, (2,), sizes[1]))
-    assert torch.autograd.gradcheck(
-        lambda *t: mw2(rebuilt(*t[:3]), rebuilt(*t[3:]), order=order), inputs, fast_mode=True
-    )
+    assert torch.autograd.gradcheck(partial(paired, order=order), inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("components", [2, 33])
+def test_many_dimensions_equal_pot(components):
+    p, q = (mixtures(seed, (), components, 20, full=True) for seed in (0, 1))
+    assert float(mw2(p, q, squared=True)) == pytest.approx(pot_mw2_squared(p, q), 1e-6)
+    assert mw2(p, p) == 0
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_gradients_and_bad_numbers_in_many_dimensions(bad):
+    p, q = mixtures(0, (2, 1), 2, 20, full=True), mixtures(1, (3,), 3, 20, full=True)
+    assert torch.autograd.gradcheck(paired, leaves(p, q), fast_mode=True)
+    p.scale[0, 0, 0, 0, 0] = bad
+    assert mw2(p, q).isnan().tolist() == [[True] * 3, [False] * 3]
 
 
 def test_closed_forms():
@@ -125,10 +141,11 @@ def test_identity_against_four_times_it():
     torch.testing.assert_close(scale.grad[0], -2 * torch.eye(3))
 
 
+@pytest.mark.parametrize("dim", [3, 20])
 @pytest.mark.parametrize("rank", [0, 1, 2])
-def test_singular_covariances_equal_the_nuclear_norm_formula(rank):
+def test_singular_covariances_equal_the_nuclear_norm_formula(rank, dim):
     a, b = (
-        torch.randn(30, 1, 3, r).double() @ torch.randn(30, 1, r, 3).double() for r in (rank, 2)
+        torch.randn(30, 1, dim, r).double() @ torch.randn(30, 1, r, dim).double() for r in (rank, 2)
     )
     expected = (
         a.square().sum((1, 2, 3))
@@ -136,7 +153,7 @@ def test_singular_covariances_equal_the_nuclear_norm_formula(rank):
         - 2 * torch.linalg.svdvals(b.mT @ a).sum((1, 2))
     )
     p, q = (
-        GaussianMixture(torch.ones(30, 1), torch.zeros(30, 1, 3), scale=s.requires_grad_())
+        GaussianMixture(torch.ones(30, 1), torch.zeros(30, 1, dim), scale=s.requires_grad_())
         for s in (a, b)
     )
     value = mw2(p, q, squared=True)
