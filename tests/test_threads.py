@@ -1,37 +1,45 @@
 """How many threads do the work, and machines that refuse them."""
 
+import multiprocessing
 import os
 import sys
 import threading
 
 import pytest
 import torch
-from helpers import cycle, mixtures, run_python
+from helpers import cycle, run_python
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.threads import run_parts
 
 
-@pytest.fixture
-def started(monkeypatch):
-    """The threads that have been started."""
-    threads, start = [], threading.Thread.start
-    monkeypatch.setattr(threading.Thread, "start", lambda own: threads.append(own) or start(own))
-    return threads
+def meet():
+    """Raises unless two threads work at once."""
+    barrier = threading.Barrier(2, timeout=30)
+    run_parts(lambda _: barrier.wait(), 2)
 
 
-def many_distances():
-    return gm.mw2(mixtures(0, (20_000,), 5), mixtures(1, (20_000,), 5))
+def test_kernels_use_torchs_number_of_threads_or_as_many_as_can_start():
+    run_python("""
+import threading, torch
+import pyg_gmembed as gm
 
+def refuse(_):
+    raise RuntimeError("can't start new thread")
 
-@pytest.mark.parametrize("count", [1, 2, 3])
-def test_kernels_follow_torchs_number_of_threads_and_leave_none_behind(count, started):
+p, q = (gm.GaussianMixture(*torch.rand(3, 20_000, 5)) for _ in range(2))
+torch.set_num_threads(1)
+expected = gm.mw2(p, q)
+for count in (1, 2, 3, 3, 4):
     torch.set_num_threads(count)
-    many_distances()
-    assert len(started) == count - 1 and not any(thread.is_alive() for thread in started)
+    if count == 4:
+        threading.Thread.start = refuse
+    assert torch.equal(gm.mw2(p, q), expected)
+    assert threading.active_count() == min(count, 3)
+""")
 
 
-def test_parts_run_at_once_and_another_threads_error_reaches_the_caller():
+def test_another_threads_error_reaches_the_caller_and_the_thread_works_on():
     barrier, caller = threading.Barrier(2, timeout=30), threading.current_thread()
 
     def work(_):
@@ -41,17 +49,20 @@ def test_parts_run_at_once_and_another_threads_error_reaches_the_caller():
 
     with pytest.raises(KeyError):
         run_parts(work, 2)
-    run_parts(lambda _: barrier.wait(), 2)
+    meet()
 
 
-def test_the_caller_does_the_work_of_threads_that_cannot_start(monkeypatch):
-    def refuse(_):
-        raise RuntimeError("can't start new thread")
+def test_loops_inside_loops_do_every_part_once():
+    done = []
+    run_parts(lambda outer: run_parts(lambda inner: done.append((outer, inner)), 50, 3), 50, 3)
+    assert len(done) == len(set(done)) == 50 * 50
 
-    torch.set_num_threads(3)
-    expected = many_distances()
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert torch.equal(many_distances(), expected)
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_gets_threads_of_its_own():
+    meet()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(meet).get(60)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")

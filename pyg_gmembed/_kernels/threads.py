@@ -1,43 +1,60 @@
 """Running a loop on threads, which kernels allow because they release the GIL.
 
-Each call starts threads of its own. numba's ``prange`` would kill forked loader workers, and a
-lasting pool would hang in them. Callers pass at most ``torch.get_num_threads()``.
+Callers pass at most ``torch.get_num_threads()``. A fit runs thousands of short loops, so the
+threads last, asleep between loops. A forked process starts its own: numba's ``prange`` would kill
+it, and an inherited pool would hang.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from threading import Thread
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread
 
 ROUND_TIME = 2 * 10**8  # nanoseconds: about how long a kernel may keep Ctrl-C waiting
 
 without_spinning = on_one_thread = nullcontext  # they do nothing, and go with their last callers
 
 
+@cache
+def _worker(process_id: int, number: int) -> SimpleQueue[Callable[[], None]]:
+    """The queue of one of a process's threads, which starts on first use."""
+    tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            tasks.get()()
+
+    Thread(target=serve, name=f"pyg_gmembed-{number}", daemon=True).start()
+    return tasks
+
+
 def run_parts(work: Callable[[int], object], parts: int, threads: int | None = None) -> None:
     """Call ``work(0)`` to ``work(parts - 1)``, each on the next free thread.
 
-    By default there is a thread for each part, the caller's included. Where the system refuses a
-    thread, the others take its parts. After an error no part is begun, and the error is raised.
+    By default there is a thread for each part, the caller's included. Where a thread is busy or
+    cannot start, the others take its parts. After an error no part is begun, and it is raised.
     """
     waiting = iter(range(parts))
     failures: list[BaseException] = []
 
-    def take_parts() -> None:
-        try:
-            while not failures and (part := next(waiting, None)) is not None:
-                work(part)
-        except BaseException as failure:
-            failures.append(failure)
+    def take_parts(working: Lock) -> None:
+        with working:
+            try:
+                while not failures and (part := next(waiting, None)) is not None:
+                    work(part)
+            except BaseException as failure:
+                failures.append(failure)
 
-    started = []
+    locks = [Lock() for _ in range(min(parts, threads or parts) - 1)]
     with suppress(RuntimeError):  # the limit on threads or on address space is reached
-        for _ in range(min(parts, threads or parts) - 1):
-            thread = Thread(target=take_parts)
-            thread.start()
-            started.append(thread)
-    take_parts()
-    for thread in started:
-        thread.join()
+        for number, lock in enumerate(locks):
+            _worker(os.getpid(), number).put(partial(take_parts, lock))
+    take_parts(Lock())
+    for lock in locks:
+        with lock:  # waits for a thread that has a part. One that wakes later finds none.
+            pass
     if failures:
         raise failures[0]
 
