@@ -75,8 +75,8 @@ def end_pairs(labels: Sequence[str], weak: bool = True) -> list[EndPair]:
                 before, after = label[: match.start()], label[match.end() :]
                 stem, other = before + after, column_called(before + head + after, k)
                 is_measure = re.search(_NO_NODE, stem) or stem in (*WEIGHT_WORDS, *LENGTH_WORDS)
-                if other is not None and not is_measure and not stem.isdigit():
-                    is_vague = not re.fullmatch(r"(node)?|.*id", stem)
+                if other is not None and not is_measure and not label.isdigit():
+                    is_vague = label in ("a", "x") or not re.fullmatch(r"(node)?|.*id", stem)
                     found.append(EndPair(len(tail) == 1, is_vague, rank, (k, other)))
     return sorted(found)
 
@@ -99,15 +99,23 @@ def kind_of(label: str) -> str:
     return kind or re.sub(r"(id|idx|name|key|no)$", "", "".join(words(label)))
 
 
-def side_names(labels: Sequence[str]) -> list[str] | None:
-    """Two kinds of node, such as user and item, if the headings of the ends name such."""
+def side_names(labels: Sequence[str], share_no_id: bool = False) -> list[str] | None:
+    """Two kinds of node, such as user and item, if the headings of the ends name such.
+
+    Where the two columns ``share_no_id``, one known heading is enough.
+    """
     if len(set(spaces := re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels)))) == 2:
         return spaces  # as Neo4j writes
     kinds = list(map(kind_of, labels))
     is_known = [kind.removesuffix("s") in _KINDS.split() for kind in kinds]
     is_kind = all(known or is_id(label) for known, label in zip(is_known, labels, strict=True))
-    is_same = any(one in other for one, other in permutations(kinds)) or end_pairs(labels)
-    return kinds if is_kind and not is_same and not re.search(_ROLES, " ".join(kinds)) else None
+    is_kind |= share_no_id and any(is_known) and all(kinds)
+    is_same = any(one in other for one, other in permutations(kinds, 2)) or end_pairs(labels)
+    return (
+        kinds
+        if len(kinds) == 2 and is_kind and not is_same and not re.search(_ROLES, " ".join(kinds))
+        else None
+    )
 
 
 def is_row_names(label: str) -> bool:

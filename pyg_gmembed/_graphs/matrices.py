@@ -17,26 +17,46 @@ _LEAST_EMPTY = 0.25  # the share of blanks or zeros that sets a matrix apart fro
 
 def frame_records(origin: Origin, frame: Any) -> Records:
     """The edges of a table in memory, which may list them or be their matrix."""
-    is_pandas = hasattr(frame, "reset_index") and frame.ndim == 2
-    if is_pandas and origin.options.format != "edges" and origin.options.source is None:
-        rows, columns = (Names.of(list(axis)) for axis in (frame.index, frame.columns))
-        has_numbers = frame.size and all(dtype.kind in "biuf" for dtype in frame.dtypes)
+    is_pandas = hasattr(frame, "reset_index") and frame.ndim == 2 and frame.index.nlevels == 1
+    may_be_matrix = is_pandas and origin.options.format != "edges" and origin.options.source is None
+    if may_be_matrix and frame.size and all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        if frame.columns.nlevels > 1:  # pivot_table names its values above the labels
+            if frame.columns.levshape[:-1] != (1,):
+                origin.fail("it has several levels of headings; pivot one column of values")
+            frame = frame.droplevel(0, axis=1)
         is_pivot = frame.columns.name is not None and frame.index.name is not None
-        is_square = sorted(rows) == sorted(columns)
-        if has_numbers and (is_pivot or is_square):
+        labels = list(map(str, frame.columns))
+        if is_pivot or not _heads_edges(labels) or {*labels} == {*map(str, frame.index)}:
             entries = frame.to_numpy(np.float64, na_value=np.nan)
-            is_bare = hasattr(frame.columns, "step") and not origin.options.format
-            if is_pivot or not is_bare or _is_surely_matrix(entries):
+            if is_pivot or origin.options.format or _is_matrix(frame, entries):
+                rows, columns = (Names.of(list(axis)) for axis in (frame.index, frame.columns))
                 axes = [str(frame.index.name), str(frame.columns.name)] if is_pivot else None
-                return labelled_records(origin, rows, columns, entries, axes)
+                return labelled_records(
+                    origin, rows, columns, entries, axes, frame.index.name or ""
+                )
     return table_records(Table.of(origin, frame))
+
+
+def _heads_edges(labels: list[str]) -> bool:
+    return bool(headings.end_pairs(labels, weak=False) or headings.side_names(labels[:2]))
+
+
+def _is_matrix(frame: Any, entries: np.ndarray) -> bool:
+    """Whether a pandas table of numbers cannot well be a list of edges."""
+    if len(frame) == frame.shape[1] and {*map(str, frame.index)} == {*map(str, frame.columns)}:
+        has_labels = not hasattr(frame.columns, "step")
+        return has_labels or (len(frame) > 2 and matrix_kind(entries) != "neither")
+    is_empty = np.nan_to_num(entries) == 0
+    has_no_ends = np.isnan(entries[:, :2]).any() or is_empty[:, :2].all(1).any()
+    is_unlike_list = has_no_ends or frame.index.inferred_type == "string"
+    return frame.shape[1] > 2 and is_empty.mean() > _LEAST_EMPTY and is_unlike_list
 
 
 def table_records(table: Table) -> Records:
     """A table is a matrix if it has no heading of an edge list, and many blanks or zeros."""
     labels, options = table.headings or [], table.origin.options
     is_list = options.source is not None or options.format == "edges" or len(labels) < 3
-    if is_list or headings.end_pairs(labels, weak=False) or headings.side_names(labels[:2]):
+    if is_list or _heads_edges(labels):
         return edge_records(table)
     own = range(len(table.columns[0]) != len(labels) or not _is_numeric(table, 0), len(labels))
     if len(own) < 3 or not all(_is_numeric(table, k) for k in own):
@@ -50,18 +70,14 @@ def table_records(table: Table) -> Records:
         texts, id_type = ids_as_text(table, 0)
         rows = Names(texts.to_pylist(), {"": id_type})
     is_empty = (np.nan_to_num(entries) == 0).mean() >= _LEAST_EMPTY
-    if len(set(rows)) < len(rows) or not (is_empty or options.format):
+    is_narrow = own.start and len(own) == 3 and len(rows) != 3 and not np.isnan(entries).any()
+    if len(set(rows)) < len(rows) or is_narrow or not (is_empty or options.format):
         return edge_records(table)
     return labelled_records(table.origin, rows, columns, entries, None, labels[0] * own.start)
 
 
 def _is_numeric(table: Table, column: int) -> bool:
     return all(is_number(cell) or cell in ("True", "False") for cell in table.sample(column))
-
-
-def _is_surely_matrix(entries: np.ndarray) -> bool:
-    """Whether a square of numbers without labels is no short list of edges."""
-    return len(entries) > 2 and matrix_kind(entries) != "neither"
 
 
 def labelled_records(

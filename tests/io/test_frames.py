@@ -182,6 +182,22 @@ def test_a_frame_that_is_an_adjacency_matrix(labels, kind):
         assert arcs == {(str(u), str(v)) for u, v in network.to_directed().edges}
 
 
+def test_a_frame_of_numbers_without_headings_is_read_plainly():
+    for rows in ([[0, 1, 5], [1, 2, 6], [2, 3, 7]], [[0, 1, 5], [1, 2, 6], [2, 0, 7], [0, 3, 1]]):
+        expected = {(str(min(u, v)), str(max(u, v))): length for u, v, length in rows}
+        assert edges_of(gm.read_graph(pd.DataFrame(rows), length=2)) == expected
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+@pytest.mark.parametrize("index", [None, [7, 8, 9, 6], list("abcd")])
+def test_a_wide_frame_with_many_gaps_has_two_sides(blank, index):
+    entries = np.array([[5, 0, 1], [0, 3, 0], [1, 1, 0], [0, 0, 2]])
+    frame = pd.DataFrame(np.where(entries > 0, entries, blank), index, list("xyz"))
+    ends = zip(*entries.nonzero(), strict=True)
+    expected = {(f"column:{'xyz'[j]}", f"row:{frame.index[i]}") for i, j in ends}
+    assert set(edges_of(gm.read_graph(frame))) == expected
+
+
 def test_a_frame_that_is_a_matrix_of_distances():
     frame = pd.DataFrame([[0, 3, 4], [3, 0, 5], [4, 5, 0]], list("abc"), list("abc"))
     assert GraphDistances(frame).between("b").tolist() == [[3, 0, 5]]

@@ -71,6 +71,12 @@ def test_users_get_the_items_that_they_lack_whatever_their_ratings(kind, as_file
     assert of_items.columns[0] == "item_id"
 
 
+def test_one_known_heading_is_enough_where_no_id_is_in_both_columns():
+    frame = ratings(**IDS["words"]).set_axis(["reader", "novel", "rating"], axis=1)
+    assert_all_new_links(pretrained(frame).recommend(frame.reader, 99, as_frame=True), frame)
+    assert gm.read_graph(pd.DataFrame({"reader": [1, 2], "pal": [2, 3]})).names == ["1", "2", "3"]
+
+
 def test_a_column_says_its_side_and_a_bare_id_is_a_user_only_in_recommend(shop):
     frame, result = shop
     names = np.array(result.names)
@@ -103,7 +109,13 @@ def test_an_unknown_user_gets_popular_items_on_request(shop):
 def test_matrices_of_users_by_items(shop, file):
     frame = shop[0].query("rating > 0")
     pivot = frame.pivot(index="user_id", columns="item_id", values="rating")
-    forms = pivot, pivot.fillna(0), pl.from_pandas(pivot.reset_index().rename(columns=str))
+    of_all_values = frame.pivot_table(index="user_id", columns="item_id")
+    forms = (
+        pivot,
+        of_all_values,
+        pivot.fillna(0),
+        pl.from_pandas(pivot.reset_index().rename(columns=str)),
+    )
     for given in (*forms, gm.read_graph(file(pivot.to_csv()))):
         assert_all_new_links(pretrained(given).recommend(frame.user_id, 99, as_frame=True), frame)
     with_zeros = shop[0].pivot(index="user_id", columns="item_id", values="rating")
