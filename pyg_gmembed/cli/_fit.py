@@ -9,10 +9,10 @@ from pyg_gmembed import fit, load
 from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.names import node_names
 from pyg_gmembed._support.export import to_json
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.cli import _reports
 from pyg_gmembed.cli._shared import TRAINING, check_output, pairs_in, picked, read_input
 from pyg_gmembed.distances import as_distances
+from pyg_gmembed.training import ProcessGroup
 
 _FITTING = ("space", "floats", "landmarks", "checkpoint", "seed", "device")
 
@@ -23,8 +23,8 @@ def run(arguments: Namespace) -> None:
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
     check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
     init = None if arguments.init is None else load(arguments.init)
-    team = Team(distributed=True)
-    is_leader = team.rank == 0
+    group = ProcessGroup(distributed=True)
+    is_leader = group.rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
         if arguments.space == "auto":
             print(f"Chose {result.space}.", file=sys.stderr)
         print(f"Wrote {result.num_nodes:,} points to {output}.", file=sys.stderr)
-    report = result.evaluate(graph.shared_among(team), ranking=arguments.json and is_leader)
+    report = result.evaluate(group.sharing_searches(graph), ranking=arguments.json and is_leader)
     if not is_leader:
         return
     if report["pairs"] != "held out" and arguments.objective != "worst":

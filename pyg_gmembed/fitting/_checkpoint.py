@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pyg_gmembed._storage import container
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.fitting._recipes import StagePlan
-from pyg_gmembed.training import Training
+from pyg_gmembed.training import ProcessGroup, Training
 
 _PERIOD = 200  # steps
 
@@ -15,14 +14,14 @@ _PERIOD = 200  # steps
 class Checkpoint:
     """A file that only the run which wrote it may go on from. No path means no file."""
 
-    def __init__(self, path: str | os.PathLike[str] | None, team: Team) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None, group: ProcessGroup) -> None:
         self._path = path
-        self._team = team
+        self._group = group
         self._header: dict[str, Any] = {"tailors_landmarks": True}
         self._state = None
         if path is not None:
-            exists = team.rank == 0 and Path(path).exists()
-            if saved := team.broadcast(container.read(path, "checkpoint") if exists else None):
+            exists = group.rank == 0 and Path(path).exists()
+            if saved := group.broadcast(container.read(path, "checkpoint") if exists else None):
                 self._header, self._state = saved
 
     @property
@@ -32,7 +31,7 @@ class Checkpoint:
 
     def plans(self, identity: dict[str, Any], fresh: list[StagePlan]) -> list[StagePlan]:
         """A saved run keeps its own stages, so a release with other recipes can finish it."""
-        identity = container.plain(identity | {"ranks": self._team.size})
+        identity = container.plain(identity | {"ranks": self._group.size})
         saved = self._header.get("identity", {})
         others = self._header.get("also_accepts", {})
         recorded = [name for name in identity if name in saved]
@@ -57,5 +56,5 @@ class Checkpoint:
         if self._path is None or training.step % _PERIOD:
             return
         state = training.state_dict()
-        if self._team.rank == 0:
+        if self._group.rank == 0:
             container.write(self._path, "checkpoint", self._header, state)

@@ -10,27 +10,27 @@ from tqdm import tqdm
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._sampling import Pairs, PairSource, picked
 from pyg_gmembed._support.checks import as_seed
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import plan_stages
 from pyg_gmembed.fitting._stages import Model, build_training
 from pyg_gmembed.fitting._thresholds import TRIAL_SHARE
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Space
+from pyg_gmembed.training import ProcessGroup
 
 _DRAWN = 1 << 20  # uniform pairs, of which one in 64 validates
 
 
-def best_space(problem: Problem, team: Team, bar: tqdm) -> Space:
+def best_space(problem: Problem, group: ProcessGroup, bar: tqdm) -> Space:
     """The only one, or the one whose trial fit ends with the least error."""
     spaces = problem.spaces
     if len(spaces) == 1:
         return spaces[0]
     bar.set_description("choosing the space")
-    return min(spaces, key=partial(_trial_error, problem, team))
+    return min(spaces, key=partial(_trial_error, problem, group))
 
 
-def _trial_error(problem: Problem, team: Team, space: Space) -> float:
+def _trial_error(problem: Problem, group: ProcessGroup, space: Space) -> float:
     plans = [
         plan._replace(steps=math.ceil(TRIAL_SHARE * plan.steps), ranks=False)
         for plan in plan_stages(problem, space)
@@ -38,11 +38,11 @@ def _trial_error(problem: Problem, team: Team, space: Space) -> float:
     # Where the fit keeps no pair out, it is judged on the pairs that it trains on. So are trials.
     seed = -1 if problem.holdout is None else as_seed(problem.holdout + 1)
     model = Model.initial(problem, space)
-    training = build_training(problem, model, plans, team, partial(_Without, seed=seed))
+    training = build_training(problem, model, plans, group, partial(_Without, seed=seed))
     training.run()
 
     raw = training.stages[-1].points.raw()
-    batches = problem.ladder.draw(0, _DRAWN, team.rank, team.size)
+    batches = problem.ladder.draw(0, _DRAWN, group.rank, group.size)
     if problem.config.is_worst_case:
         ratio = torch.cat([_ratios(model.decoder, raw, batch) for batch in batches])
         error = ratio.max() / ratio.min()
@@ -50,7 +50,7 @@ def _trial_error(problem: Problem, team: Team, space: Space) -> float:
         # Near pairs are left out, as the few that training does not see say little of the rest.
         judged = batches[:1] if problem.pairs is None else [batches[0], batches[-1]]
         error = _mean_error(model.decoder, raw, judged, seed)
-    team.average([error])
+    group.average([error])
     return float(error.nan_to_num(math.inf))
 
 

@@ -7,13 +7,12 @@ import torch
 
 from pyg_gmembed._evaluation.calibration import calibrated_rule
 from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, History
-from pyg_gmembed._support.team import Team
 from pyg_gmembed._warm_start.placing import place
 from pyg_gmembed.fitting._extremes import representatives, warn_of_lost_scales
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import imitation_steps
 from pyg_gmembed.fitting._stages import Model
-from pyg_gmembed.training import EncodedPoints, FreePoints, Pairs, Training
+from pyg_gmembed.training import EncodedPoints, FreePoints, Pairs, ProcessGroup, Training
 
 _SAMPLE = 4096  # pairs
 
@@ -27,15 +26,17 @@ class Outcome(NamedTuple):
     sample: list[Pairs]
 
     @classmethod
-    def of(cls, training: Training, team: Team) -> Self:
+    def of(cls, training: Training, group: ProcessGroup) -> Self:
         last = training.stages[-1]
         refining = [stage for stage in training.stages if isinstance(stage.points, FreePoints)]
         assert isinstance(last.points, EncodedPoints | FreePoints)
-        sample = last.pairs.draw(0, _SAMPLE, team.rank, team.size)
+        sample = last.pairs.draw(0, _SAMPLE, group.rank, group.size)
         return cls(last.points, training.losses, sum(stage.steps for stage in refining), sample)
 
 
-def finished_state(problem: Problem, model: Model, outcome: Outcome, team: Team) -> EmbeddingState:
+def finished_state(
+    problem: Problem, model: Model, outcome: Outcome, group: ProcessGroup
+) -> EmbeddingState:
     """Bring the encoder to the points, and place the nodes that were left out."""
     encoder, decoder = model
     distances, encoder_input = problem.distances, problem.encoder_input
@@ -45,7 +46,7 @@ def finished_state(problem: Problem, model: Model, outcome: Outcome, team: Team)
     EncodedPoints(encoder, encoder_input).imitate(
         raw, trained.nonzero().view(-1), steps, problem.config.seed
     )
-    encoder.load_state_dict(team.broadcast(encoder.cpu().state_dict()))
+    encoder.load_state_dict(group.broadcast(encoder.cpu().state_dict()))
 
     state = EmbeddingState(
         raw=raw,
@@ -65,8 +66,8 @@ def finished_state(problem: Problem, model: Model, outcome: Outcome, team: Team)
     return state
 
 
-def with_rule(state: EmbeddingState, problem: Problem, team: Team) -> EmbeddingState:
+def with_rule(state: EmbeddingState, problem: Problem, group: ProcessGroup) -> EmbeddingState:
     if problem.config.is_worst_case:  # clamping alone makes no pair worse
         return state
-    shared = problem.distances.shared_among(team)
+    shared = group.sharing_searches(problem.distances)
     return replace(state, rule=calibrated_rule(state, shared, problem.allowed, problem.pairs))

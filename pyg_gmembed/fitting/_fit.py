@@ -13,20 +13,19 @@ from pyg_gmembed._kernels.threads import without_spinning
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.embedding import Embedding, with_features_of
 from pyg_gmembed.fitting._checkpoint import Checkpoint
 from pyg_gmembed.fitting._choice import best_space
 from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.fitting._finish import Outcome, finished_state, with_rule
-from pyg_gmembed.fitting._identity import agreeing_team, identity_of, searching_team
+from pyg_gmembed.fitting._identity import agreeing_group, identity_of, searching_group
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import plan_stages
 from pyg_gmembed.fitting._stages import Model, build_training
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import Loss, Training
+from pyg_gmembed.training import Loss, ProcessGroup, Training
 
 
 def fit(
@@ -125,24 +124,24 @@ def fit(
 
 
 def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
-    problem = Problem.of(distances, config, searching_team(distances, config))
-    team = agreeing_team(problem)
-    checkpoint = Checkpoint(config.checkpoint, team)
+    problem = Problem.of(distances, config, searching_group(distances, config))
+    group = agreeing_group(problem)
+    checkpoint = Checkpoint(config.checkpoint, group)
     if not checkpoint.tailors_landmarks:  # an earlier release began this run, on plain landmarks
-        problem = Problem.of(distances, config, Team(), tailors_landmarks=False)
+        problem = Problem.of(distances, config, ProcessGroup(), tailors_landmarks=False)
 
-    space = best_space(problem, team, bar)
+    space = best_space(problem, group, bar)
     model = Model.initial(problem, space)
     plans = checkpoint.plans(identity_of(problem, model), plan_stages(problem, space))
-    training = build_training(problem, model, plans, team)
+    training = build_training(problem, model, plans, group)
     checkpoint.restore(training)
     _train(training, checkpoint, bar)
-    outcome = Outcome.of(training, team)
+    outcome = Outcome.of(training, group)
     del training
     problem = replace(problem)  # which frees its searched distances
-    state = finished_state(problem, model, outcome, team)
+    state = finished_state(problem, model, outcome, group)
     del outcome
-    state = with_rule(state, problem, team)
+    state = with_rule(state, problem, group)
     if config.init is not None:
         state = with_features_of(config.init.state, state, distances, keeps_rows=False)
     return Embedding(state)

@@ -9,12 +9,11 @@ from pyg_gmembed._storage.embedding_file import describe_model
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.isolation import seeded_globally
 from pyg_gmembed._support.state import checksum
-from pyg_gmembed._support.team import Team, has_foreign_group
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._stages import Model
-from pyg_gmembed.training import step_kind
+from pyg_gmembed.training import ProcessGroup, step_kind
 
 _PROBES = 64
 
@@ -24,42 +23,37 @@ def identity_of(problem: Problem, model: Model) -> dict[str, Any]:
     return _job(problem) | describe_model(*model)
 
 
-def searching_team(distances: Distances, config: FitConfig) -> Team:
+def searching_group(distances: Distances, config: FitConfig) -> ProcessGroup:
     """The ranks that choose landmarks together, if they would all choose the same ones."""
-    team = _whole_team(config)
-    if team.size == 1:
-        return team
+    group = ProcessGroup(config.distributed)
+    if group.size == 1:
+        return group
     is_plain = config.init is None and config.train_nodes is None and distances.compressed
     job = {
-        "graph": distances.fingerprint(torch.empty(0)) if is_plain else team.rank,
-        "landmarks": config.landmarks if isinstance(config.landmarks, str) else team.rank,
+        "graph": distances.fingerprint(torch.empty(0)) if is_plain else group.rank,
+        "landmarks": config.landmarks if isinstance(config.landmarks, str) else group.rank,
         "choice": (config.landmark_count, config.seed, config.is_worst_case),
     }
-    return Team() if team.disagreements(job) else team
+    return ProcessGroup() if group.disagreements(job) else group
 
 
-def agreeing_team(problem: Problem) -> Team:
+def agreeing_group(problem: Problem) -> ProcessGroup:
     """The ranks that train together. They must all have been given the same job."""
     config = problem.config
-    team = _whole_team(config)
-    if team.size == 1:
-        return team
+    group = ProcessGroup(config.distributed)
+    if group.size == 1:
+        return group
     setting = {"device": config.device.type, "checkpoint": config.checkpoint is not None}
     job = _job(problem) | setting | {"space": repr(problem.spaces)}
-    if not (differing := ", ".join(team.disagreements(job))):
-        return team
+    if not (differing := ", ".join(group.disagreements(job))):
+        return group
     if config.distributed != "auto":
         raise ValueError(f"The ranks cannot train together, as they differ in {differing}.")
     warn(
         f"The ranks differ in {differing}, so each trains alone. "
         "Pass distributed=False if that is meant."
     )
-    return Team()
-
-
-def _whole_team(config: FitConfig) -> Team:
-    is_auto = config.distributed == "auto"
-    return Team(not has_foreign_group() if is_auto else bool(config.distributed))
+    return ProcessGroup()
 
 
 def _job(problem: Problem) -> dict[str, Any]:

@@ -13,14 +13,13 @@ from pyg_gmembed._sampling import BLOCK_ENTRIES, DEFAULT_NEAR, Ladder
 from pyg_gmembed._sampling.holdout import holdout_for
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed._support.team import Team
 from pyg_gmembed._warm_start.carry import mean_change, warm_start
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.fitting import _thresholds as limits
 from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.nn import DistortionLoss
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import Loss, step_kind
+from pyg_gmembed.training import Loss, ProcessGroup, step_kind
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
 
@@ -40,7 +39,11 @@ class Problem:
 
     @classmethod
     def of(
-        cls, distances: Distances, config: FitConfig, team: Team, tailors_landmarks: bool = True
+        cls,
+        distances: Distances,
+        config: FitConfig,
+        group: ProcessGroup,
+        tailors_landmarks: bool = True,
     ) -> Self:
         """Tailored landmarks are chosen for their bounds, and give unlike components a scale."""
         if distances.num_nodes == 0:
@@ -64,7 +67,7 @@ class Problem:
         choice = config.landmarks
         if not tailors_landmarks and isinstance(choice, str) and choice == "auto":
             choice = suited_strategy(distances)
-        shared = distances.shared_among(team)
+        shared = group.sharing_searches(distances)
         landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
         landmarks = landmarks.rescaled() if tailors_landmarks else landmarks
         return cls(config, distances, landmarks, allowed, pairs, holdout)

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from pyg_gmembed._support.checks import as_seed
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.fitting._problem import Problem
 from pyg_gmembed.fitting._recipes import StagePlan
 from pyg_gmembed.fitting._thresholds import START_NOISE
@@ -20,6 +19,7 @@ from pyg_gmembed.training import (
     FreePoints,
     Objective,
     PairSource,
+    ProcessGroup,
     Ranking,
     Stage,
     Training,
@@ -57,7 +57,7 @@ def build_training(
     problem: Problem,
     model: Model,
     plans: list[StagePlan],
-    team: Team,
+    group: ProcessGroup,
     filtered: Callable[[PairSource], PairSource] = lambda pairs: pairs,
 ) -> Training:
     """The stages draw their pairs from the problem's ladder, ``filtered``."""
@@ -84,7 +84,7 @@ def build_training(
             return Stage(encoded, objective, filtered(ladder.gathered(plan.near)), *schedule)
         return Stage(free, objective, filtered(ladder), *schedule)
 
-    return Training([stage(plan) for plan in plans], distributed=team.size > 1)
+    return Training([stage(plan) for plan in plans], distributed=group.size > 1)
 
 
 def _lay_out(problem: Problem, model: Model, last: StagePlan) -> None:

@@ -6,6 +6,7 @@ minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSou
 """
 
 from pyg_gmembed._sampling import Ladder, Pairs, PairSource
+from pyg_gmembed.training._distributed import ProcessGroup as ProcessGroup
 from pyg_gmembed.training._encoded import EncodedPoints
 from pyg_gmembed.training._free import FreePoints
 from pyg_gmembed.training._objective import Loss as Loss, Objective, step_kind as step_kind

@@ -14,8 +14,8 @@ from torch import Tensor
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._sampling import Pairs, joined, picked
 from pyg_gmembed._support.state import State
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.training import _steps
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective, fault
 from pyg_gmembed.training._points import Learner, Moment
 
@@ -30,10 +30,10 @@ _UNLIMITED = 1e9  # a rate at which only the caps count
 class BandLearner(Learner):
     """A stage's rate is the share of the way to the band's edge that a pair goes."""
 
-    def __init__(self, table: Tensor, objective: Objective, team: Team) -> None:
+    def __init__(self, table: Tensor, objective: Objective, group: ProcessGroup) -> None:
         self._table = table
         self._objective = objective
-        self._team = team
+        self._group = group
         self._move = _steps.compiled_step if _steps.is_compiled(objective) else _steps.batched_step
         self._width = _FIRST_WIDTH  # the largest abs(log(estimate / d)) within the band
         self._worst = Pairs(torch.empty(2, 0, dtype=torch.long), torch.empty(0))
@@ -61,7 +61,7 @@ class BandLearner(Learner):
 
         loss = torch.tensor(2 * largest_miss)
         share = torch.tensor(shares_outside).mean()
-        self._team.average([loss, share, self._table])
+        self._group.average([loss, share, self._table])
         wanted = _FIRST_OUTSIDE * (_LAST_OUTSIDE / _FIRST_OUTSIDE) ** moment.progress
         change = _AGILITY / moment.steps
         self._width *= math.exp(change if share > wanted else -change)
@@ -69,14 +69,14 @@ class BandLearner(Learner):
 
     def state(self) -> State:
         state = {"width": torch.tensor(self._width, dtype=torch.float64)}
-        for rank, pairs in enumerate(self._team.gather(self._worst)):
+        for rank, pairs in enumerate(self._group.gather(self._worst)):
             state[f"worst.{rank}.pair_index"] = pairs.pair_index
             state[f"worst.{rank}.pair_dist"] = pairs.pair_dist
         return state
 
     def restore(self, state: State) -> None:
         self._width = float(state["width"])
-        own = f"worst.{self._team.rank}"
+        own = f"worst.{self._group.rank}"
         self._worst = Pairs(state[f"{own}.pair_index"], state[f"{own}.pair_dist"])
 
     def _stepped(self, pairs: Pairs, pace: _steps.Pace) -> tuple[Pairs, np.ndarray]:

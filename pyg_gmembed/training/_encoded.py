@@ -10,8 +10,8 @@ from pyg_gmembed._sampling import Pairs, compact
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.isolation import standard_settings
 from pyg_gmembed._support.state import State
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective, decoder_parameters, fault
 from pyg_gmembed.training._points import (
     Learner,
@@ -80,9 +80,9 @@ class EncodedPoints(TrainedPoints):
             optimizer.step()
         optimizer.zero_grad()
 
-    def _learner(self, objective: Objective, team: Team) -> Learner:
+    def _learner(self, objective: Objective, group: ProcessGroup) -> Learner:
         self.encoder.space = objective.decoder.space
-        return _EncoderLearner(self, objective, team)
+        return _EncoderLearner(self, objective, group)
 
     def _state(self) -> State:
         return self.encoder.state_dict()
@@ -92,10 +92,10 @@ class EncodedPoints(TrainedPoints):
 
 
 class _EncoderLearner(Learner):
-    def __init__(self, points: EncodedPoints, objective: Objective, team: Team) -> None:
+    def __init__(self, points: EncodedPoints, objective: Objective, group: ProcessGroup) -> None:
         self._points = points
         self._objective = objective
-        self._team = team
+        self._group = group
         shared = set(objective.decoder.parameters())  # a space belongs to both
         learned = set(decoder_parameters(objective))
         both = nn.ModuleList([points.encoder, objective.decoder])
@@ -116,7 +116,7 @@ class _EncoderLearner(Learner):
 
         reported = losses[0].detach().clone()
         gradients = [p.grad for p in self._parameters if p.grad is not None]
-        self._team.average([reported, *gradients])
+        self._group.average([reported, *gradients])
         if not math.isfinite(reported + sum(gradient.sum() for gradient in gradients)):
             raise fault(self._objective, torch.cat(estimates), float(reported))
 
@@ -125,7 +125,7 @@ class _EncoderLearner(Learner):
         self._optimizer.step()
         if (moment.steps - moment.step - 1) % _AGREEING_STEPS == 0:
             # Unlike machines may find unlike eigenvectors, and their encoders would drift apart.
-            self._team.average([parameter.detach() for parameter in self._parameters])
+            self._group.average([parameter.detach() for parameter in self._parameters])
         return float(reported)
 
     def state(self) -> State:

@@ -8,10 +8,10 @@ from torch import Tensor
 from pyg_gmembed._kernels.steps.capped import new_table
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.state import State
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.training import _steps
 from pyg_gmembed.training._band import BandLearner
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._mean import SAMPLE, MeanLearner
 from pyg_gmembed.training._objective import Objective, step_kind
 from pyg_gmembed.training._points import (
@@ -81,7 +81,7 @@ class FreePoints(TrainedPoints):
         assert self._table is not None
         return self._table
 
-    def _learner(self, objective: Objective, team: Team) -> Learner:
+    def _learner(self, objective: Objective, group: ProcessGroup) -> Learner:
         self._table = self._padded().to(objective.decoder.unit.device)
         space = objective.decoder.space
         if self._num_floats != space.num_floats:
@@ -98,7 +98,7 @@ class FreePoints(TrainedPoints):
         is_standard = kind == "relative" and objective.decoder.has_standard_formula
         if is_standard and has_gpu_step(space, self._table.device):
             learner = ResidentLearner
-        return learner(self._table, objective, team)
+        return learner(self._table, objective, group)
 
     def _state(self) -> State:
         return {} if self._table is None else {"raw": self.raw()}

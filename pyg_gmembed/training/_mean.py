@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pyg_gmembed._sampling import Pairs
 from pyg_gmembed._support.state import State
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.training import _steps
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective, derivatives, fault
 from pyg_gmembed.training._points import Learner, Moment, optimizer_state, restore_optimizer
 from pyg_gmembed.training._soap import Soap
@@ -23,10 +23,10 @@ _DECODER_RATE = 0.02
 
 
 class MeanLearner(Learner):
-    def __init__(self, table: Tensor, objective: Objective, team: Team) -> None:
+    def __init__(self, table: Tensor, objective: Objective, group: ProcessGroup) -> None:
         self._table = table
         self._objective = objective
-        self._team = team
+        self._group = group
         self._move = _steps.compiled_step if _steps.is_compiled(objective) else _steps.batched_step
         self._steepness = 0.0
         self._parameters = _steps.shaping_parameters(objective)
@@ -39,7 +39,7 @@ class MeanLearner(Learner):
             self._measure_and_train_decoder(batches, moment, mobility)
 
         # Each rank goes as far as all together should, since their tables are then averaged.
-        pace = _steps.Pace(moment.rate * self._team.size, self._steepness, mobility)
+        pace = _steps.Pace(moment.rate * self._group.size, self._steepness, mobility)
         with self._averaging(batches):
             stepped = [self._move(self._table, self._objective, pairs, pace) for pairs in batches]
             if self._objective.ranking is not None:
@@ -50,7 +50,7 @@ class MeanLearner(Learner):
         device = self._table.device
         loss = self._objective.loss(estimate[sample].to(device), pairs.pair_dist[sample].to(device))
         loss = loss.detach().clone()
-        self._team.average([loss])
+        self._group.average([loss])
         is_last = moment.step + 1 == moment.steps
         if not math.isfinite(loss + self._table.sum() if is_last else loss):
             raise fault(self._objective, estimate, float(loss))
@@ -59,26 +59,26 @@ class MeanLearner(Learner):
     @contextmanager
     def _averaging(self, batches: list[Pairs]) -> Iterator[None]:
         """Over the ranks. A round of a very large graph moves few rows, and sends only those."""
-        team, table = self._team, self._table
-        touched = sum(team.gather(sum(pairs.pair_index.numel() for pairs in batches)))
+        group, table = self._group, self._table
+        touched = sum(group.gather(sum(pairs.pair_index.numel() for pairs in batches)))
         if (
-            team.size > 1
+            group.size > 1
             and touched < len(table)
             and self._objective.ranking is None
             and table.is_cpu
         ):
-            with team.averaging_rows(table, torch.cat([p.pair_index.flatten() for p in batches])):
+            with group.averaging_rows(table, torch.cat([p.pair_index.flatten() for p in batches])):
                 yield
         else:
             yield
-            team.average([table])
+            group.average([table])
 
     def state(self) -> State:
         state = optimizer_state(self._optimizer)
         state["steepness"] = torch.tensor(self._steepness, dtype=torch.float64)
         if self._objective.ranking is not None:
             for name, value in self._objective.ranking._state().items():
-                state[name] = torch.stack(self._team.gather(value))
+                state[name] = torch.stack(self._group.gather(value))
         return state
 
     def restore(self, state: State) -> None:
@@ -86,7 +86,7 @@ class MeanLearner(Learner):
         self._steepness = float(state.get("steepness", 0))
         if self._objective.ranking is not None and "intruder" in state:
             for name, value in self._objective.ranking._state().items():
-                value.copy_(state[name][self._team.rank])
+                value.copy_(state[name][self._group.rank])
 
     def _measure_and_train_decoder(
         self, batches: list[Pairs], moment: Moment, mobility: float
@@ -117,7 +117,7 @@ class MeanLearner(Learner):
         if self._parameters:
             (force * estimate / decoder.unit).mean().backward(inputs=self._parameters)
         gradients = [p.grad for p in self._parameters if p.grad is not None]
-        self._team.average([steepness, *gradients])
+        self._group.average([steepness, *gradients])
         if not math.isfinite(steepness + sum(gradient.sum() for gradient in gradients)):
             raise fault(self._objective, estimate, float(self._objective.loss(own[0], parts[0])))
 
@@ -140,7 +140,7 @@ class MeanLearner(Learner):
             return self._move(self._table, relative, unmoved, pace)[1]
 
         size = len(stepped[0][1])
-        corrections = ranking._corrections(moment.step, size, self._team.rank, estimates)
+        corrections = ranking._corrections(moment.step, size, self._group.rank, estimates)
         self._move(self._table, relative, corrections, pace)
 
 

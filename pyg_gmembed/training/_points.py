@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pyg_gmembed._sampling import Pairs, PairSource
 from pyg_gmembed._support.state import State, prefixed, under
-from pyg_gmembed._support.team import Team
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective
 
 
@@ -27,13 +27,13 @@ class Moment(NamedTuple):
 class Learner(ABC):
     """Moves some points through one stage, and holds what only that stage needs."""
 
-    def draw(self, source: PairSource, step: int, size: int, team: Team) -> list[Pairs]:
+    def draw(self, source: PairSource, step: int, size: int, group: ProcessGroup) -> list[Pairs]:
         """This rank's share of a step's ``size`` pairs."""
-        return source.draw(step, size, team.rank, team.size)
+        return source.draw(step, size, group.rank, group.size)
 
     @abstractmethod
     def step(self, batches: list[Pairs], moment: Moment) -> float | Tensor:
-        """Learn from this rank's batches. Returns the team's loss on the first ones."""
+        """Learn from this rank's batches. Returns the ranks' mean loss on the first ones."""
 
     @abstractmethod
     def state(self) -> State:
@@ -52,7 +52,7 @@ class TrainedPoints(ABC):
         """``[N, num_floats]`` on the CPU: the numbers that the space projects to points."""
 
     @abstractmethod
-    def _learner(self, objective: Objective, team: Team) -> Learner: ...
+    def _learner(self, objective: Objective, group: ProcessGroup) -> Learner: ...
 
     @abstractmethod
     def _state(self) -> State:

@@ -10,9 +10,9 @@ from pyg_gmembed._sampling import Ladder, Pairs, PairSource
 from pyg_gmembed._sampling.resident import ResidentBlocks
 from pyg_gmembed._support.devices import runs_triton
 from pyg_gmembed._support.state import State
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training import _steps
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._mean import DECODER_PERIOD, LAST_MOBILITY, SAMPLE, MeanLearner, spaced
 from pyg_gmembed.training._objective import Objective, fault
 from pyg_gmembed.training._points import Moment
@@ -28,19 +28,19 @@ def has_gpu_step(space: Space, device: torch.device) -> bool:
 class ResidentLearner(MeanLearner):
     """A `MeanLearner` for the relative loss. A pair at distance 0 is padding here."""
 
-    def __init__(self, table: Tensor, objective: Objective, team: Team) -> None:
-        super().__init__(table, objective, team)
+    def __init__(self, table: Tensor, objective: Objective, group: ProcessGroup) -> None:
+        super().__init__(table, objective, group)
         self._blocks = ResidentBlocks(table.device)
         self._slope: Tensor | None = None  # the steepness
         self._start_ranking()
 
-    def draw(self, source: PairSource, step: int, size: int, team: Team) -> list[Pairs]:
+    def draw(self, source: PairSource, step: int, size: int, group: ProcessGroup) -> list[Pairs]:
         if isinstance(source, Ladder) and type(source).draw is Ladder.draw:
             if source.scope.distances.num_nodes > len(self._table):
                 raise ValueError("The ladder has more nodes than there are points.")
-            return source.draw_with(self._blocks.scattered, step, size, team.rank, team.size)
+            return source.draw_with(self._blocks.scattered, step, size, group.rank, group.size)
         drawn = (
-            _steps.checked(p, len(self._table)) for p in super().draw(source, step, size, team)
+            _steps.checked(p, len(self._table)) for p in super().draw(source, step, size, group)
         )
         device = self._table.device
         return [
@@ -52,18 +52,18 @@ class ResidentLearner(MeanLearner):
         self._mobility = LAST_MOBILITY**moment.progress
         if moment.step % DECODER_PERIOD == 0 or self._slope is None:
             self._train_decoder(batches, moment)
-        rate = moment.rate * self._team.size
+        rate = moment.rate * self._group.size
         estimates = [self._stepped(pairs, rate * pairs.weight)[0] for pairs in batches]
         if self._ranking is not None:
             for pairs, estimate in zip(batches, estimates, strict=True):
                 self._ranking.notice(pairs, estimate)
-            asked = moment.step, len(estimates[0]), self._team.rank
+            asked = moment.step, len(estimates[0]), self._group.rank
             corrections, weight = self._ranking.corrections(*asked, self._measured)
             self._stepped(corrections, rate * weight)
 
         sample = spaced(len(estimates[0]), 16 * SAMPLE)
         loss = self._objective.loss(estimates[0][sample], batches[0].pair_dist[sample])
-        self._team.average([loss, self._table])
+        self._group.average([loss, self._table])
         if moment.step + 1 == moment.steps and not math.isfinite(loss + self._table.sum()):
             raise fault(self._objective, estimates[0], float(loss))
         return loss
@@ -116,7 +116,9 @@ class ResidentLearner(MeanLearner):
             pulls.append((-force * estimate.xlogy(estimate)).where(true > 0, 0))
         for parameter in self._parameters:
             parameter.grad = torch.cat(pulls).mean()
-        self._team.average([self._slope, *(p.grad for p in self._parameters if p.grad is not None)])
+        self._group.average(
+            [self._slope, *(p.grad for p in self._parameters if p.grad is not None)]
+        )
         self._step_decoder(moment)
 
 

@@ -10,7 +10,7 @@ from pyg_gmembed._sampling import PairSource
 from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed._support.isolation import training_settings
 from pyg_gmembed._support.state import State, prefixed, under
-from pyg_gmembed._support.team import Team
+from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective
 from pyg_gmembed.training._points import Learner, Moment, TrainedPoints
 
@@ -68,7 +68,7 @@ class Training:
     Args:
         stages: What to run.
         distributed: Whether all ranks share each step's pairs, and end with the same points. They
-            must have equal stages. Under ``torchrun``, it starts a process group if there is none.
+            must have equal stages. It uses a process group of its own, and starts no default one.
 
     >>> from pyg_gmembed.distances import MatrixDistances
     >>> from pyg_gmembed.nn import DistanceDecoder
@@ -95,7 +95,7 @@ class Training:
 
         self._losses = torch.zeros(self.steps)
         self._unread: dict[int, float | torch.Tensor] = {}  # reading one would wait for a GPU
-        self._team = Team(distributed)
+        self._group = ProcessGroup(distributed)
         self._active: tuple[int, Learner] | None = None
 
     @property
@@ -117,8 +117,8 @@ class Training:
         """Take one step."""
         number, step = self._locate(self.step)
         stage = self.stages[number]
-        learner, size = self._learner(number), math.ceil(stage.batch_size / self._team.size)
-        batches = learner.draw(stage.pairs, step, size, self._team)
+        learner, size = self._learner(number), math.ceil(stage.batch_size / self._group.size)
+        batches = learner.draw(stage.pairs, step, size, self._group)
         try:
             self._unread[self.step] = learner.step(batches, stage._moment(step))
         except FloatingPointError as cause:
@@ -160,5 +160,5 @@ class Training:
     def _learner(self, number: int) -> Learner:
         if self._active is None or self._active[0] != number:
             stage = self.stages[number]
-            self._active = number, stage.points._learner(stage.objective, self._team)
+            self._active = number, stage.points._learner(stage.objective, self._group)
         return self._active[1]

@@ -75,19 +75,63 @@ def on_loopback():
     return os.environ | settings | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
 
 
-def test_two_ranks_under_torchrun_write_one_file_as_good_as_one_ranks(tree_file):
-    env, output = on_loopback(), tree_file.with_suffix(".gmembed")
+def under_torchrun(*command):
+    """The stdout of two ranks that succeed."""
+    env = on_loopback()
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={env['MASTER_PORT']}"]
-    command = ["-m", "pyg_gmembed", "fit", tree_file, "-o", output, "--json"]
-    command += ["--steps=400", "--num-landmarks=8"]
     done = subprocess.run([*torchrun, *command], env=env, capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
-    assert json.loads(done.stdout)["pairs"] == "held out"
+    return done.stdout
+
+
+def test_two_ranks_under_torchrun_write_one_file_as_good_as_one_ranks(tree_file):
+    output = tree_file.with_suffix(".gmembed")
+    command = ["-m", "pyg_gmembed", "fit", tree_file, "-o", output, "--json"]
+    command += ["--steps=400", "--num-landmarks=8"]
+    assert json.loads(under_torchrun(*command))["pairs"] == "held out"
     tree = gm.read_graph(tree_file)
     one = gm.fit(tree, steps=400, num_landmarks=8).evaluate(tree, "all", clamp=False)
     two = gm.load(output).evaluate(tree, "all", clamp=False)
     assert two["mean_distortion"] < 1.25 * one["mean_distortion"]
+
+
+START_BY_HAND = """
+dist.init_process_group("cpu:gloo")
+assert dist.get_backend() == "cpu:gloo"
+"""
+START_BY_LIGHTNING = """
+import lightning
+from lightning.pytorch.demos.boring_classes import BoringModel
+from lightning.pytorch.strategies import DDPStrategy
+
+strategy = DDPStrategy(process_group_backend="cpu:gloo")
+quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy=strategy, max_steps=2, **quiet)
+trainer.fit(BoringModel())
+assert dist.get_backend() == "cpu:gloo"
+"""
+
+
+@pytest.mark.parametrize("start", [START_BY_HAND, START_BY_LIGHTNING], ids=["hand", "lightning"])
+def test_after_a_fit_the_default_group_starts_on_the_users_back_end(start, tmp_path):
+    code = f"""
+import networkx as nx, torch, torch.distributed as dist
+import pyg_gmembed as gm
+
+def means(**options):
+    return gm.fit(nx.cycle_graph(9), steps=6, **options).points.mean
+
+together = means()
+assert not torch.equal(together, means(distributed=False))
+{start}
+total = together.clone()
+dist.all_reduce(total)
+assert torch.equal(total, 2 * together) and torch.equal(means(distributed=True), together)
+dist.destroy_process_group()
+"""
+    (tmp_path / "program.py").write_text(code)
+    under_torchrun(tmp_path / "program.py")
 
 
 def on_two_ranks(code, *arguments):
@@ -120,9 +164,9 @@ gm.fit(gm.read_graph(sys.argv[1]), loss=loss)
     assert "Rank 0 lost another rank" in first[2]
 
 
-def test_ranks_train_together_only_on_one_job_and_never_unasked_in_a_foreign_group(tmp_path):
+def test_ranks_train_together_only_on_one_job_and_never_unasked_in_a_foreign_group():
     code = """
-import os, sys
+import os
 import networkx as nx, pytest, torch, torch.distributed as dist
 import pyg_gmembed as gm
 
@@ -141,29 +185,28 @@ with pytest.raises(ValueError, match="differ in near[.]"):
 together = means(common)
 assert not torch.equal(together, alone[1])
 
-dist.barrier()
-dist.destroy_process_group()
-dist.init_process_group("gloo", f"file://{sys.argv[1]}", rank=rank, world_size=2)
+assert not dist.is_initialized()
+dist.init_process_group("gloo")
 if rank == 0:  # joining would hang
     assert torch.equal(means(common), alone[1])
 assert torch.equal(means(common, distributed=True), together)
 print(together.tolist())
 """
-    first, second = on_two_ranks(code, tmp_path / "store")
+    first, second = on_two_ranks(code)
     assert first[0] == second[0] == 0, first[2] + second[2]
     assert first[1].splitlines()[-1] == second[1].splitlines()[-1]
 
 
 def test_ranks_share_searches_and_send_only_the_rows_that_moved():
     code = """
-import networkx as nx, torch, torch.distributed as dist
+import networkx as nx, torch
 import pyg_gmembed as gm
-from pyg_gmembed._support.team import Team
+from pyg_gmembed import training
 from pyg_gmembed.datasets import RandomAcyclicGraph
 from pyg_gmembed.distances import GraphDistances
 
-team, searched, search = Team(True), [], GraphDistances._between
-GraphDistances._between = lambda *given: searched.append(len(given[1])) or search(*given)
+searched, search = [], GraphDistances.between
+GraphDistances.between = lambda *given: searched.append(len(given[1])) or search(*given)
 for graph in (nx.grid_2d_graph(20, 20), RandomAcyclicGraph(300, 3, 9)[0]):
     counts, tables = [], []
     for distributed in (False, True):
@@ -172,21 +215,21 @@ for graph in (nx.grid_2d_graph(20, 20), RandomAcyclicGraph(300, 3, 9)[0]):
         counts.append(sum(searched))
     assert torch.equal(*tables) and counts[1] < 0.6 * counts[0], counts
 
+group = training.ProcessGroup(True)
 sparse, dense = (torch.arange(40.0).view(10, 4) for _ in range(2))
-touched = torch.tensor([[1, 5, 5], [5, 7, 8]])[team.rank]
-with team.averaging_rows(sparse, touched):
+touched = torch.tensor([[1, 5, 5], [5, 7, 8]])[group.rank]
+with group.averaging_rows(sparse, touched):
     for table in (sparse, dense):
-        table[touched] += 1 + team.rank
-team.average([dense])
+        table[touched] += 1 + group.rank
+group.average([dense])
 assert torch.equal(sparse, dense)
 
-from pyg_gmembed import training
 from pyg_gmembed.nn import DistanceDecoder
 points = training.FreePoints(torch.rand(400, 2, generator=torch.Generator().manual_seed(0)))
 before, ladder = points.raw(), training.Ladder(GraphDistances(nx.grid_2d_graph(20, 20)))
 objective = training.Objective(DistanceDecoder(gm.spaces.Normed(2)))
 training.Training([training.Stage(points, objective, ladder, 3, 40, 0.1)], True).run()
-assert torch.equal(*team.gather(points.raw())) and not torch.equal(before, points.raw())
+assert torch.equal(*group.gather(points.raw())) and not torch.equal(before, points.raw())
 """
     first, second = on_two_ranks(code)
     assert first[0] == second[0] == 0, first[2] + second[2]
