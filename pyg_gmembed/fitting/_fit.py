@@ -9,7 +9,6 @@ import torch
 from tqdm import tqdm
 
 from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._kernels.threads import without_spinning
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
@@ -117,8 +116,7 @@ def fit(
     config = FitConfig.checked(**{k: value for k, value in locals().items() if k != "graph"})
     # The user's code may draw from torch's own generator, as dropout does.
     randomness = seeded_globally(seed) if config.runs_users_code else nullcontext()
-    sharing = without_spinning(torch.get_num_threads())
-    with training_settings(), randomness, sharing, progress_bar(progress) as bar:
+    with training_settings(), randomness, progress_bar(progress) as bar:
         read = as_distances if config.init is None else config.init.state.graph.later_distances
         return _fit(read(graph, config.length_attr, config.directed), config, bar)
 

@@ -11,8 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.threads import on_one_thread
-
 BETAS = (0.9, 0.99)
 EPSILON = 1e-12  # one node's gradient is tiny, as the loss is a mean over all
 
@@ -29,12 +27,11 @@ class Soap(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        with on_one_thread(torch.get_num_threads()):
-            for group in self.param_groups:
-                for parameter in group["params"]:
-                    if parameter.grad is not None:
-                        change = _direction(parameter.grad, self.state[parameter])
-                        parameter.sub_(change, alpha=group["lr"])
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    change = _direction(parameter.grad, self.state[parameter])
+                    parameter.sub_(change, alpha=group["lr"])
 
 
 def _direction(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
