@@ -1,7 +1,14 @@
-"""Choosing landmarks, and the table of each node's distances to its own component's."""
+"""Choosing landmarks, and measuring each node's distances to its own component's.
+
+A landmark gives a pair's exact distance if it lies on the pair's shortest path, or in line beyond
+one end. Landmarks that are chosen by degree or by spread do so for the same few pairs again and
+again. `covering_landmarks` takes the candidate that helps most, on a sample of pairs, given those
+before it.
+"""
 
 from __future__ import annotations
 
+import heapq
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,17 +18,25 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._kernels.landmarks import component_landmarks
+from pyg_gmembed._kernels.landmarks import component_landmarks, narrow_gaps
 from pyg_gmembed._kernels.threads import run_parts
-from pyg_gmembed._landmarks.columns import both_ways
+from pyg_gmembed._landmarks.columns import NO_PATH, both_ways
 from pyg_gmembed._support.checks import as_count, as_seed
-from pyg_gmembed._support.indices import Nodes
 
-if TYPE_CHECKING:  # a query needs a table, but not PyG
+if TYPE_CHECKING:
     from pyg_gmembed.distances import Distances
 
 STRATEGIES = ("farthest", "degree", "random")
 _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among threads
+
+# For `covering_landmarks`:
+_KEPT_SHARE = 0.25  # of the landmarks, which stay as they were: training starts from the first ones
+_LEAST_SHARE = 0.01  # of all pairs: a component with fewer keeps its landmarks
+_SAMPLE = (512, 1024)  # nodes, among which all pairs count: one in 16, between these limits
+_LEAST_SAMPLE = 128  # where searches are slow
+_SEARCH_TIME = 3 * 10**9  # for the sample, in the unit of `Distances.row_cost`
+_HUBS, _RANDOM = 512, 1024  # candidates
+_USEFUL_GAP = 0.03  # a bound with a larger error does no better than the points
 
 
 class Landmarks(NamedTuple):
@@ -45,19 +60,8 @@ def has_hubs(distances: Distances) -> bool:
 
 
 def suited_strategy(distances: Distances) -> str:
-    """Hubs where paths run through them. Otherwise spread out, as on roads."""
+    """The strategy for a graph: hubs where paths run through them, else spread out."""
     return "degree" if has_hubs(distances) else "farthest"
-
-
-def given_landmarks(distances: Distances, landmarks: Nodes) -> Landmarks:
-    """Each gives one column, with the distances from it."""
-    nodes = distances.checked(landmarks, "landmarks")
-    if nodes.dim() != 1 or len(nodes) == 0:
-        raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")
-    component = distances.components()
-    rows = torch.full((int(component.max()) + 1, len(nodes)), -1)
-    rows[component[nodes], torch.arange(len(nodes))] = nodes
-    return Landmarks(rows, _padded(distances.between(nodes)).T)
 
 
 def choose_landmarks(
@@ -81,15 +85,13 @@ def choose_landmarks(
         return _choose(distances, count, strategy, seed, allowed, order, measures)
     half = (count + 1) // 2
     allowed = _passable(distances, allowed, half)
-    nodes = _choose(distances.undirected(), half, strategy, seed, allowed, order, False).nodes
-    nodes = both_ways(nodes, count)
-    return (
-        measure_landmarks(distances, nodes) if measures else Landmarks(nodes, torch.empty(0, count))
-    )
+    found = _choose(distances.undirected(), half, strategy, seed, allowed, order, False)
+    nodes = both_ways(found.nodes, count)
+    return Landmarks(nodes, measure_landmarks(distances, nodes) if measures else found.table)
 
 
 def _passable(distances: Distances, allowed: Tensor | None, count: int) -> Tensor:
-    """Without the nodes that lack arcs in or out, in each component that can spare them."""
+    """The ``allowed`` nodes that have arcs in and out, or all where a component has too few."""
     component = distances.components()
     allowed = torch.ones(len(component), dtype=torch.bool) if allowed is None else allowed
     has_both = torch.from_numpy(distances.degrees() * distances.reversed().degrees() > 0)
@@ -129,17 +131,17 @@ def _choose(
     return Landmarks(torch.from_numpy(np.where(chosen < 0, -1, members[chosen])), table)
 
 
-def measure_landmarks(distances: Distances, nodes: Tensor) -> Landmarks:
+def measure_landmarks(distances: Distances, nodes: Tensor) -> Tensor:
     """The table for ``nodes`` ``[C, L]``, whose row c lies in component c or is −1."""
     groups = Groups.of(distances.components().numpy())
     chosen = np.where(nodes.numpy() < 0, -1, groups.members.argsort()[nodes.numpy()])
     everyone = np.ones(distances.num_nodes, bool)
     if not distances.directed:
-        return Landmarks(nodes, _measure(distances, groups, chosen, everyone, spread=False))
+        return _measure(distances, groups, chosen, everyone, spread=False)
     table = torch.empty(nodes.size(1), distances.num_nodes, dtype=torch.float32)
     for k, side in enumerate((distances, distances.reversed())[: len(table)]):
         table[k::2] = _measure(side, groups, chosen[:, k::2].copy(), everyone, spread=False).T
-    return Landmarks(nodes, table.T)
+    return table.T
 
 
 def _measure(
@@ -176,7 +178,7 @@ def _measure(
             continue
         columns = np.flatnonzero(chosen[c] >= 0)
         nodes, targets = (torch.from_numpy(members[k]) for k in (chosen[c, columns], span))
-        out[columns, span] = _padded(distances.between(nodes, targets)).numpy()
+        out[columns, span] = landmark_rows(distances, nodes, targets).numpy()
 
     if measures and (np.diff(members) < 0).any():
         for row in out:
@@ -202,8 +204,9 @@ def _spread_out(
         gap = widths = np.minimum(gap, row(chosen[j]))
 
 
-def _padded(found: Tensor) -> Tensor:
-    """A fresh block of distances as float32, with −1 for no path."""
+def landmark_rows(distances: Distances, landmarks: Tensor, targets: Tensor) -> Tensor:
+    """``[L, T]``: the distances from some landmarks as float32, with −1 for no path."""
+    found = distances.between(landmarks, targets)
     if found.numel() and not found.min() >= 0:
         raise ValueError(f"A distance is {float(found.min())}: 'between' must give 0 or more.")
     table = found.nan_to_num(posinf=-1).float()
@@ -214,3 +217,64 @@ def _padded(found: Tensor) -> Tensor:
 def _check_range(largest: float) -> None:
     if largest == np.inf:
         raise ValueError("A distance is too large for float32: give lengths in a larger unit.")
+
+
+def covering_landmarks(
+    distances: Distances, nodes: Tensor, allowed: Tensor | None, holdout: int | None, seed: int
+) -> Tensor:
+    """Replace most of the landmarks ``nodes`` ``[C, L]`` by some with tighter bounds."""
+    component = distances.components().numpy()
+    usable = np.ones(len(component), bool) if allowed is None else allowed.numpy()
+    sizes = np.bincount(component[usable], minlength=len(nodes)).astype(np.float64)
+    is_large = (sizes > nodes.size(1)) & (sizes**2 >= _LEAST_SHARE * (sizes @ sizes))
+    rng = np.random.default_rng(seed)
+    covering = nodes.numpy().copy()
+    for c in np.flatnonzero(is_large):
+        members = rng.permutation(np.flatnonzero(usable & (component == c)))
+        covering[c] = _cover(distances, members, covering[c], holdout)[: nodes.size(1)]
+    return torch.from_numpy(covering)
+
+
+def _cover(
+    distances: Distances, members: np.ndarray, landmarks: np.ndarray, holdout: int | None
+) -> np.ndarray:
+    """Covering landmarks for one component, whose nodes ``members`` are in a random order."""
+    affordable = max(_SEARCH_TIME // distances.row_cost(), _LEAST_SAMPLE)
+    size = min(int(np.clip(len(members) // 16, *_SAMPLE)), affordable)
+    paths = distances.degrees()
+    if distances.directed:
+        paths = paths * distances.reversed().degrees()
+        landmarks = landmarks[::2]
+    hubs = members[np.argsort(-paths[members], kind="stable")[:_HUBS]]
+    others = np.setdiff1d(np.concatenate([hubs, members[-_RANDOM:]]), landmarks)
+    candidates = np.concatenate([landmarks[landmarks >= 0], others])
+    sample = members[:size]
+    ends = torch.from_numpy(sample), torch.from_numpy(np.concatenate([candidates, sample]))
+    sides = [distances.reversed(), distances] if distances.directed else [distances]
+    found = np.stack([side.between(*ends).float().numpy().T for side in sides], 1)
+    columns, true = found[: len(candidates)].clip(max=NO_PATH), found[len(candidates) :, 0].copy()
+
+    first, second = sample.repeat(len(sample)), np.tile(sample, len(sample))
+    is_hidden = hashing.reserved(first, second, -1 if holdout is None else holdout)
+    counts = (true > np.finfo(np.float32).tiny) & (true < np.inf) & ~is_hidden.reshape(true.shape)
+    inverse = np.divide(1, true, out=np.zeros_like(true), where=counts)
+    gaps = np.where(counts, np.float32(_USEFUL_GAP), np.float32(0))
+    chosen = candidates[_greedy(np.ascontiguousarray(columns), inverse, gaps, len(landmarks))]
+    return chosen.repeat(len(sides))
+
+
+def _greedy(columns: np.ndarray, inverse: np.ndarray, gaps: np.ndarray, count: int) -> list[int]:
+    """Lazy greedy choice: a gain only falls, so it is measured anew only if it might be best."""
+    chosen = list(range(int(_KEPT_SHARE * count)))
+    for k in chosen:
+        narrow_gaps(columns[k], inverse, gaps, True)
+    waiting = [(-np.inf, k) for k in range(len(chosen), len(columns))]  # by the last known gain
+    while len(chosen) < count:
+        _, k = heapq.heappop(waiting)
+        entry = -narrow_gaps(columns[k], inverse, gaps, False), k
+        if waiting and entry > waiting[0]:
+            heapq.heappush(waiting, entry)
+        else:
+            narrow_gaps(columns[k], inverse, gaps, True)
+            chosen.append(k)
+    return chosen

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -16,7 +15,6 @@ from pyg_gmembed._kernels.answers import Limits, fill_bounds
 from pyg_gmembed._kernels.threads import run_parts, share
 from pyg_gmembed._landmarks import choice
 from pyg_gmembed._landmarks.columns import both_ways
-from pyg_gmembed._landmarks.cover import covering_landmarks
 from pyg_gmembed._landmarks.triangles import triangle_slack, zone_slack
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.state import State, prefixed, under
@@ -56,24 +54,21 @@ class LandmarkTable:
         allowed: Tensor | None = None,
         holdout: int | None = None,
     ) -> Self:
-        """By a strategy, or the given nodes. Only ``allowed`` nodes are chosen."""
+        """The table for given ``landmarks``, or for those that a strategy picks in ``allowed``."""
         if distances.is_zone is not None:
             is_through = torch.from_numpy(~distances.is_zone)
             allowed = is_through if allowed is None else allowed & is_through
         if not isinstance(landmarks, str):
-            nodes = choice.given_landmarks(distances, landmarks).nodes
-            nodes = both_ways(nodes, 2 * nodes.size(1)) if distances.directed else nodes
+            nodes = _by_component(distances, landmarks)
             # Without any, a component's nodes would all start on one point, and never part.
             is_bare = (nodes < 0).all(1, keepdim=True)
             return cls.completed(distances, nodes, is_bare, "farthest", allowed)
-        if landmarks != "auto":
-            found = choice.choose_landmarks(distances, count, landmarks, seed, allowed)
-            return cls._of(distances, found.nodes, [found.table])
-        strategy = choice.suited_strategy(distances)
-        nodes = choice.choose_landmarks(
+        strategy = choice.suited_strategy(distances) if landmarks == "auto" else landmarks
+        nodes, _ = choice.choose_landmarks(
             distances, count, strategy, seed, allowed, measures=False
-        ).nodes
-        nodes = covering_landmarks(distances, nodes, allowed, holdout, seed)
+        )
+        if landmarks == "auto":
+            nodes = choice.covering_landmarks(distances, nodes, allowed, holdout, seed)
         return cls._measured(distances, nodes)
 
     @classmethod
@@ -85,7 +80,7 @@ class LandmarkTable:
         strategy: str,
         allowed: Tensor | None,
     ) -> Self:
-        """For the landmarks ``nodes``, with new ones where the mask says that they are missing."""
+        """The table for the landmarks ``nodes``, with new ones where the mask ``is_missing``."""
         if is_missing.any():
             chosen = choice.choose_landmarks(
                 distances, nodes.size(1), strategy, 0, allowed, measures=False
@@ -95,15 +90,7 @@ class LandmarkTable:
 
     @classmethod
     def _measured(cls, distances: Distances, nodes: Tensor) -> Self:
-        """Some columns at a time, as searches give them in a wider type than the table's."""
-        parts = nodes.split(max(_ENTRIES // distances.num_nodes // 2 * 2, 2), 1)
-        return cls._of(
-            distances, nodes, (choice.measure_landmarks(distances, p).table for p in parts)
-        )
-
-    @classmethod
-    def _of(cls, distances: Distances, nodes: Tensor, parts: Iterable[Tensor]) -> Self:
-        dist = _compact(parts, nodes.size(1), distances.has_lengths)
+        dist = _compact_table(distances, nodes)
         lengths = distances.edge_lengths() if distances.compressed else torch.empty(0)
         reaches_all = distances.reachability is None  # or else a table of zeros proves nothing
         if (largest := float(dist.max())) < _TOO_SHORT and (
@@ -133,7 +120,7 @@ class LandmarkTable:
 
     @property
     def node_scale(self) -> Tensor | None:
-        """``[N]``, or None if it is 1 throughout."""
+        """``[N]``: the scale of each node's component, or None if it is 1 throughout."""
         return None if (self.scale == 1).all() else self.scale[self.component]
 
     @cached_property
@@ -147,7 +134,7 @@ class LandmarkTable:
         return dist if scale is None else (dist / scale[:, None]).masked_fill_(dist < 0, -1)
 
     def rescaled(self, unit: float | None = None) -> Self:
-        """With scales that bring unlike components near ``unit``, by default the largest one's.
+        """A copy whose scales bring unlike components near ``unit``, or the largest one's.
 
         All points share one space, in which float32 could not resolve a far smaller component.
         """
@@ -198,20 +185,35 @@ class LandmarkTable:
 
 
 def default_count(distances: Distances) -> int:
-    """The paths of a large graph run through more hubs, and its hops take only a byte each."""
+    """The number of landmarks. A large graph has more hubs, and its hops take a byte each."""
     has_many_hubs = distances.num_nodes > _MANY_NODES and choice.has_hubs(distances)
     return NUM_LANDMARKS * (2 if has_many_hubs and not distances.has_lengths else 1)
 
 
-def _compact(parts: Iterable[Tensor], width: int, has_lengths: bool) -> Tensor:
-    """The columns together: hops in the narrowest type that holds them, lengths in float32."""
+def _by_component(distances: Distances, landmarks: Nodes) -> Tensor:
+    """``[C, L]``: a user's landmarks, each in its own column and its component's row."""
+    nodes = distances.checked(landmarks, "landmarks")
+    if nodes.dim() != 1 or len(nodes) == 0:
+        raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")
+    component = distances.components()
+    rows = torch.full((int(component.max()) + 1, len(nodes)), -1)
+    rows[component[nodes], torch.arange(len(nodes))] = nodes
+    return both_ways(rows, 2 * len(nodes)) if distances.directed else rows
+
+
+def _compact_table(distances: Distances, nodes: Tensor) -> Tensor:
+    """Hops in the narrowest type that holds them, and lengths in float32.
+
+    It measures some columns at a time, as searches give them in a wider type.
+    """
     out, done = None, 0
-    for part in parts:
+    for landmarks in nodes.split(max(_ENTRIES // distances.num_nodes // 2 * 2, 2), 1):
+        part = choice.measure_landmarks(distances, landmarks)
         largest = float(part.max())
         dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
-        if has_lengths or largest >= 2**23:  # sums of two must be exact
+        if distances.has_lengths or largest >= 2**23:  # sums of two must be exact
             dtype = torch.float32
-        out = torch.empty(len(part), width, dtype=dtype) if out is None else out
+        out = torch.empty(len(part), nodes.size(1), dtype=dtype) if out is None else out
         out = out.to(torch.promote_types(out.dtype, dtype))
         columns = out[:, done : done + part.size(1)]
         for rows, own in zip(part.split(_ROWS), columns.split(_ROWS), strict=True):

@@ -41,7 +41,7 @@ class AddLandmarkCoordinates(BaseTransform):
         num_landmarks: How many each component gets. They are spread out.
         attr_name: Where the coordinates go. None appends them to ``x``.
         length_attr: The edges' lengths, as in `GraphDistances`.
-        directed: Likewise.
+        directed: Whether paths follow the edges' direction, as in `GraphDistances`.
 
     >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
     >>> path = AddLandmarkCoordinates(num_axes=1)(path)

@@ -14,7 +14,7 @@ from pyg_gmembed._graphs import LENGTH_ATTR
 from pyg_gmembed._graphs.attach import attach, batch_of, check_attr_name, device_of
 from pyg_gmembed._graphs.graph import InputGraph
 from pyg_gmembed._graphs.hetero import from_pyg
-from pyg_gmembed._landmarks.choice import check_strategy, choose_landmarks, given_landmarks
+from pyg_gmembed._landmarks.choice import check_strategy, choose_landmarks, landmark_rows
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.distances import GraphDistances
@@ -100,10 +100,8 @@ class AddLandmarkDistances(BaseTransform):
             table = by_direction(graph, self.directed, partial(self._table, data, graph, seed))
         else:
             distances = GraphDistances(graph, directed=self.directed)
-            if isinstance(data, Batch):
-                table = _given_in_each(distances, self.landmarks, batch_of(data))
-            else:
-                table = given_landmarks(distances, self.landmarks).table
+            batch = batch_of(data) if isinstance(data, Batch) else torch.zeros(graph.num_nodes)
+            table = _given_in_each(distances, self.landmarks, batch.long().cpu())
         table = _cast(table.contiguous(), self.dtype, whole=graph.lengths is None)
         return attach(data, table.to(device_of(data)), self.attr_name)
 
@@ -120,10 +118,11 @@ class AddLandmarkDistances(BaseTransform):
 
 
 def _given_in_each(distances: GraphDistances, landmarks: list[int], batch: Tensor) -> Tensor:
+    """The table for landmarks that are numbered within each graph of a batch."""
     table = torch.empty(len(batch), len(landmarks), dtype=torch.float32)
-    for nodes in batch.argsort(stable=True).split(batch.bincount().tolist()):
+    for nodes in batch.argsort(stable=True).split(batch.bincount(minlength=1).tolist()):
         sources = nodes[as_nodes(landmarks, len(nodes), "landmarks")]
-        table[nodes] = distances.between(sources, nodes).T.nan_to_num(posinf=-1).float()
+        table[nodes] = landmark_rows(distances, sources, nodes).T
     return table
 
 
