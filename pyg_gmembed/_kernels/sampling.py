@@ -1,4 +1,4 @@
-"""Drawing a batch of pairs from distances that are already known."""
+"""Drawing pairs from distances that are already known, and mining hard negatives among them."""
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def draw_gathered(
     ends: Array,
     dist: Array,
 ) -> int:
-    """Do the same within some ``rows`` and ``columns``, so that the pairs share few nodes.
+    """Draw entries within some ``rows`` and ``columns`` of a block, so that they share few nodes.
 
     The first ``count`` pairs are drawn already.
     """
@@ -112,6 +112,27 @@ def draw_gathered(
         dist[count] = block[s, t]
         count += dist[count] > 0
     return count
+
+
+@kernel
+def keep_closest(
+    seen: tuple[Array, Array, Array], directed: bool, reach: Array, within: float, slots: Array
+) -> None:
+    """Offer a node's ``slots`` its pairs that are not in ``reach``, but seem ``within`` times it.
+
+    A pair always falls in the same slot, which keeps the one with the lowest estimate. A slot holds
+    that estimate's bits, and then the other node's.
+    """
+    ends, true, estimate = seen
+    bits = estimate.view(np.int32)
+    mask = slots.shape[1] - 1
+    for k in range(len(true)):
+        for side in range(1 if directed else 2):
+            u = ends[side, k]
+            v = ends[1 - side, k]
+            if (estimate[k] < within * reach[u]) & (true[k] > reach[u]):
+                slot = (u + v) & mask
+                slots[u, slot] = min(slots[u, slot], np.int64(bits[k]) << 32 | v)
 
 
 def compact(values: Array) -> tuple[Array, Array]:

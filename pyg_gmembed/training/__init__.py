@@ -11,9 +11,9 @@ from pyg_gmembed.training._encoded import EncodedPoints
 from pyg_gmembed.training._free import FreePoints
 from pyg_gmembed.training._objective import Loss as Loss, Objective, step_kind as step_kind
 from pyg_gmembed.training._ranking import Ranking
-from pyg_gmembed.training._resident import has_gpu_step as has_gpu_step
 from pyg_gmembed.training._separation import separate
 from pyg_gmembed.training._stages import Stage, Training
+from pyg_gmembed.training._steps import has_gpu_step as has_gpu_step
 
 __all__ = [
     "EncodedPoints",

@@ -93,16 +93,15 @@ class EncodedPoints(TrainedPoints):
 
 class _EncoderLearner(Learner):
     def __init__(self, points: EncodedPoints, objective: Objective, group: ProcessGroup) -> None:
+        super().__init__(objective, group)
         self._points = points
-        self._objective = objective
-        self._group = group
         shared = set(objective.decoder.parameters())  # a space belongs to both
         learned = set(decoder_parameters(objective))
         both = nn.ModuleList([points.encoder, objective.decoder])
         self._parameters = [p for p in both.parameters() if p in learned or p not in shared]
         self._optimizer = Soap([{"params": self._parameters}])
 
-    def step(self, batches: list[Pairs], moment: Moment) -> float:
+    def step(self, batches: list[Pairs], moment: Moment) -> Tensor:
         estimates = [self._estimate(pairs) for pairs in batches]
         losses = [
             self._objective.loss(estimate, pairs.pair_dist.to(estimate.device))
@@ -126,7 +125,7 @@ class _EncoderLearner(Learner):
         if (moment.steps - moment.step - 1) % _AGREEING_STEPS == 0:
             # Unlike machines may find unlike eigenvectors, and their encoders would drift apart.
             self._group.average([parameter.detach() for parameter in self._parameters])
-        return float(reported)
+        return reported
 
     def state(self) -> State:
         return optimizer_state(self._optimizer)

@@ -1,6 +1,6 @@
 """Points that belong each to one node."""
 
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,16 +9,11 @@ from pyg_gmembed._kernels.steps.capped import new_table
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.state import State
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.training import _steps
-from pyg_gmembed.training._band import BandLearner
 from pyg_gmembed.training._distributed import ProcessGroup
-from pyg_gmembed.training._mean import SAMPLE, MeanLearner
 from pyg_gmembed.training._objective import Objective, step_kind
-from pyg_gmembed.training._points import (
-    Learner,
-    TrainedPoints,
-)
-from pyg_gmembed.training._resident import ResidentLearner, has_gpu_step
+from pyg_gmembed.training._points import Learner, TrainedPoints
+from pyg_gmembed.training._refinement import SAMPLE, MeanLearner, WorstCaseLearner
+from pyg_gmembed.training._steps import estimates_of
 
 
 class FreePoints(TrainedPoints):
@@ -66,7 +61,7 @@ class FreePoints(TrainedPoints):
         sample = torch.randint(len(raw), (2, SAMPLE), generator=generator)
         sample = sample[:, sample[0] != sample[1]]
         with torch.no_grad():
-            estimate = _steps.estimates_of(decoder, raw[sample.flatten()].to(decoder.unit.device))
+            estimate = estimates_of(decoder, raw[sample.flatten()].to(decoder.unit.device))
             estimate = estimate[estimate > 0] if estimate.any() else decoder.unit
             return cls(raw / float((estimate.median() / decoder.unit) ** decoder.alpha))
 
@@ -93,11 +88,7 @@ class FreePoints(TrainedPoints):
                 f"There are {len(self._table)} points, but the ranking has "
                 f"{len(objective.ranking._reach)} nodes."
             )
-        kind = step_kind(objective.loss)
-        learner: Any = BandLearner if kind == "worst" else MeanLearner
-        is_standard = kind == "relative" and objective.decoder.has_standard_formula
-        if is_standard and has_gpu_step(space, self._table.device):
-            learner = ResidentLearner
+        learner = WorstCaseLearner if step_kind(objective.loss) == "worst" else MeanLearner
         return learner(self._table, objective, group)
 
     def _state(self) -> State:

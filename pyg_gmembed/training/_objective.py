@@ -56,7 +56,7 @@ def step_kind(loss: object) -> str | None:
 def derivatives(objective: Objective, estimate: Tensor, true: Tensor) -> Tensor:
     """The loss's derivative in each estimate, as large on average as the relative loss's."""
     relative = (estimate - true).sign() * (objective.decoder.unit / true)
-    if step_kind(objective.loss) is not None:  # in the worst case, the band picks the pairs
+    if step_kind(objective.loss) is not None:  # in the worst case, an interval picks the pairs
         return relative
     estimate = estimate.detach().requires_grad_()
     with torch.enable_grad():

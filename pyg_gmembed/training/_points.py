@@ -27,12 +27,16 @@ class Moment(NamedTuple):
 class Learner(ABC):
     """Moves some points through one stage, and holds what only that stage needs."""
 
-    def draw(self, source: PairSource, step: int, size: int, group: ProcessGroup) -> list[Pairs]:
+    def __init__(self, objective: Objective, group: ProcessGroup) -> None:
+        self._objective = objective
+        self._group = group
+
+    def draw(self, source: PairSource, step: int, size: int) -> list[Pairs]:
         """This rank's share of a step's ``size`` pairs."""
-        return source.draw(step, size, group.rank, group.size)
+        return source.draw(step, size, self._group.rank, self._group.size)
 
     @abstractmethod
-    def step(self, batches: list[Pairs], moment: Moment) -> float | Tensor:
+    def step(self, batches: list[Pairs], moment: Moment) -> Tensor:
         """Learn from this rank's batches. Returns the ranks' mean loss on the first ones."""
 
     @abstractmethod

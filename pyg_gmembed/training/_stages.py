@@ -94,7 +94,7 @@ class Training:
         """How many there are in all."""
 
         self._losses = torch.zeros(self.steps)
-        self._unread: dict[int, float | torch.Tensor] = {}  # reading one would wait for a GPU
+        self._unread: dict[int, torch.Tensor] = {}  # reading one would wait for a GPU
         self._group = ProcessGroup(distributed)
         self._active: tuple[int, Learner] | None = None
 
@@ -118,7 +118,7 @@ class Training:
         number, step = self._locate(self.step)
         stage = self.stages[number]
         learner, size = self._learner(number), math.ceil(stage.batch_size / self._group.size)
-        batches = learner.draw(stage.pairs, step, size, self._group)
+        batches = learner.draw(stage.pairs, step, size)
         try:
             self._unread[self.step] = learner.step(batches, stage._moment(step))
         except FloatingPointError as cause:

@@ -1,22 +1,27 @@
-"""The capped step, compiled for the built-in spaces and in batched torch for everything else.
+"""The capped step, and its back ends: compiled, in batched torch, and in Triton on a GPU.
 
 Each end of a pair takes a step of gradient descent, which is cut short where it alone would close
 more than half of the gap between the estimate and the truth. So no step overshoots, and there is
-no optimizer state. `pyg_gmembed._kernels.steps.capped` has the compiled one.
+no optimizer state. The compiled and the Triton kernels serve only built-in spaces and losses.
 """
 
 import math
 from typing import NamedTuple
+from weakref import finalize
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pyg_gmembed._kernels.steps import capped
 from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
-from pyg_gmembed._sampling import Pairs
+from pyg_gmembed._sampling import Ladder, Pairs, PairSource, picked
+from pyg_gmembed._sampling.pairs import Block
+from pyg_gmembed._support.devices import runs_triton
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.nn import DistanceDecoder
-from pyg_gmembed.training._objective import Objective, decoder_parameters, derivatives, step_kind
+from pyg_gmembed.spaces import Space
+from pyg_gmembed.training._objective import Objective, derivatives, step_kind
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 
@@ -25,25 +30,141 @@ class Pace(NamedTuple):
     """Each end changes a typical estimate by the share ``rate``, unless its cap is less."""
 
     rate: float
-    steepness: float  # the squared gradient of a typical estimate's logarithm
+    steepness: float | Tensor  # the squared gradient of a typical estimate's logarithm
     mobility: float  # a factor on the steps of a mixture's weights
-    band: float = 1.0  # the factor by which an estimate may miss the truth, and not move
+    tolerance: float = 1.0  # the factor by which an estimate may miss the truth, and not move
     relaxation: float = 1.0  # a factor on the cap
 
 
-def shaping_parameters(objective: Objective) -> list[nn.Parameter]:
-    """The decoder's parameters that learn beside free points.
+class Backend:
+    """Steps on a table of raw numbers: compiled where that is possible, and else in torch.
 
-    Where the points can grow instead, a scale that drifts would only upset the steps.
+    Pairs and estimates are on the CPU, wherever the table is.
     """
+
+    is_asynchronous = False  # whether reading a number on the host would stall it
+
+    def __init__(self, table: Tensor, objective: Objective) -> None:
+        self.table = table
+        self._objective = objective
+        self._move = compiled_step if is_compiled(objective) else batched_step
+
+    def draw(self, source: PairSource, step: int, size: int, rank: int, ranks: int) -> list[Pairs]:
+        """A step's batches, ready for `step`."""
+        return [_checked(pairs, len(self.table)) for pairs in source.draw(step, size, rank, ranks)]
+
+    def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
+        """Move the pairs' ends. Returns the pairs in some order, and their old estimates."""
+        return self._move(self.table, self._objective, pairs, settings)
+
+    def correct(self, pairs: Pairs, settings: Pace) -> None:
+        """Step by the relative loss, whatever the objective's. A pair at distance 0 is padding."""
+        relative = Objective(self._objective.decoder)
+        self._move(self.table, relative, picked(pairs, pairs.pair_dist > 0), settings)
+
+    def estimates(self, ends: Tensor) -> Tensor:
+        """``[P]``: the estimates of ``[2, P]`` pairs, in their order."""
+        unmoved = Pairs(ends, torch.ones(ends.size(1)), weight=0.0)
+        return self.step(unmoved, Pace(0.0, 1.0, 1.0))[1]
+
+    def linearize(self, ends: Tensor, mobility: float) -> tuple[Tensor, Tensor]:
+        """Estimates that are differentiable in the decoder, and both ends' squared gradients."""
+        decoder = self._objective.decoder
+        rows = self.table[:, : decoder.space.num_floats].index_select(0, ends.flatten())
+        estimate = estimates_of(decoder, rows.requires_grad_())
+        gradient, direction = _directions(decoder, rows, estimate, mobility)
+        return estimate, (gradient * direction).sum(1).view(2, -1)
+
+
+class TritonBackend(Backend):
+    """Steps by the relative loss that keep everything on a GPU, and never wait for it.
+
+    Counting the usable pairs would be a wait, so the others stay in as padding, at distance 0.
+    """
+
+    is_asynchronous = True
+
+    def __init__(self, table: Tensor, objective: Objective) -> None:
+        super().__init__(table, objective)
+        self._generator = torch.Generator(table.device)
+        self._blocks: dict[int, list[Tensor]] = {}
+
+    def draw(self, source: PairSource, step: int, size: int, rank: int, ranks: int) -> list[Pairs]:
+        if isinstance(source, Ladder) and type(source).draw is Ladder.draw:
+            if source.scope.distances.num_nodes > len(self.table):
+                raise ValueError("The ladder has more nodes than there are points.")
+            return source.draw_with(self._scattered, step, size, rank, ranks)
+        device = self.table.device
+        return [
+            p._replace(pair_index=p.pair_index.to(device), pair_dist=p.pair_dist.to(device))
+            for p in super().draw(source, step, size, rank, ranks)
+        ]
+
+    def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
+        rate = torch.as_tensor(settings.rate * pairs.weight / settings.steepness)
+        return pairs, self._launch(pairs, rate, settings.mobility)[0]
+
+    def correct(self, pairs: Pairs, settings: Pace) -> None:
+        self.step(pairs, settings)
+
+    def estimates(self, ends: Tensor) -> Tensor:
+        return self.linearize(ends, 1.0)[0].detach()
+
+    def linearize(self, ends: Tensor, mobility: float) -> tuple[Tensor, Tensor]:
+        decoder = self._objective.decoder
+        unmoved = Pairs(ends, self.table.new_ones(ends.size(1)), 0.0, False, False)
+        found = self._launch(unmoved, self.table.new_zeros(()), mobility)
+        exponent = decoder.alpha.detach() / decoder.alpha  # 1, with a gradient: only α learns here
+        return decoder.unit * (found[0] / decoder.unit) ** exponent, found[1:]
+
+    @torch.no_grad()
+    def _launch(self, pairs: Pairs, rate: Tensor, mobility: float) -> Tensor:
+        from pyg_gmembed._gpu.steps import step_pairs
+
+        decoder = self._objective.decoder
+        numbers = torch.stack([decoder.unit, decoder.scale, decoder.alpha, rate]).float()
+        geometry = decoder.space.compiled_geometry(mobility)
+        moving = pairs.moves_sources, pairs.moves_targets
+        return step_pairs(self.table, geometry, numbers, pairs.pair_index, pairs.pair_dist, moving)
+
+    def _scattered(self, block: Block, size: int, seed: int) -> Pairs:
+        """`Block.scattered` on the device, which keeps a block for as long as its level does."""
+        key, device = id(block.dist), self.table.device
+        if key not in self._blocks:
+            arrays = (torch.from_numpy(np.ascontiguousarray(array)) for array in block)
+            self._blocks[key] = [array.to(device, copy=True) for array in arrays]
+            finalize(block.dist, self._blocks.pop, key)
+        sources, targets, row, dist = self._blocks[key]
+        self._generator.manual_seed(seed)
+        entry = torch.randint(dist.numel(), [size], generator=self._generator, device=device)
+        s, t = entry // dist.size(1), entry % dist.size(1)
+        ends = torch.stack([sources[s], targets[row[s], t].long().clamp(min=0)])
+        return Pairs(ends, dist[s, t])
+
+
+def backend_for(table: Tensor, objective: Objective) -> Backend:
+    """The fastest back end that can minimise the objective."""
     decoder = objective.decoder
-    scales_freely = isinstance(decoder.space.compiled_geometry(), NormedGeometry | MixtureGeometry)
-    held = decoder.log_scale if scales_freely else None
-    return [p for p in decoder_parameters(objective) if p is not held]
+    is_standard = step_kind(objective.loss) == "relative" and decoder.has_standard_formula
+    uses_triton = is_standard and has_gpu_step(decoder.space, table.device)
+    return (TritonBackend if uses_triton else Backend)(table, objective)
 
 
-def checked(pairs: Pairs, num_nodes: int) -> Pairs:
-    """The kernel trusts its input, and a source of pairs may be a user's."""
+def has_gpu_step(space: Space, device: torch.device) -> bool:
+    """Whether Triton runs on the device, and has a kernel for the space."""
+    geometry = space.compiled_geometry()
+    is_univariate = isinstance(geometry, MixtureGeometry) and geometry.dim == 1
+    return runs_triton(device) and (is_univariate or isinstance(geometry, NormedGeometry))
+
+
+def is_compiled(objective: Objective) -> bool:
+    decoder = objective.decoder
+    has_step = step_kind(objective.loss) is not None and decoder.has_standard_formula
+    return has_step and decoder.unit.is_cpu and decoder.space.compiled_geometry() is not None
+
+
+def _checked(pairs: Pairs, num_nodes: int) -> Pairs:
+    """Validate a batch, as the kernels trust their input and its source may be a user's."""
     ends = as_nodes(pairs.pair_index, num_nodes, "pair_index")
     dist = pairs.pair_dist.detach().to("cpu", torch.float32).contiguous()
     if dist.dim() != 1 or ends.shape != (2, len(dist)):
@@ -56,42 +177,36 @@ def checked(pairs: Pairs, num_nodes: int) -> Pairs:
     return pairs._replace(pair_index=ends.contiguous(), pair_dist=dist)
 
 
-def is_compiled(objective: Objective) -> bool:
-    decoder = objective.decoder
-    has_step = step_kind(objective.loss) is not None and decoder.has_standard_formula
-    return has_step and decoder.unit.is_cpu and decoder.space.compiled_geometry() is not None
-
-
 def compiled_step(
-    table: Tensor, objective: Objective, pairs: Pairs, pace: Pace
+    table: Tensor, objective: Objective, pairs: Pairs, settings: Pace
 ) -> tuple[Pairs, Tensor]:
-    """Move the rows of a padded table. Returns the pairs in some order, and their old estimates."""
+    """Move the rows of a padded table with the numba kernel. See `Backend.step`."""
     decoder = objective.decoder
-    geometry = decoder.space.compiled_geometry(pace.mobility)
+    geometry = decoder.space.compiled_geometry(settings.mobility)
     assert geometry is not None
     with torch.no_grad():
         form = float(decoder.unit), float(decoder.scale), float(decoder.alpha)
-    rate = float(pace.rate * pairs.weight)
-    limits = pace.band, pace.relaxation
+    rate = float(settings.rate * pairs.weight)
+    limits = settings.tolerance, settings.relaxation
     moving = pairs.moves_sources, pairs.moves_targets
-    settings = capped.Settings(*form, rate, pace.steepness, *moving, *limits)
+    numbers = capped.Settings(*form, rate, float(settings.steepness), *moving, *limits)
     arrays = pairs.pair_index.numpy(), pairs.pair_dist.numpy()
-    found = capped.step_pairs(table.numpy(), geometry, settings, *arrays, torch.get_num_threads())
+    found = capped.step_pairs(table.numpy(), geometry, numbers, *arrays, torch.get_num_threads())
     ends, dist, estimate = map(torch.from_numpy, found)
     return Pairs(ends, dist), estimate
 
 
 def batched_step(
-    table: Tensor, objective: Objective, pairs: Pairs, pace: Pace
+    table: Tensor, objective: Objective, pairs: Pairs, settings: Pace
 ) -> tuple[Pairs, Tensor]:
-    """The same on any device, for any space and loss."""
+    """Move the rows of a table on any device, for any space and loss. See `Backend.step`."""
     raw = table[:, : objective.decoder.space.num_floats]
     size = min(max(len(raw), _BATCH[0]), _BATCH[1])
     all_ends = pairs.pair_index.to(raw.device).split(size, 1)
     all_true = pairs.pair_dist.to(raw.device).split(size)
-    pace = pace._replace(rate=pace.rate * pairs.weight)
+    settings = settings._replace(rate=settings.rate * pairs.weight)
     estimates = [
-        _step_at_once(raw, objective, ends, true, pace, pairs)
+        _step_at_once(raw, objective, ends, true, settings, pairs)
         for ends, true in zip(all_ends, all_true, strict=True)
         if len(true)
     ]
@@ -99,21 +214,23 @@ def batched_step(
 
 
 def _step_at_once(
-    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, pace: Pace, batch: Pairs
+    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, settings: Pace, batch: Pairs
 ) -> Tensor:
     decoder = objective.decoder
     nodes = ends.flatten()
     rows = raw.index_select(0, nodes)
-    if pace.rate == 0:
+    if settings.rate == 0:
         with torch.no_grad():
             return estimates_of(decoder, rows)
 
     estimate = estimates_of(decoder, rows.requires_grad_())
-    gradient, direction = directions(decoder, rows, estimate, pace.mobility)
+    gradient, direction = _directions(decoder, rows, estimate, settings.mobility)
     estimate = estimate.detach()
-    descent = derivatives(objective, estimate, true).repeat(2) * (pace.rate / pace.steepness)
-    goal = estimate.clamp(true / pace.band, true * pace.band)
-    half_gap = ((estimate - goal).abs() * pace.relaxation / (2 * decoder.unit)).repeat(2)
+    descent = derivatives(objective, estimate, true).repeat(2) * (
+        settings.rate / settings.steepness
+    )
+    goal = estimate.clamp(true / settings.tolerance, true * settings.tolerance)
+    half_gap = ((estimate - goal).abs() * settings.relaxation / (2 * decoder.unit)).repeat(2)
     square = (gradient * direction).sum(1)
     cap = (half_gap / square).where(square > 0, 0)
     moves = direction * -descent.clamp(-cap, cap).unsqueeze(1)
@@ -144,7 +261,7 @@ def estimates_of(decoder: DistanceDecoder, rows: Tensor) -> Tensor:
     return decoder(decoder.space.project(rows), pair_index)
 
 
-def directions(
+def _directions(
     decoder: DistanceDecoder, rows: Tensor, estimate: Tensor, mobility: float
 ) -> tuple[Tensor, Tensor]:
     """For each row: its estimate's gradient in the decoder's unit, and the direction of its step.

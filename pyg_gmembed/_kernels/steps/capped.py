@@ -2,7 +2,7 @@
 
 With estimate e and truth d, each end of a pair descends the gradient of abs(e / d − 1), but no
 farther than would change e by abs(e − d) / 2. Pairs that step at once share their nodes' caps.
-For the worst case, only pairs outside a band around the truth move, and only towards its edge.
+For the worst case, only pairs outside an interval around the truth move, and only towards its edge.
 
 Threads never share a node. The nodes are dealt into groups, and in phase k each thread takes the
 pairs between two groups whose numbers differ by k under exclusive or.
@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     steepness: float  # what the rate is divided by
     moves_sources: bool
     moves_targets: bool
-    band: float  # the factor by which an estimate may miss the truth, and not move
+    tolerance: float  # the factor by which an estimate may miss the truth, and not move
     relaxation: float  # a factor on the cap
 
 
@@ -86,7 +86,8 @@ def _step_spans(table: Array, geometry: Any, settings: Any, batch: Any, spans: A
             if settings.rate == 0.0:
                 continue
 
-            goal = wide.minimum(wide.maximum(estimate, true / settings.band), true * settings.band)
+            goal = wide.maximum(estimate, true / settings.tolerance)
+            goal = wide.minimum(goal, true * settings.tolerance)
             excess = where(is_real, (estimate - goal) * settings.relaxation, 0.0)
             if not any_lane(abs(excess) > 0.0):
                 continue
