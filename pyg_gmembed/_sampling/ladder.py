@@ -1,4 +1,4 @@
-"""Pairs at every scale, from adjacent nodes to the whole graph."""
+"""Pairs at every scale, from adjacent nodes to the whole graph, and those that a user favours."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,10 +11,16 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels.threads import run_parts
-from pyg_gmembed._sampling.favoured import favoured_block, favoured_share
-from pyg_gmembed._sampling.levels import Level, Scope, lower_levels
-from pyg_gmembed._sampling.pairs import Block, Pairs, flipped, joined
-from pyg_gmembed._sampling.reached import top_level
+from pyg_gmembed._sampling.levels import (
+    Block,
+    Level,
+    Pairs,
+    Scope,
+    flipped,
+    joined,
+    lower_levels,
+    top_level,
+)
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed.distances import Distances
 
@@ -24,7 +30,12 @@ Sampler = Callable[[Block, int, int], Pairs]  # from a block, a size and a seed
 
 _LOWER_PAIRS = 0.5  # for each pair of the top level
 _PAIRS_PER_THREAD = 20_000
-_SCATTERED, _GATHERED = 1, 2  # streams of random numbers
+_SCATTERED, _GATHERED, _FAVOURED = 1, 2, 3  # streams of random numbers
+
+_FAVOURED_ENTRIES = 1 << 21  # the most that a block keeps, unless more pairs are given
+_MOST_VARIANTS = 16
+_MOST_FAVOURED = 0.5
+_BALL = 16  # a variant's end is one of this many nearest nodes
 
 
 def check_near(near: float) -> None:
@@ -129,8 +140,8 @@ class Ladder(PairSource):
         self._favoured = None
         if pairs is not None:
             pair_index = distances.node_pairs(pairs, "pairs")
-            self._favoured = favoured_block(self.scope, pair_index)
-            self._favoured_share = favoured_share(self._favoured, distances)
+            self._favoured = _favoured_block(self.scope, pair_index)
+            self._favoured_share = _favoured_share(self._favoured, distances)
 
     @property
     def has_edges(self) -> bool:
@@ -167,7 +178,7 @@ class Ladder(PairSource):
         return batches
 
     def gathered(self, near: float = 0.0) -> PairSource:
-        """The same pairs in single batches that have few nodes, for when each must be encoded.
+        """The ladder's pairs in single batches with few nodes, for when each must be encoded.
 
         A batch has exactly the size asked for, and the share ``near`` of it is from lower levels.
         """
@@ -233,3 +244,46 @@ def _scattered(
     useful = 1 if sampler else sum(quota.size for quota in quotas) // _PAIRS_PER_THREAD
     run_parts(work, len(quotas), max(1, min(torch.get_num_threads(), useful)))
     return [drawn[k] for k in range(len(quotas))]
+
+
+def _favoured_block(scope: Scope, pair_index: Tensor) -> Block:
+    """A row for each pair in each of its directions: the pair, then variants with a nearby target.
+
+    The variants keep training from learning the given pairs by heart. They cost little, as they
+    share their row's search.
+    """
+    first, second = pair_index.numpy()
+    is_kept = (first != second) & (scope.component[first] == scope.component[second])
+    if scope.usable is not None:
+        is_kept &= scope.usable[first] & scope.usable[second]
+    sources, goals = first[is_kept], second[is_kept]
+    if not scope.distances.directed:
+        sources, goals = np.concatenate([sources, goals]), np.concatenate([goals, sources])
+
+    distinct, row = np.unique(goals, return_inverse=True)
+    width = int(np.clip(_FAVOURED_ENTRIES // max(len(sources), 1), 1, _MOST_VARIANTS))
+    near = scope.distances.nearest(torch.from_numpy(distinct), _BALL)[1].numpy()
+    near = np.where(near >= 0, near, distinct[:, None])  # a small component has too few
+    variants = scope.rng(_FAVOURED).permuted(near, axis=1)[:, : width - 1]
+    targets = np.column_stack([distinct, variants]).astype(np.int32)
+
+    ends = np.stack([sources.repeat(width), targets[row].ravel()])
+    dist = scope.distances.paired(torch.from_numpy(ends)).float().numpy().reshape(-1, width)
+    block = Block(sources, targets, row, dist)
+    if not scope.admit(block):
+        raise ValueError(
+            "Training can use none of 'pairs'. A pair needs two different nodes that a path joins, "
+            "and both must be among the nodes to train on."
+        )
+    return block
+
+
+def _favoured_share(block: Block, distances: Distances) -> float:
+    """The block's share of the top level's weight.
+
+    A distinct pair counts at most as much as one node's uniform pairs. With more, a few pairs would
+    pull their ends out of place, and unseen pairs like them would come out worse than with none.
+    """
+    num_pairs = np.unique(np.stack([block.sources, block.row]), axis=1).shape[1]
+    num_pairs /= 1 if distances.directed else 2
+    return min(num_pairs / distances.num_nodes, _MOST_FAVOURED)

@@ -1,4 +1,4 @@
-"""The searches behind a ladder's levels, in bounded memory.
+"""Batches of pairs, and the searches behind the ladder's levels that they are drawn from.
 
 A level keeps one block of distances. Where that cannot hold all that the level should cover, the
 level is *streamed*: block after block, each of which depends only on the seed and its number.
@@ -7,6 +7,7 @@ level is *streamed*: block after block, each of which depends only on the seed a
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +16,12 @@ from torch import Tensor
 
 from pyg_gmembed._graphs.groups import Groups
 from pyg_gmembed._kernels import sampling
+from pyg_gmembed._kernels.search import sample_reached
+from pyg_gmembed._kernels.threads import run_rounds
 from pyg_gmembed._sampling.holdout import is_fresh
-from pyg_gmembed._sampling.pairs import Block
 from pyg_gmembed.distances import Distances
+
+_ATTEMPTS = 4
 
 BLOCK_ENTRIES = 1 << 26  # the most distances that the top level keeps: 256 MiB
 MAX_SIDE = 1 << 13  # up to this many nodes, the top level holds every pair
@@ -31,6 +35,106 @@ _SEARCH_TIME = 6 * 10**9  # for one block, in nanoseconds as `Distances` estimat
 _CHUNK_ENTRIES = 1 << 22
 _EDGE_SOURCES = 1 << 18  # whose balls are in memory at once
 _EDGE_SHARE = 0.4  # of the lower levels' pairs
+
+# For a directed graph in which most pairs have no path:
+_MOST_SHARE = 0.5  # of a component's pairs that have a path: with more, whole rows do as well
+_REACHED_ENTRIES = BLOCK_ENTRIES // 4  # each takes twice the memory, and a block is copied once
+_WIDEST = 64
+
+
+class Pairs(NamedTuple):
+    """A batch of node pairs with their true distances.
+
+    >>> Pairs(torch.tensor([[0, 0], [1, 2]]), torch.tensor([1.0, 2.0])).weight
+    1.0
+    """
+
+    pair_index: Tensor
+    """``[2, P]``: the sources, and the targets."""
+
+    pair_dist: Tensor
+    """``[P]``: their distances, which are positive and finite."""
+
+    weight: float = 1.0
+    """How much each of these pairs counts in the loss."""
+
+    moves_sources: bool = True
+    """Whether a step on free points moves the first ends."""
+
+    moves_targets: bool = True
+    """Whether it moves the second ends."""
+
+
+class Block(NamedTuple):
+    """Entry (s, t) is the pair of ``sources[s]`` and ``targets[row[s], t]``.
+
+    Sources can share a row of targets. An entry that training may not use has distance 0.
+    """
+
+    sources: np.ndarray  # [S]
+    targets: np.ndarray  # [R, T]
+    row: np.ndarray  # [S]
+    dist: np.ndarray  # [S, T]
+
+    def scattered(self, size: int, seed: int) -> Pairs:
+        """At most ``size`` pairs from all over the block."""
+        ends = np.empty((2, size), np.int64)
+        dist = np.empty(size, np.float32)
+        count = sampling.draw_scattered(*self, seed, ends, dist)
+        return Pairs(torch.from_numpy(ends[:, :count]), torch.from_numpy(dist[:count]))
+
+    def gathered(self, size: int, side: int, rng: np.random.Generator) -> Pairs:
+        """Exactly ``size`` pairs, if the block has any, in about ``side`` rows and columns."""
+        ends = np.empty((2, size), np.int64)
+        dist = np.empty(size, np.float32)
+        height, width = self.dist.shape
+        rows = (rng.integers(height) + np.arange(side)) % height  # these share their targets
+        columns = rng.integers(width, size=side)
+        count = 0
+        for _ in range(_ATTEMPTS):
+            seed = int(rng.integers(2**62))
+            count = sampling.draw_gathered(*self, rows, columns, seed, count, ends, dist)
+            if count == size:
+                break
+        else:  # nearly every entry there is hidden, so pick among those that are not
+            if count == 0:
+                rows = np.flatnonzero(self.dist.any(1))
+                rows = rng.choice(rows, min(side, len(rows)), replace=False)
+            s, t = self.dist[rows].nonzero()
+            picks = rng.integers(len(s), size=size - count)
+            s = rows[s[picks]]
+            t = t[picks]
+            ends[:, count:] = self.sources[s], self.targets[self.row[s], t]
+            dist[count:] = self.dist[s, t]
+        return Pairs(torch.from_numpy(ends), torch.from_numpy(dist))
+
+
+def joined(batches: list[Pairs]) -> Pairs:
+    """Concatenate some batches."""
+    ends = torch.cat([pairs.pair_index for pairs in batches], 1)
+    return Pairs(ends, torch.cat([pairs.pair_dist for pairs in batches]))
+
+
+def flipped(pairs: Pairs) -> Pairs:
+    """Pairs that were searched backwards, in the graph's own direction."""
+    ends, dist, weight, moves_sources, moves_targets = pairs
+    return Pairs(ends.flip(0), dist, weight, moves_targets, moves_sources)
+
+
+def picked(pairs: Pairs, which: Tensor | np.ndarray) -> Pairs:
+    """The pairs of a batch that a mask or some positions name."""
+    places = np.asarray(which)
+    places = np.flatnonzero(places) if places.dtype == bool else places
+    ends = torch.from_numpy(pairs.pair_index.numpy().take(places, 1))
+    return pairs._replace(
+        pair_index=ends, pair_dist=torch.from_numpy(pairs.pair_dist.numpy()[places])
+    )
+
+
+def compact(ends: Tensor) -> tuple[Tensor, Tensor]:
+    """The nodes of some pairs, and the pairs as positions among those."""
+    nodes, local = sampling.compact(ends.contiguous().view(-1).numpy())
+    return torch.from_numpy(nodes), torch.from_numpy(local).view(ends.shape)
 
 
 class Scope:
@@ -249,3 +353,51 @@ def lower_levels(scope: Scope, top: TopLevel) -> list[tuple[Level, float]]:
     edges = EdgeLevel(scope, scope.adjacency, min_sources)
     shares = [(level, (1 - _EDGE_SHARE) / len(balls)) for level in reversed(balls)]
     return [*shares, (edges, _EDGE_SHARE if balls else 1.0)]
+
+
+def top_level(scope: Scope, max_sources: int | None) -> TopLevel:
+    """The kind of top level that suits the share of pairs that have a path."""
+    distances = scope.distances
+    if distances.compressed is None or distances.reachability is None:
+        return TopLevel(scope, max_sources)
+    sizes = distances.components().bincount()
+    share = distances.num_pairs() / int(sizes @ (sizes - 1))
+    return TopLevel(scope, max_sources) if share > _MOST_SHARE else ReachedLevel(scope, max_sources)
+
+
+class ReachedLevel(TopLevel):
+    """Whole searches, of which only the nodes that they reach are kept. So more are affordable."""
+
+    def __init__(self, scope: Scope, max_sources: int | None) -> None:
+        mean_reach = scope.distances.num_pairs() / len(scope.joined)
+        super().__init__(scope, max_sources, min(mean_reach / scope.distances.num_nodes, 1.0))
+        self._share = min(1.0, _REACHED_ENTRIES / scope.num_sides / (self.num_sources * mean_reach))
+        self._width = int(np.clip(self._share * mean_reach / 8, 1, _WIDEST))
+
+    def _search(self, sources: np.ndarray, rng: np.random.Generator) -> Block:
+        graph = self.scope.distances.compressed
+        assert graph is not None
+        starts, seed = graph.start[sources], int(rng.integers(2**62))
+        states = [graph.new_state() for _ in range(graph.threads_for(len(sources)))]
+        pieces = {}
+
+        def advance(part: int, rest: slice) -> int:
+            height = (
+                max(_CHUNK_ENTRIES // 4, int(self._share * graph.num_rows) + 1) // self._width + 1
+            )
+            shape = height, self._width
+            out = np.zeros(height, np.int64), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+            done, rows = sample_reached(
+                *graph.rows, starts[rest], self._share, seed, states[part], out
+            )
+            pieces[rest.start] = [array[:rows] for array in out]
+            return done
+
+        run_rounds(advance, len(sources), len(states))
+        in_order = [pieces.pop(start) for start in sorted(pieces)]
+        owner, targets, dist = map(np.concatenate, zip(*in_order, strict=True))
+        node = graph.order.astype(np.int32)
+        owner, targets = node[owner].astype(np.int64), node[targets]
+        if self.scope.distances.is_zone is not None:  # a round trip may end at its own zone
+            dist[targets == owner[:, None]] = 0
+        return Block(owner, targets, np.arange(len(owner)), dist)

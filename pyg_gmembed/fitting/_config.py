@@ -25,7 +25,7 @@ OBJECTIVES = ("balanced", "uniform", "worst")
 _DEFAULT = {False: "mixture", True: "mixture-directed"}
 
 # A checkpoint and the other ranks must agree with each option's value, but for two kinds: those
-# that leave the result alone, and those whose results `_identity` compares.
+# that leave the result alone, and those whose results `identity_of` compares.
 _WITHOUT_EFFECT = {"checkpoint", "device", "distributed", "progress"}
 _COMPARED_BY_RESULT = {
     "space",
@@ -70,7 +70,7 @@ class FitConfig:
     @classmethod
     @on_cpu()
     def checked(cls, **options: Any) -> Self:
-        """With what one option implies for another filled in."""
+        """Validate the options, and fill in what one implies for another."""
         given = cls(**options)
         given._check_values()
         given._check_objective()
@@ -92,7 +92,7 @@ class FitConfig:
 
     @property
     def given_encoder(self) -> LandmarkEncoder | None:
-        """The one that training starts from, if it is not a new one."""
+        """The encoder that training starts from, if it is not a new one."""
         return self.encoder if self.init is None else self.init.encoder
 
     @property
@@ -101,7 +101,7 @@ class FitConfig:
         return has_own_space or self.given_encoder is not None or not isinstance(self.loss, str)
 
     def spaces(self, directed: bool) -> list[Space]:
-        """Those to choose among, for a graph that is ``directed`` or not."""
+        """The spaces to choose among, for a graph that is ``directed`` or not."""
         if self.given_encoder is not None:
             return [self.given_encoder.space]
         return self._named_spaces(directed) or [named_space(_DEFAULT[directed], NUM_FLOATS)]
@@ -123,7 +123,7 @@ class FitConfig:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
 
     def _named_spaces(self, directed: bool) -> list[Space]:
-        """Those that ``space`` and ``floats`` ask for."""
+        """The spaces that ``space`` and ``floats`` ask for."""
         space = _DEFAULT[directed] if self.space is None and self.floats is not None else self.space
         budget = NUM_FLOATS if self.floats is None else as_count(self.floats, "floats")
         if isinstance(space, str):

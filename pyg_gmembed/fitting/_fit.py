@@ -1,30 +1,40 @@
 """`fit`: from a graph to an embedding in one call."""
 
+import math
 import os
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple, Self
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
+from pyg_gmembed._evaluation.calibration import calibrated_rule
 from pyg_gmembed._graphs import LENGTH_ATTR
+from pyg_gmembed._kernels import hashing
+from pyg_gmembed._sampling import Pairs, PairSource, picked
+from pyg_gmembed._storage.state import EmbeddingState, GraphRecord, History
+from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed._support.indices import Nodes
 from pyg_gmembed._support.isolation import seeded_globally, training_settings
+from pyg_gmembed._warm_start.placing import place
 from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.embedding import Embedding, with_features_of
-from pyg_gmembed.fitting._checkpoint import Checkpoint
-from pyg_gmembed.fitting._choice import best_space
+from pyg_gmembed.fitting._checkpoint import Checkpoint, agreeing_group, identity_of, searching_group
 from pyg_gmembed.fitting._config import FitConfig
-from pyg_gmembed.fitting._finish import Outcome, finished_state, with_rule
-from pyg_gmembed.fitting._identity import agreeing_group, identity_of, searching_group
-from pyg_gmembed.fitting._problem import Problem
-from pyg_gmembed.fitting._recipes import plan_stages
-from pyg_gmembed.fitting._stages import Model, build_training
-from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.fitting._problem import Problem, representatives, warn_of_lost_scales
+from pyg_gmembed.fitting._thresholds import Model, build_training, imitation_steps, plan_stages
+from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import Loss, ProcessGroup, Training
+from pyg_gmembed.training import EncodedPoints, FreePoints, Loss, ProcessGroup, Training
+
+_TRIAL_SHARE = 0.2  # of a fit's steps
+_DRAWN = 1 << 20  # uniform pairs, of which one in 64 validates
+
+_SAMPLE = 4096  # pairs
 
 
 def fit(
@@ -125,21 +135,21 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     problem = Problem.of(distances, config, searching_group(distances, config))
     group = agreeing_group(problem)
     checkpoint = Checkpoint(config.checkpoint, group)
-    if not checkpoint.tailors_landmarks:  # an earlier release began this run, on plain landmarks
-        problem = Problem.of(distances, config, ProcessGroup(), tailors_landmarks=False)
+    if checkpoint.has_plain_landmarks:
+        problem = Problem.of(distances, config, ProcessGroup(), plain_landmarks=True)
 
-    space = best_space(problem, group, bar)
+    space = _best_space(problem, group, bar)
     model = Model.initial(problem, space)
     plans = checkpoint.plans(identity_of(problem, model), plan_stages(problem, space))
     training = build_training(problem, model, plans, group)
     checkpoint.restore(training)
     _train(training, checkpoint, bar)
-    outcome = Outcome.of(training, group)
+    outcome = _Outcome.of(training, group)
     del training
     problem = replace(problem)  # which frees its searched distances
-    state = finished_state(problem, model, outcome, group)
+    state = _finished_state(problem, model, outcome, group)
     del outcome
-    state = with_rule(state, problem, group)
+    state = _with_rule(state, problem, group)
     if config.init is not None:
         state = with_features_of(config.init.state, state, distances, keeps_rows=False)
     return Embedding(state)
@@ -155,3 +165,125 @@ def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:
             bar.set_postfix(loss=f"{training.losses[training.step - 1]:.4f}", refresh=False)
         bar.update()
         checkpoint.save_if_due(training)
+
+
+def _best_space(problem: Problem, group: ProcessGroup, bar: tqdm) -> Space:
+    """The problem's only space, or the one whose trial fit ends with the least error."""
+    spaces = problem.spaces
+    if len(spaces) == 1:
+        return spaces[0]
+    bar.set_description("choosing the space")
+    return min(spaces, key=partial(_trial_error, problem, group))
+
+
+def _trial_error(problem: Problem, group: ProcessGroup, space: Space) -> float:
+    plans = [
+        plan._replace(steps=math.ceil(_TRIAL_SHARE * plan.steps), ranks=False)
+        for plan in plan_stages(problem, space)
+    ]
+    # Where the fit keeps no pair out, it is judged on the pairs that it trains on. So are trials.
+    seed = -1 if problem.holdout is None else as_seed(problem.holdout + 1)
+    model = Model.initial(problem, space)
+    training = build_training(problem, model, plans, group, partial(_Without, seed=seed))
+    training.run()
+
+    raw = training.stages[-1].points.raw()
+    batches = problem.ladder.draw(0, _DRAWN, group.rank, group.size)
+    if problem.config.is_worst_case:
+        ratio = torch.cat([_ratios(model.decoder, raw, batch) for batch in batches])
+        error = ratio.max() / ratio.min()
+    else:
+        # Near pairs are left out, as the few that training does not see say little of the rest.
+        judged = batches[:1] if problem.pairs is None else [batches[0], batches[-1]]
+        error = _mean_error(model.decoder, raw, judged, seed)
+    group.average([error])
+    return float(error.nan_to_num(math.inf))
+
+
+def _mean_error(decoder: DistanceDecoder, raw: Tensor, batches: list[Pairs], seed: int) -> Tensor:
+    """The mean error on the validation pairs, each weighed as in training."""
+    total = torch.zeros(())
+    weight = 0.0
+    for batch in batches:
+        if seed >= 0:
+            batch = picked(batch, hashing.reserved(*batch.pair_index.numpy(), seed))
+        total += batch.weight * (_ratios(decoder, raw, batch) - 1).abs().sum()
+        weight += batch.weight * len(batch.pair_dist)
+    return total / weight
+
+
+@torch.no_grad()
+def _ratios(decoder: DistanceDecoder, raw: Tensor, pairs: Pairs) -> Tensor:
+    decoder = decoder.cpu()
+    return decoder(decoder.space.project(raw), pairs.pair_index) / pairs.pair_dist
+
+
+class _Without(PairSource):
+    """A source's pairs, less the validation pairs that a hash with ``seed`` picks."""
+
+    def __init__(self, source: PairSource, seed: int) -> None:
+        self._source = source
+        self._seed = seed
+
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+        batches = self._source.draw(step, size, rank, world_size)
+        return [
+            picked(pairs, ~hashing.reserved(*pairs.pair_index.numpy(), self._seed))
+            for pairs in batches
+        ]
+
+
+class _Outcome(NamedTuple):
+    """What is kept of a training, so that its searched distances can be freed."""
+
+    points: EncodedPoints | FreePoints
+    losses: torch.Tensor
+    rounds: int  # of refinement
+    sample: list[Pairs]
+
+    @classmethod
+    def of(cls, training: Training, group: ProcessGroup) -> Self:
+        last = training.stages[-1]
+        refining = [stage for stage in training.stages if isinstance(stage.points, FreePoints)]
+        assert isinstance(last.points, EncodedPoints | FreePoints)
+        sample = last.pairs.draw(0, _SAMPLE, group.rank, group.size)
+        return cls(last.points, training.losses, sum(stage.steps for stage in refining), sample)
+
+
+def _finished_state(
+    problem: Problem, model: Model, outcome: _Outcome, group: ProcessGroup
+) -> EmbeddingState:
+    """Bring the encoder to the points, and place the nodes that were left out."""
+    encoder, decoder = model
+    distances, encoder_input = problem.distances, problem.encoder_input
+    raw, losses, rounds = outcome.points.raw(), outcome.losses, outcome.rounds
+    trained = torch.ones(len(raw), dtype=torch.bool) if problem.allowed is None else problem.allowed
+    steps = imitation_steps(problem, rounds)
+    EncodedPoints(encoder, encoder_input).imitate(
+        raw, trained.nonzero().view(-1), steps, problem.config.seed
+    )
+    encoder.load_state_dict(group.broadcast(encoder.cpu().state_dict()))
+
+    state = EmbeddingState(
+        raw=raw,
+        decoder=decoder.cpu().eval(),
+        landmarks=problem.landmarks,
+        graph=GraphRecord.of(distances, problem.landmarks),
+        history=History(problem.holdout, trained & (rounds > 0), losses, len(losses) - rounds),
+        encoder=encoder.eval(),
+    )
+    if rounds:
+        raw[~trained] = place(state, encoder_input[~trained], state.component[~trained])
+        chosen = representatives(distances, encoder_input, trained)
+        is_other = chosen != torch.arange(len(raw))
+        raw[is_other] = raw[chosen[is_other]]
+        state = replace(state)  # without the points that placing has projected
+    warn_of_lost_scales(state, outcome.sample)
+    return state
+
+
+def _with_rule(state: EmbeddingState, problem: Problem, group: ProcessGroup) -> EmbeddingState:
+    if problem.config.is_worst_case:  # clamping alone makes no pair worse
+        return state
+    shared = group.sharing_searches(problem.distances)
+    return replace(state, rule=calibrated_rule(state, shared, problem.allowed, problem.pairs))

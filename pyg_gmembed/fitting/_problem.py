@@ -1,9 +1,14 @@
 """What `fit` works out once about its graph, whichever space it then trains."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from pyg_gmembed._landmarks.choice import suited_strategy
@@ -11,21 +16,32 @@ from pyg_gmembed._landmarks.sample import typical_distance
 from pyg_gmembed._landmarks.table import NUM_LANDMARKS, LandmarkTable, default_count
 from pyg_gmembed._sampling import BLOCK_ENTRIES, DEFAULT_NEAR, Ladder
 from pyg_gmembed._sampling.holdout import holdout_for
+from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.checks import as_seed
+from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.memory import require_memory
 from pyg_gmembed._warm_start.carry import mean_change, warm_start
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.fitting import _thresholds as limits
 from pyg_gmembed.fitting._config import FitConfig
 from pyg_gmembed.nn import DistortionLoss
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training import Loss, ProcessGroup, step_kind
+from pyg_gmembed.training import Loss, Pairs, ProcessGroup, step_kind
+
+# A warm start:
+LEAST_EFFORT = 0.15
+_LARGE_CHANGE = 0.1  # from here on, it trains for as long as a cold one
+_SOURCES_AT_FULL_EFFORT = 3000
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
+
+_WIDE_SPAN = 1e5  # the longest distance over the shortest
+_POOR_ERROR = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A graph with the options of `fit`, and all that its stages share."""
+
     config: FitConfig
     distances: Distances
     landmarks: LandmarkTable
@@ -43,38 +59,38 @@ class Problem:
         distances: Distances,
         config: FitConfig,
         group: ProcessGroup,
-        tailors_landmarks: bool = True,
+        plain_landmarks: bool = False,
     ) -> Self:
-        """Tailored landmarks are chosen for their bounds, and give unlike components a scale."""
+        """Choose the landmarks and measure them. Only old checkpoints need plain ones."""
         if distances.num_nodes == 0:
             raise ValueError("The graph has no nodes.")
         nodes = config.train_nodes
         allowed = None if nodes is None else distances.node_mask(nodes, "train_nodes")
         pairs = None if config.pairs is None else distances.node_pairs(config.pairs, "pairs")
-        default_width = default_count(distances) if tailors_landmarks else NUM_LANDMARKS
+        default_width = NUM_LANDMARKS if plain_landmarks else default_count(distances)
         width = config.landmark_count or default_width
         _check_memory(distances, width, config)
         seed = as_seed(config.seed)
         holds_out = not config.is_worst_case  # a pair that training never saw would be the worst
 
         if config.init is not None:
-            start = warm_start(config.init.state, distances, allowed, tailors_landmarks)
+            start = warm_start(config.init.state, distances, allowed, not plain_landmarks)
             holdout = start.state.history.holdout if holds_out else None
             warm = start.state.raw, mean_change(config.init.state, start)
             return cls(config, distances, start.state.landmarks, allowed, pairs, holdout, *warm)
 
         holdout = holdout_for(distances, seed) if holds_out else None
         choice = config.landmarks
-        if not tailors_landmarks and isinstance(choice, str) and choice == "auto":
+        if plain_landmarks and isinstance(choice, str) and choice == "auto":
             choice = suited_strategy(distances)
         shared = group.sharing_searches(distances)
         landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
-        landmarks = landmarks.rescaled() if tailors_landmarks else landmarks
+        landmarks = landmarks if plain_landmarks else landmarks.rescaled()
         return cls(config, distances, landmarks, allowed, pairs, holdout)
 
     @cached_property
     def spaces(self) -> list[Space]:
-        """Those to choose among."""
+        """The spaces to choose among."""
         return self.config.spaces(self.distances.directed)
 
     @cached_property
@@ -84,7 +100,7 @@ class Problem:
 
     @property
     def seen_input(self) -> Tensor:
-        """Those of the nodes to train on."""
+        """The rows of `encoder_input` that belong to the nodes to train on."""
         return self.encoder_input if self.allowed is None else self.encoder_input[self.allowed]
 
     @cached_property
@@ -104,15 +120,15 @@ class Problem:
 
     @property
     def effort(self) -> float:
-        """The share of a cold start's training that it needs."""
-        return min(max(self.change / limits.LARGE_CHANGE, limits.LEAST_EFFORT), 1.0)
+        """The share of a cold start's training that this one needs."""
+        return min(max(self.change / _LARGE_CHANGE, LEAST_EFFORT), 1.0)
 
     @cached_property
     def ladder(self) -> Ladder:
         near = self.config.near
         if near is None:
             near = DEFAULT_NEAR if step_kind(self.loss) == "relative" else 0.0
-        fewer_sources = round(self.effort * limits.SOURCES_AT_FULL_EFFORT)
+        fewer_sources = round(self.effort * _SOURCES_AT_FULL_EFFORT)
         return Ladder(
             self.distances,
             near,
@@ -126,7 +142,7 @@ class Problem:
 
 
 def _check_memory(distances: Distances, width: int, config: FitConfig) -> None:
-    """A job that cannot fit is refused before any search."""
+    """Refuse a job that cannot fit in memory, before any search."""
     job = f"An encoder for {width:,} landmarks"
     require_memory(width * _BYTES_PER_LANDMARK, job, "Use fewer.")
     num_nodes = distances.num_nodes
@@ -138,3 +154,60 @@ def _check_memory(distances: Distances, width: int, config: FitConfig) -> None:
         needed += num_nodes * (8 * floats + 100) + min(BLOCK_ENTRIES * 4, num_nodes * 2000)
         cure = "Use fewer landmarks or floats, or refine=False."
     require_memory(needed, f"Fitting {num_nodes:,} nodes", cure)
+
+
+def representatives(distances: Distances, table: Tensor, trained: Tensor) -> Tensor:
+    """For each node, the one whose point it takes: nodes at distance 0 share a trained one."""
+    count = distances.num_nodes
+    if not table.is_floating_point():  # hops
+        return torch.arange(count)
+    ends = _pairs_at_zero(distances, table).numpy()
+    if distances.is_zone is not None:  # its neighbours at distance 0 may lie far apart
+        ends = ends[:, ~distances.is_zone[ends].any(0)]
+    tails, heads = ends
+    links = coo_array((np.ones(len(tails), bool), (tails, heads)), (count, count))
+    label = connected_components(links, distances.directed, "strong")[1]
+    trained_first = np.argsort(~trained.numpy(), kind="stable")
+    _, first = np.unique(label[trained_first], return_index=True)
+    return torch.from_numpy(trained_first[first][label])
+
+
+def _pairs_at_zero(distances: Distances, table: Tensor) -> Tensor:
+    """``[2, P]``: enough pairs at distance 0 to link all such nodes."""
+    # They have equal landmark distances, so only those with an equal digest need to be measured.
+    digest = torch.zeros(len(table), dtype=torch.float64)
+    for number, column in enumerate(table.T):
+        digest += column.double() * math.log(number + 2)
+    edges = distances.edges()
+    if edges is not None:
+        alike = edges[:, digest[edges[0]].isclose(digest[edges[1]], rtol=1e-6, atol=0)]
+        return alike[:, distances.paired(alike) == 0]
+
+    found = [torch.empty(2, 0, dtype=torch.long)]
+    nodes = digest.argsort()
+    while len(nodes):  # measure from the first node of each digest, and go on with those apart
+        sizes = digest[nodes].unique_consecutive(return_counts=True)[1]
+        firsts = nodes[sizes.cumsum(0) - sizes].repeat_interleave(sizes)
+        alike = torch.stack([firsts, nodes])[:, firsts != nodes]
+        is_zero = distances.paired(alike) + distances.reversed().paired(alike) == 0
+        found += [alike[:, is_zero], alike[:, is_zero].flip(0)]
+        nodes = alike[1, ~is_zero]
+    return torch.cat(found, 1)
+
+
+def warn_of_lost_scales(state: EmbeddingState, sample: list[Pairs]) -> None:
+    """Warn if distances span many orders of magnitude, and the far or the near pairs are poor."""
+    batches = [pairs for pairs in sample if len(pairs.pair_dist)]
+    shortest = min((float(pairs.pair_dist.min()) for pairs in batches), default=math.inf)
+    span = float(state.landmarks.encoder_input().max()) / shortest
+    if span < _WIDE_SPAN:
+        return
+    with torch.no_grad():
+        ratios = [state.decoder(state.points, b.pair_index) / b.pair_dist for b in batches]
+    error = max(float((ratio - 1).abs().mean()) for ratio in ratios)
+    if not error < _POOR_ERROR:
+        warn(
+            f"Distances span {math.log10(span):.0f} orders of magnitude, and the points miss the "
+            f"shorter ones by {error:.0%} on average. Only the bounds limit those answers. Remove "
+            "or shorten the longest edges."
+        )

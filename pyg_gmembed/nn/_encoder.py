@@ -1,6 +1,7 @@
 """Networks from a node's landmark distances to its point."""
 
-from typing import Any, Self
+import math
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +11,15 @@ from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed.nn._calibration import Calibrated
 from pyg_gmembed.nn._linear import relu_network
-from pyg_gmembed.nn._start import LandmarkStart, landmark_start
 from pyg_gmembed.spaces import Mixture, Points, Space
 
 _NO_PATH = 3.0  # how many deviations above the mean distance that counts as
+
+_NETWORK_SCALE = 0.3  # on its input and its output, which keeps Adam's steps from shaking points
+_WEIGHT_SCALE = 0.1  # a further one on a mixture's weights, which pull close nodes apart
+_FLATTENING = 0.15  # distances to landmarks overstate the longest axes
+_LEAST_VARIANCE = 1e-4  # as a share of the largest
+_SAMPLE = 1024
 
 
 class LandmarkEncoder(Calibrated):
@@ -85,7 +91,7 @@ class LandmarkEncoder(Calibrated):
         self.spread.fill_(spread or typical_distance(rows))
         if from_landmarks and not self._is_calibrated and self.space.flat_part is not None:
             x = (rows - centre) * known / float(self.spread)
-            start = landmark_start(x, self.space, float(self.spread) / typical_distance(rows))
+            start = _landmark_start(x, self.space, float(self.spread) / typical_distance(rows))
             for name, value in start._asdict().items():
                 setattr(self, name, value.to(self.centre))
             self._silence_network()
@@ -158,3 +164,41 @@ class ProbabilisticTransformer(LandmarkEncoder):
         num_layers: int = 2,
     ) -> None:
         super().__init__(num_landmarks, Mixture(num_components), hidden_channels, num_layers)
+
+
+class LandmarkStart(NamedTuple):
+    """The linear maps with which an encoder starts from its landmarks."""
+
+    whitening: Tensor  # [L, L], in front of the network
+    shortcut: Tensor  # [L, F], past it
+    output_scale: Tensor  # [F], behind it
+
+
+@torch.no_grad()
+def _landmark_start(x: Tensor, space: Space, spread_in_units: float) -> LandmarkStart:
+    """The start for ``[N, L]`` landmark distances that are centred and divided by their spread."""
+    assert space.flat_part is not None
+    count, p = space.flat_part
+    x = x.cpu()
+    variance, axes = (part.flip(-1) for part in torch.linalg.eigh(x.T @ x / len(x)))
+    variance = variance.clamp(min=_LEAST_VARIANCE * float(variance[0]) or 1.0)
+    whitening = _NETWORK_SCALE * (axes * variance.rsqrt()) @ axes.T
+
+    shortcut = x.new_zeros(x.size(1), space.num_floats)
+    if p == math.inf:  # Fréchet's embedding
+        shortcut[:, :count] = spread_in_units * torch.eye(x.size(1), count, device="cpu")
+        if space.directed:  # the distance to a landmark falls along a path towards it
+            shortcut[1::2] *= -1
+    else:  # the principal components, mixed so that every coordinate has a share of each
+        generator = torch.Generator().manual_seed(0)
+        mixing = torch.linalg.qr(torch.randn(count, count, generator=generator, device="cpu"))[0]
+        leading = (axes * variance**-_FLATTENING)[:, :count]
+        shortcut[:, :count] = leading @ mixing[: leading.size(1)].to(x)
+        rows = x[torch.randint(len(x), (2, _SAMPLE), generator=generator, device="cpu")]
+        ends = torch.arange(2 * _SAMPLE, device="cpu").view(2, -1)
+        small = 1e-2 * rows.flatten(0, 1) @ shortcut  # so that no components cross
+        shortcut *= 1e-2 / (float(space.distance(space.project(small), ends).mean()) or 1.0)
+
+    output_scale = x.new_full([space.num_floats], _NETWORK_SCALE)
+    output_scale[count:] *= _WEIGHT_SCALE
+    return LandmarkStart(whitening, shortcut, output_scale)

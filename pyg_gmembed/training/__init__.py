@@ -8,10 +8,8 @@ minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSou
 from pyg_gmembed._sampling import Ladder, Pairs, PairSource
 from pyg_gmembed.training._distributed import ProcessGroup as ProcessGroup
 from pyg_gmembed.training._encoded import EncodedPoints
-from pyg_gmembed.training._free import FreePoints
-from pyg_gmembed.training._objective import Loss as Loss, Objective, step_kind as step_kind
-from pyg_gmembed.training._ranking import Ranking
-from pyg_gmembed.training._separation import separate
+from pyg_gmembed.training._free import FreePoints, separate
+from pyg_gmembed.training._objective import Loss as Loss, Objective, Ranking, step_kind as step_kind
 from pyg_gmembed.training._stages import Stage, Training
 from pyg_gmembed.training._steps import has_gpu_step as has_gpu_step
 

@@ -13,9 +13,9 @@ from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometr
 from pyg_gmembed._sampling import Pairs, PairSource, joined, picked
 from pyg_gmembed._support.state import State
 from pyg_gmembed.training._distributed import ProcessGroup
+from pyg_gmembed.training._encoded import Soap
 from pyg_gmembed.training._objective import Objective, decoder_parameters, derivatives, fault
-from pyg_gmembed.training._points import Learner, Moment, optimizer_state, restore_optimizer
-from pyg_gmembed.training._soap import Soap
+from pyg_gmembed.training._stages import Learner, Moment, optimizer_state, restore_optimizer
 from pyg_gmembed.training._steps import Pace, backend_for
 
 # For a mean loss:

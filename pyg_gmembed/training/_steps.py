@@ -16,7 +16,7 @@ from torch import Tensor
 from pyg_gmembed._kernels.steps import capped
 from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
 from pyg_gmembed._sampling import Ladder, Pairs, PairSource, picked
-from pyg_gmembed._sampling.pairs import Block
+from pyg_gmembed._sampling.levels import Block
 from pyg_gmembed._support.devices import runs_triton
 from pyg_gmembed._support.indices import as_nodes
 from pyg_gmembed.nn import DistanceDecoder

@@ -19,8 +19,8 @@ from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.scaling import classical_scaling
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.transforms._ties import structural_order
-from pyg_gmembed.transforms._whole_graphs import by_direction, require_whole
+from pyg_gmembed.transforms._add_landmark_distances import by_direction, structural_order
+from pyg_gmembed.transforms._whole_graphs import require_whole
 
 _POWER = 1.5  # of distances: between what suits flat graphs and what suits trees
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pyg_gmembed.training._soap import BETAS, EPSILON, Soap
+from pyg_gmembed.training._encoded import BETAS, EPSILON, Soap
 
 
 def descend(kind, start, loss, steps, rate):
