@@ -21,6 +21,7 @@ from pyg_gmembed.training import Loss, step_kind
 
 NUM_FLOATS = 15
 OBJECTIVES = ("balanced", "uniform", "worst")
+LOSSES = ("relative", "squared", "absolute")
 
 _DEFAULT = {False: "mixture", True: "mixture-directed"}
 
@@ -154,8 +155,10 @@ class FitConfig:
             raise ValueError(f"'objective' must be one of {OBJECTIVES}, not {self.objective!r}.")
         if self.objective == "uniform" and self.near:
             raise ValueError(f"The uniform objective has no near pairs, but 'near' is {self.near}.")
-        if self.loss == "worst" or step_kind(self.loss) == "worst":
-            raise ValueError("For the worst case, pass objective='worst' and leave out 'loss'.")
+        if step_kind(self.loss) == "worst" or (self.loss not in LOSSES and not callable(self.loss)):
+            raise ValueError(
+                f"'loss' must be a mean: one of {LOSSES} or a function, not {self.loss!r}."
+            )
         if self.is_worst_case and self.loss != "relative":
             raise ValueError("The worst-case objective brings its own loss: leave out 'loss'.")
         if self.is_worst_case and self.pairs is not None:

@@ -92,7 +92,7 @@ def fit(
             ``"worst"`` minimises the worst-case distortion, at α = 1 unless ``alpha`` is a number.
         pairs: ``[2, P]`` node indices: the pairs that matter most, such as trips. Training gives
             them, and pairs like them, more weight. One that is listed twice counts twice.
-        loss: A kind of `DistortionLoss`, or a function of estimates and true distances.
+        loss: A kind of `DistortionLoss` that is a mean, or a function of estimates and truths.
         alpha: The exponent of `DistanceDecoder`, or ``"learn"``. The paper's losses need a number.
         refine: False gives the paper's pure encoder. ``"auto"`` and True refine its points.
         near: How much pairs that are close together count, from 0 to 1. It also weighs a term
