@@ -51,7 +51,8 @@ class Ranking:
         if edges is None or scope.adjacency is None:
             raise ValueError(f"{scope.distances} has no edges, so no neighbours to rank.")
         self._offsets = torch.tensor(scope.adjacency.indptr).long()
-        self._heads = torch.tensor(scope.adjacency.indices)
+        # A node without neighbours reads one entry past its own.
+        self._heads = torch.tensor(np.pad(scope.adjacency.indices, (0, 1)))
         # A node that is truly about as close as a neighbour is no negative.
         longest = np.zeros(scope.distances.num_nodes, np.float32)
         np.maximum.at(longest, edges[0].numpy(), scope.distances.edge_lengths().float().numpy())
@@ -93,7 +94,7 @@ class Ranking:
         first = self._offsets.take(u)
         degree = self._offsets.take(u + 1) - first
         arc = first + (torch.rand(count, generator=generator, device=device) * degree).long()
-        neighbour = self._heads.take(arc.clamp(max=len(self._heads) - 1))
+        neighbour = self._heads.take(arc)
         closeness, negative = _unpacked(held)
         ends = torch.cat([u, u, neighbour, negative]).view(2, -1)
         near, far = estimate(ends).float().view(2, -1)
