@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from pyg_gmembed._landmarks.choice import suited_strategy
-from pyg_gmembed._landmarks.sample import typical_distance
+from pyg_gmembed._landmarks.sample import sample_rows, typical_distance
 from pyg_gmembed._landmarks.table import NUM_LANDMARKS, LandmarkTable, default_count
 from pyg_gmembed._sampling import BLOCK_ENTRIES, DEFAULT_NEAR, Ladder
 from pyg_gmembed._sampling.holdout import holdout_for
@@ -36,6 +36,9 @@ _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient an
 
 _WIDE_SPAN = 1e5  # the longest distance over the shortest
 _POOR_ERROR = 0.3
+_WIDEST_JUMP = 1e6  # from one length to the next: float32 has seven digits
+_OVERFLOWING_SPAN = 1e15  # its square nearly leaves float32's range
+_HUGE = 1e9  # after a jump, such a length stands for no connection even if most edges have it
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,7 @@ class Problem:
 
         if config.init is not None:
             start = warm_start(config.init.state, distances, allowed, not plain_landmarks)
+            _check_lengths(distances, start.state.landmarks)
             holdout = start.state.history.holdout if holds_out else None
             warm = start.state.raw, mean_change(config.init.state, start)
             return cls(config, distances, start.state.landmarks, allowed, pairs, holdout, *warm)
@@ -86,6 +90,7 @@ class Problem:
         shared = group.sharing_searches(distances)
         landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
         landmarks = landmarks if plain_landmarks else landmarks.rescaled()
+        _check_lengths(distances, landmarks)
         return cls(config, distances, landmarks, allowed, pairs, holdout)
 
     @cached_property
@@ -193,6 +198,37 @@ def _pairs_at_zero(distances: Distances, table: Tensor) -> Tensor:
         found += [alike[:, is_zero], alike[:, is_zero].flip(0)]
         nodes = alike[1, ~is_zero]
     return torch.cat(found, 1)
+
+
+def _check_lengths(distances: Distances, landmarks: LandmarkTable) -> None:
+    """Refuse lengths that float32 cannot hold side by side, such as 1e30 for a closed road."""
+    lengths = _lengths_on_paths(distances, landmarks)
+    if len(lengths) < 2:
+        return
+    shorter, longer, median = lengths[:-1], lengths[1:], lengths[(len(lengths) - 1) // 2]
+    is_extreme = longer > _OVERFLOWING_SPAN * shorter.clip(max=median)
+    # Where every node is a landmark, the bounds give exact answers without the points.
+    if (landmarks.nodes >= 0).sum() < distances.num_nodes * (1 + distances.directed):
+        is_extreme |= longer > _WIDEST_JUMP * shorter
+    is_extreme &= (longer > median) | (longer >= _HUGE)  # a few tiny lengths do no harm
+    if is_extreme.any():
+        raise ValueError(
+            f"Shortest paths take lengths of {shorter[is_extreme][0]:.3g} and of "
+            f"{longer[is_extreme][0]:.3g}, and the lengths span more than float32 points can "
+            "hold. Remove the edges that stand for no connection, such as closed roads, or shorten "
+            "them. In a matrix, give infinity for no path."
+        )
+
+
+def _lengths_on_paths(distances: Distances, landmarks: LandmarkTable) -> np.ndarray:
+    """The positive lengths in order, as training sees them, but those too long for any path."""
+    if landmarks.counts_hops:
+        return np.empty(0)
+    table, edges = landmarks.encoder_input(), distances.edges()
+    lengths = sample_rows(table).flatten() if edges is None else distances.edge_lengths()
+    if edges is not None and landmarks.node_scale is not None:
+        lengths = lengths / landmarks.node_scale[edges[0]]
+    return np.sort(lengths[(lengths > 0) & (lengths <= 2 * float(table.max()))].numpy())
 
 
 def warn_of_lost_scales(state: EmbeddingState, sample: list[Pairs]) -> None:

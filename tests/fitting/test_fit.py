@@ -14,6 +14,7 @@ from helpers import (
     graph,
     grid,
     mean_error,
+    one_way_town,
     path,
     true_distances,
     with_telling_lengths,
@@ -110,6 +111,40 @@ def test_lengths_over_18_orders_of_magnitude_give_symmetric_answers_and_keep_nea
         assert torch.equal(table, table.T)
     assert torch.equal(table > 0, true > 0)
     assert (table / true - 1).abs()[tuple(data.edge_index)].median() < 0.01
+
+
+def with_closed_roads(data, length, is_closed):
+    """Lengths of 1 to 100, but for the closed roads."""
+    ordinary = torch.from_numpy(np.random.default_rng(0).uniform(1, 100, data.num_edges))
+    data.edge_length = ordinary.masked_fill(is_closed, length)
+    return data
+
+
+@pytest.mark.parametrize("length", [1e9, 1e15, 1e30, 1e38])
+@pytest.mark.parametrize("kind", ["undirected", "directed", "matrix"])
+def test_closed_roads_that_paths_must_take_are_refused_by_their_length(kind, length):
+    data = one_way_town(12) if kind == "directed" else grid(12, 12)
+    is_closed = (torch.arange(data.num_edges) % 15 == 0) | (data.edge_index == 77).any(0)
+    data = with_closed_roads(data, length, is_closed)
+    given = MatrixDistances(true_distances(data)) if kind == "matrix" else data
+    with pytest.raises(ValueError, match=rf"of {length:.0e}, .*Remove the edges".replace("+", ".")):
+        gm.fit(given)
+
+
+@pytest.mark.parametrize("length", [1e9, 1e30])
+def test_closed_roads_that_paths_avoid_are_as_good_as_removed(length):
+    is_closed = torch.arange(264) % 15 == 7
+    data = with_closed_roads(grid(12, 12), length, is_closed)
+    assert true_distances(data).max() < 1e4
+    assert error(gm.fit(data, steps=200), data) < 0.05
+
+
+@pytest.mark.parametrize(("count", "open_every"), [(10, 2), (100, 3)])
+@pytest.mark.parametrize("directed", [False, True])
+def test_closed_roads_in_a_small_graph_or_in_the_majority_are_named(count, open_every, directed):
+    data = with_closed_roads(cycle(count), 1e30, torch.arange(count) % open_every > 0)
+    with pytest.raises(ValueError, match=r"of 1e\+30, .*Remove the edges"):
+        gm.fit(data, directed=directed, steps=100)
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e-8, 1e5])
