@@ -1,4 +1,4 @@
-"""The scale of a table of landmark distances, and the modules that need it."""
+"""The base of the modules that need the scale of a table of landmark distances."""
 
 from typing import Any
 
@@ -11,9 +11,13 @@ class Calibrated(nn.Module):
 
     _is_calibrated = False
 
-    # A state has this key only while it holds.
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it has been calibrated, or has loaded the state of one that was."""
+        return self._is_calibrated
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """A state has the key "uncalibrated" only while that holds."""
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if not self._is_calibrated:
             destination[prefix + "uncalibrated"] = torch.tensor(True)

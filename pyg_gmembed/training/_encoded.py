@@ -40,7 +40,8 @@ class EncodedPoints(TrainedPoints):
     """Each node's point is an encoder's output. A stage trains that encoder in place, with SOAP.
 
     Args:
-        encoder: A calibrated encoder, on the decoder's device. It takes on the decoder's space.
+        encoder: An encoder on the decoder's device. It takes on the decoder's space. One that is
+            not calibrated yet is calibrated here, as `fit` does it.
         landmark_dist: ``[N, L]``: its input for each node.
 
     >>> from pyg_gmembed.spaces import Normed
@@ -49,6 +50,8 @@ class EncodedPoints(TrainedPoints):
     """
 
     def __init__(self, encoder: LandmarkEncoder, landmark_dist: Tensor) -> None:
+        if not encoder.is_calibrated:  # SOAP needs no start, and one would cost the edges
+            encoder.calibrate(landmark_dist, from_landmarks=False)
         self.encoder = encoder
         self.landmark_dist = landmark_dist
 
