@@ -73,24 +73,6 @@ def test_trials_never_see_the_holdout():
     assert ends.size(1) > 10_000 and not hashing.reserved(*ends.numpy(), 0).any()
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"space": "auto", "floats": 1}, "at least 2 floats"),
-        ({"space": "l2"}, "no space 'l2'"),
-        ({"space": Normed(9), "floats": 8}, "takes 9 floats"),
-        ({"floats": 2.5}, "whole number"),
-        ({"pairs": [[0, 1], [1, 2], [0, 2]]}, "Transpose"),
-        ({"pairs": [[1], [1]]}, "none of 'pairs'"),
-        ({"pairs": torch.empty(2, 0, dtype=torch.long)}, "none of 'pairs'"),
-        ({"pairs": [[0], [2]], "train_nodes": [0, 1]}, "none of 'pairs'"),
-    ],
-)
-def test_bad_arguments_name_their_cause(options, cause):
-    with pytest.raises(ValueError, match=cause):
-        gm.fit(path(3), **options)
-
-
 def test_favoured_pairs_are_exact_allowed_and_near_the_given_ones():
     data = grid(20, 20)
     true, allowed = true_distances(data), torch.arange(400) % 7 != 3

@@ -357,6 +357,16 @@ def test_the_default_loss_as_an_object_and_a_plain_subclass_keep_the_compiled_st
         (path(4), {"num_landmarks": 10**9}, MemoryError, "1,000,000,000 landmarks"),
         (path(4), {"init": "old.gmembed"}, TypeError, "as load gives"),
         (path(4), {"device": "abacus"}, ValueError, "abacus"),
+        (path(3), {"space": "auto", "floats": 1}, ValueError, "at least 2 floats"),
+        (path(3), {"space": "l2"}, ValueError, "no space 'l2'"),
+        (path(3), {"space": Normed(9), "floats": 8}, ValueError, "takes 9 floats"),
+        (path(3), {"floats": 2.5}, ValueError, "whole number"),
+        (path(3), {"pairs": [[0, 1], [1, 2], [0, 2]]}, ValueError, "Transpose"),
+        (path(3), {"pairs": [[1], [1]]}, ValueError, "none of 'pairs'"),
+        (path(3), {"pairs": torch.empty(2, 0, dtype=torch.long)}, ValueError, "none of 'pairs'"),
+        (path(3), {"pairs": [[0], [2]], "train_nodes": [0, 1]}, ValueError, "none of 'pairs'"),
+        (path(3), {"objective": "worst", "loss": "squared"}, ValueError, "worst.*'loss'"),
+        (path(3), {"objective": "worst", "pairs": [[0], [1]]}, ValueError, "worst.*'pairs'"),
     ],
 )
 def test_bad_arguments_name_their_cause(given, options, kind, message):

@@ -51,12 +51,6 @@ def test_it_goes_with_the_other_arguments(options):
     assert len(first.losses) == options["steps"] and worst_case(again, path(11)) < 1.2
 
 
-@pytest.mark.parametrize("options", [{"loss": "squared"}, {"pairs": [[0], [1]]}])
-def test_what_contradicts_it_is_refused(options):
-    with pytest.raises(ValueError, match=f"worst.*'{next(iter(options))}'"):
-        gm.fit(path(3), objective="worst", **options)
-
-
 def test_the_loss_is_twice_the_largest_log_ratio_and_skips_pairs_without_one():
     estimate = torch.tensor([3.0, 0.5, 0.0, 7.0, 7.0], requires_grad=True)
     true = torch.tensor([2.0, 2.0, 1.0, 0.0, math.inf])

@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
-from pyg_gmembed._landmarks import choice
+import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances, MatrixDistances
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
@@ -19,13 +19,9 @@ def table(data, *args, **options):
     return AddLandmarkDistances(*args, **options)(data).landmark_dist
 
 
-@pytest.mark.parametrize("large", [10, 4096])
 @pytest.mark.parametrize("lengths", [False, True])
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_each_component_has_its_own_landmarks_at_scipys_distances(
-    strategy, lengths, large, monkeypatch
-):
-    monkeypatch.setattr(choice, "_LARGE_COMPONENT", large)
+def test_each_component_has_its_own_landmarks_at_scipys_distances(strategy, lengths):
     data = random_graph(0, 120, 100, lengths)
     found, true = table(data, 8, strategy), true_distances(data).float()
     for members in true.isfinite().unique(dim=0):
@@ -33,6 +29,19 @@ def test_each_component_has_its_own_landmarks_at_scipys_distances(
         landmarks = rows[:, :count].argmin(0)
         assert len(landmarks.unique()) == count and (rows[:, count:] == -1).all()
         assert torch.equal(rows[:, :count], true[members][:, members][landmarks].T)
+
+
+@pytest.mark.parametrize("step", [None, 0.5])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_large_component_beside_a_small_one_has_exact_distances(strategy, step):
+    """Threads share the searches of a component of thousands of nodes."""
+    edges = [(k, k + 1) for k in range(5002) if k != 2]
+    found = table(graph(edges, lengths=step and [step] * len(edges)), 8, strategy)
+    for rows, count in ((found[:3], 3), (found[3:], 8)):
+        landmarks = rows[:, :count].argmin(0)
+        assert len(landmarks.unique()) == count and (rows[:, count:] == -1).all()
+        hops = (torch.arange(len(rows))[:, None] - landmarks).abs()
+        assert torch.equal(rows[:, :count], hops * (step or 1.0))
 
 
 def test_the_strategies_choose_what_they_say():
@@ -43,7 +52,7 @@ def test_the_strategies_choose_what_they_say():
     assert torch.equal(degree[hubs], degree.topk(6).values)
     first_hubs = table(data, 6, "degree", ties="index").argmin(0)
     assert first_hubs.tolist() == degree.argsort(descending=True, stable=True)[:6].tolist()
-    generic = choice.choose_landmarks(MatrixDistances(true), 6, "farthest").nodes[0]
+    generic = gm.fit(MatrixDistances(true), landmarks="farthest", steps=1).landmarks[0, :6]
     assert [int(true[generic[:k]].amin(0).argmax()) for k in range(1, 6)] == generic[1:].tolist()
 
 
