@@ -24,7 +24,6 @@ from pyg_gmembed.training._stages import (
 )
 
 _CHUNK = 1 << 12
-_WARM_UP = 0.03  # of a stage
 _AGREEING_STEPS = 50
 _IMITATION_ROWS, _IMITATION_RATE = 1024, 1e-2
 
@@ -130,8 +129,7 @@ class _EncoderLearner(Learner):
         if not math.isfinite(reported + sum(gradient.sum() for gradient in gradients)):
             raise fault(self._objective, torch.cat(estimates), float(reported))
 
-        warmth = min(1.0, (moment.step + 1) / (_WARM_UP * moment.steps))
-        self._optimizer.param_groups[0]["lr"] = moment.rate * warmth
+        self._optimizer.param_groups[0]["lr"] = moment.rate
         self._optimizer.step()
         if (moment.steps - moment.step - 1) % _AGREEING_STEPS == 0:
             # Unlike machines may find unlike eigenvectors, and their encoders would drift apart.
