@@ -29,7 +29,6 @@ _FIRST_WIDTH = 0.2
 _FIRST_OUTSIDE, _LAST_OUTSIDE = 0.4, 3e-3  # shares of the pairs
 _WIDTH_RANGE = 9.0  # the most by which the width's logarithm can change over a stage
 _REMEMBERED_PER_NODE = 8
-_REPLAYS = 3
 _UNLIMITED = 1e9  # a rate at which only the caps count
 
 
@@ -176,8 +175,7 @@ class WorstCaseLearner(_FreeLearner):
         remembered = _distinct(
             joined(candidates), num_nodes, self._objective.decoder.space.directed
         )
-        for _ in range(_REPLAYS):
-            remembered, miss = self._stepped(remembered, settings)
+        remembered, miss = self._stepped(remembered, settings)
         worst_first = torch.from_numpy(miss).topk(min(len(miss), room), sorted=False).indices
         self._worst = picked(remembered, worst_first)
 
