@@ -80,7 +80,7 @@ class FitConfig:
         return replace(
             given,
             alpha=1.0 if fixes_alpha else given.alpha,
-            refine=given.refine in (True, "auto"),
+            refine=bool(given.refine),
             near=0.0 if given.objective == "uniform" else given.near,
             steps=None if given.steps is None else as_count(given.steps, "steps"),
             seed=operator.index(given.seed),
@@ -140,9 +140,12 @@ class FitConfig:
         return [] if space is None else [space]
 
     def _check_values(self) -> None:
-        for name, value in (("refine", self.refine), ("distributed", self.distributed)):
-            if value not in (True, False, "auto"):
-                raise ValueError(f"'{name}' must be True, False or 'auto', not {value!r}.")
+        if self.refine not in (True, False):
+            raise ValueError(f"'refine' must be True or False, not {self.refine!r}.")
+        if self.distributed not in (True, False, "auto"):
+            raise ValueError(
+                f"'distributed' must be True, False or 'auto', not {self.distributed!r}."
+            )
         if self.near is not None:
             check_near(self.near)
         if not (0 < self.lr_scale < math.inf and 0 < self.init_scale < math.inf):

@@ -50,7 +50,7 @@ def fit(
     pairs: Nodes | None = None,
     loss: str | Loss = "relative",
     alpha: float | Literal["learn"] = "learn",
-    refine: bool | Literal["auto"] = "auto",
+    refine: bool = True,
     near: float | None = None,
     train_nodes: Nodes | None = None,
     length_attr: str | None = LENGTH_ATTR,
@@ -94,7 +94,7 @@ def fit(
             them, and pairs like them, more weight. One that is listed twice counts twice.
         loss: A kind of `DistortionLoss` that is a mean, or a function of estimates and truths.
         alpha: The exponent of `DistanceDecoder`, or ``"learn"``. The paper's losses need a number.
-        refine: False gives the paper's pure encoder. ``"auto"`` and True refine its points.
+        refine: Whether each node's own point is refined. False gives the paper's pure encoder.
         near: How much pairs that are close together count, from 0 to 1. It also weighs a term
             that ranks neighbours first. More gives better edges and neighbours, and a higher mean
             error. By default 0.05, but 0 for a pure encoder or a loss other than the relative.

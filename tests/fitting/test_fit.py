@@ -320,7 +320,7 @@ def test_a_job_that_cannot_fit_is_refused_and_never_done_worse(monkeypatch):
     with pytest.raises(MemoryError, match=r"200,000 nodes needs about \d\.\d GB"):
         gm.fit(path(200_000))
     with pytest.raises(MemoryError, match="refine=False"):
-        gm.fit(path(100), steps=5, refine="auto")
+        gm.fit(path(100), steps=5)
     assert len(gm.fit(path(100), steps=5, refine=False).losses) == 5
 
 
