@@ -31,7 +31,7 @@ class ProcessGroup:
     """
 
     def __init__(self, distributed: bool | str = False) -> None:
-        self._gloo = _joined_group(distributed) if distributed and dist.is_available() else None
+        self._gloo = _joined_group(distributed)
         self.rank = 0 if self._gloo is None else self._gloo.rank()
         self.size = 1 if self._gloo is None else self._gloo.size()
 
@@ -121,6 +121,8 @@ class ProcessGroup:
 
 
 def _joined_group(distributed: bool | str) -> Any:
+    if not distributed or not dist.is_available():
+        return None
     if dist.is_initialized():
         return None if distributed == "auto" else _gloo_group(dist.group.WORLD)
     is_launched = os.environ.keys() >= _TORCHRUN_VARIABLES and int(os.environ["WORLD_SIZE"]) > 1
@@ -135,4 +137,5 @@ def _gloo_group(default_group: Any) -> Any:
         return dist.new_group(backend="gloo")
     store, rank, size = next(dist.rendezvous("env://"))
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # the store may outlive a restart
-    return dist.ProcessGroupGloo(dist.PrefixStore(f"pyg_gmembed/{attempt}", store), rank, size)
+    own_keys = dist.PrefixStore(f"pyg_gmembed/{attempt}", store)
+    return dist.ProcessGroupGloo(own_keys, rank, size, dist.default_pg_timeout)

@@ -61,7 +61,7 @@ class Ranking:
         empty = torch.full([len(reach) * _SLOTS], torch.inf, dtype=torch.float32)
         self._slots = _packed(empty, torch.tensor(0))
 
-    def _to(self, device: torch.device | str) -> None:
+    def _to(self, device: torch.device) -> None:
         for name in ("_offsets", "_heads", "_reach", "_slots"):
             setattr(self, name, getattr(self, name).to(device))
 

@@ -51,7 +51,7 @@ class MeanLearner(_FreeLearner):
         self._parameters = _shaping_parameters(objective)
         self._optimizer = Soap([{"params": self._parameters}])  # Adam, unless one is a matrix
         if objective.ranking is not None:
-            objective.ranking._to(table.device if self._backend.is_asynchronous else "cpu")
+            objective.ranking._to(self._backend.pair_device)
 
     def step(self, batches: list[Pairs], moment: Moment) -> Tensor:
         mobility = _LAST_MOBILITY**moment.progress

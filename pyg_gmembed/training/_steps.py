@@ -16,6 +16,7 @@ from torch import Tensor
 from pyg_gmembed._kernels.steps import capped
 from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
 from pyg_gmembed._sampling import Ladder, Pairs, PairSource, picked
+from pyg_gmembed._sampling.ladder import Sampler
 from pyg_gmembed._sampling.levels import Block
 from pyg_gmembed._support.devices import runs_triton
 from pyg_gmembed._support.indices import as_nodes
@@ -46,12 +47,19 @@ class Backend:
 
     def __init__(self, table: Tensor, objective: Objective) -> None:
         self.table = table
+        self.pair_device = torch.device("cpu")
+        self._sampler: Sampler | None = None
         self._objective = objective
         self._move = compiled_step if is_compiled(objective) else batched_step
 
     def draw(self, source: PairSource, step: int, size: int, rank: int, ranks: int) -> list[Pairs]:
         """A step's batches, ready for `step`."""
-        return [_checked(pairs, len(self.table)) for pairs in source.draw(step, size, rank, ranks)]
+        if isinstance(source, Ladder) and type(source).draw is Ladder.draw:  # it needs no checks
+            if source.scope.distances.num_nodes > len(self.table):
+                raise ValueError("The ladder has more nodes than there are points.")
+            return source.draw_with(self._sampler, step, size, rank, ranks)
+        batches = source.draw(step, size, rank, ranks)
+        return [_checked(pairs, len(self.table), self.pair_device) for pairs in batches]
 
     def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
         """Move the pairs' ends. Returns the pairs in some order, and their old estimates."""
@@ -86,19 +94,10 @@ class TritonBackend(Backend):
 
     def __init__(self, table: Tensor, objective: Objective) -> None:
         super().__init__(table, objective)
+        self.pair_device = table.device
+        self._sampler = self._scattered
         self._generator = torch.Generator(table.device)
         self._blocks: dict[int, list[Tensor]] = {}
-
-    def draw(self, source: PairSource, step: int, size: int, rank: int, ranks: int) -> list[Pairs]:
-        if isinstance(source, Ladder) and type(source).draw is Ladder.draw:
-            if source.scope.distances.num_nodes > len(self.table):
-                raise ValueError("The ladder has more nodes than there are points.")
-            return source.draw_with(self._scattered, step, size, rank, ranks)
-        device = self.table.device
-        return [
-            p._replace(pair_index=p.pair_index.to(device), pair_dist=p.pair_dist.to(device))
-            for p in super().draw(source, step, size, rank, ranks)
-        ]
 
     def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
         rate = torch.as_tensor(settings.rate * pairs.weight / settings.steepness)
@@ -163,7 +162,7 @@ def is_compiled(objective: Objective) -> bool:
     return has_step and decoder.unit.is_cpu and decoder.space.compiled_geometry() is not None
 
 
-def _checked(pairs: Pairs, num_nodes: int) -> Pairs:
+def _checked(pairs: Pairs, num_nodes: int, device: torch.device) -> Pairs:
     """Validate a batch, as the kernels trust their input and its source may be a user's."""
     ends = as_nodes(pairs.pair_index, num_nodes, "pair_index")
     dist = pairs.pair_dist.detach().to("cpu", torch.float32).contiguous()
@@ -174,7 +173,7 @@ def _checked(pairs: Pairs, num_nodes: int) -> Pairs:
         low, high = dist.aminmax()
         if not (low > 0 and high < math.inf):
             raise ValueError("Every 'pair_dist' must be positive and finite.")
-    return pairs._replace(pair_index=ends.contiguous(), pair_dist=dist)
+    return pairs._replace(pair_index=ends.contiguous().to(device), pair_dist=dist.to(device))
 
 
 def compiled_step(
