@@ -63,6 +63,7 @@ OUTLIER = 8  # a step shrinks as 1 / d, so such a node must start in about its p
 EXTREME_OUTLIER = 30  # such a node could not even follow a change in α
 
 # The worst case. A pair that is never drawn may be the worst, so each is drawn often.
+LEADING_SHARE = 0.25  # of the usual rounds, which run on the mean loss first
 WORST_CASE = (400, 1.9, 1.0)  # going past the interval's edge escapes poor arrangements
 WORST_CASE_DRAWS = (30, 1000)  # for each pair
 WORST_CASE_DRAWS_IN_ALL = 60_000_000
@@ -135,7 +136,7 @@ def warm(problem: Problem, space: Space) -> list[StagePlan]:
 
 
 def worst_case(problem: Problem, space: Space, usual: list[StagePlan]) -> list[StagePlan]:
-    """The ``usual`` stages, of which the last minimises the worst-case loss instead."""
+    """A short fit for the mean finds the arrangement, and the last stage mends its worst pairs."""
     *first, last = usual
     if last.kind == "encoder":
         near = WORST_CASE_NEAR if problem.config.near is None else problem.config.near
@@ -148,12 +149,14 @@ def worst_case(problem: Problem, space: Space, usual: list[StagePlan]) -> list[S
     if not _is_compiled(problem, space):
         draws //= UNCOMPILED_WORST_CASE_DIVISOR
     batch_size = max(LEAST_BATCH, draws // rounds)
-    if problem.config.steps is not None:
-        rounds = last.steps
-    return [
-        *first,
-        StagePlan("refinement", rounds, batch_size, rate, final_rate, is_worst_case=True),
-    ]
+
+    leading_rounds = math.ceil(LEADING_SHARE * last.steps)
+    if problem.config.steps is not None:  # the two share the usual stage's rounds
+        rounds = math.ceil(last.steps / (1 + LEADING_SHARE))
+        leading_rounds = last.steps - rounds
+    leading = last._replace(steps=leading_rounds, ranks=False)
+    mending = StagePlan("refinement", rounds, batch_size, rate, final_rate, is_worst_case=True)
+    return [stage for stage in (*first, leading, mending) if stage.steps]
 
 
 def imitation_steps(problem: Problem, rounds: int) -> int:
