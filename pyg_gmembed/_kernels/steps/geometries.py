@@ -227,7 +227,7 @@ def _length(dim: int, x: Any) -> Any:
 
 @step
 def _hyperbolic(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: Any) -> Any:
-    """The directions are Riemannian gradients: each end heads straight away from the other."""
+    """Hyperbolic distance. Its directions are Riemannian gradients, away from the other end."""
     dim, scale = geometry
     length_a, length_b = _length(dim, a), _length(dim, b)
     shrink_a, shrink_b = 1.0 / length_a, 1.0 / length_b
@@ -261,7 +261,7 @@ def _hyperbolic(geometry: Any, a: Any, b: Any, direction_a: Any, direction_b: An
 
 @step
 def _arctangent(x: Any) -> Any:
-    """For x from 0 to 1. Halving the angle twice makes the series short."""
+    """The arctangent of x from 0 to 1. Halving the angle twice makes the series short."""
     for _ in range(2):
         x = x / (1.0 + math.sqrt(1.0 + x * x))
     square = x * x

@@ -27,7 +27,7 @@ _ROOT_OF_HALF = 0x3F3504F3  # the bits of √½
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, 2 and so on."""
+    """Each lane's number: 0, 1, 2 and so on."""
     return _INTS(), lambda *_: ir.Constant(_INT_VECTOR, list(range(WIDE)))
 
 
@@ -75,7 +75,7 @@ def read_tile(_: Any, table: Any, rows: Any, first: Any, columns: Any) -> Any:
 
 @intrinsic
 def add_to_tile(_: Any, table: Any, rows: Any, first: Any, columns: Any, factor: Any) -> Any:
-    """``table[rows, f] += factor * columns[f]``, likewise. A repeated row gets every lane's."""
+    """``table[rows, f] += factor * columns[f]`` for one tile. A repeated row gets every lane's."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         in_table, in_scratch = _tile_addresses(context, builder, signature, args[:4])
@@ -114,7 +114,7 @@ def maximum(a: Any, b: Any) -> Any:
 
 @step
 def log(value: Any) -> Any:
-    """For values that are not negative. LLVM's own would call the C library once for each lane."""
+    """The logarithm of values from 0 up. LLVM's own would call the C library for each lane."""
     bits = _bits_of(value)
     exponent = ((bits - _ROOT_OF_HALF + (_BIAS << _MANTISSA_BITS)) >> _MANTISSA_BITS) - _BIAS
     mantissa = _from_bits(bits - (exponent << _MANTISSA_BITS))  # from √½ to √2
@@ -126,7 +126,7 @@ def log(value: Any) -> Any:
 
 @step
 def exp(value: Any) -> Any:
-    """It saturates where float32 would overflow or underflow."""
+    """The exponential, which saturates where float32 would overflow or underflow."""
     value = minimum(maximum(value, -87.0), 87.0)
     biased = truncated(value * (1 / _LOG_2) + (_BIAS + 0.5))
     t = value - (biased - _BIAS) * _LOG_2
@@ -136,7 +136,7 @@ def exp(value: Any) -> Any:
 
 @step
 def power(base: Any, exponent: float) -> Any:
-    """For bases that are not negative."""
+    """The power of bases that are not negative."""
     if exponent == 1.0:
         return base
     if exponent == 0.0:
