@@ -28,6 +28,7 @@ from pyg_gmembed.pretraining._recipe import AttributeBlocks, attribute_blocks
 from pyg_gmembed.pretraining._record import Record
 
 _MAX_SCALE = 100.0  # an `x` that spreads further needs standardising anyway
+_SHORT_SHARE = 0.1  # of the edges
 _MOST_LOST_NODES, _MOST_LOST_EDGES = 0.25, 0.5  # beyond these shares, a graph may be only new rows
 
 
@@ -179,6 +180,8 @@ def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
         lengths = 1 / network.positive.weight(ends).double()
     else:
         lengths = torch.from_numpy(_least_lengths(graph, tails, heads))
+        if lengths.any():  # a closed road's 1e30 would overflow, and is far enough at this
+            lengths.clamp_(max=WEIGHT_RANGE * np.quantile(lengths[lengths > 0], _SHORT_SHARE))
     mean_degree = network.positive.degree[ends].prod(0).double().sqrt()
     lengths = lengths * (mean_degree / (1 + common)).log1p()
     edges = replace(graph, tails=tails, heads=heads, lengths=lengths.numpy(), is_zone=None)

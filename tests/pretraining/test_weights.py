@@ -61,6 +61,11 @@ def test_the_user_says_which_numbers_are_weights_or_lengths():
     assert not finds_blocks(gm.pretrain(as_data(complete(9, 1)), weight_attr=None))
 
 
+@pytest.mark.parametrize("closed", [1e9, 1e30, 1e38])
+def test_closed_roads_part_the_communities(closed):
+    assert finds_blocks(gm.pretrain(as_data(complete(1, closed), "edge_length")))
+
+
 def test_bad_weights_name_their_fault():
     with pytest.raises(ValueError, match="no attribute 'calls' for weights"):
         gm.pretrain(as_data(complete(9, 1)), weight_attr="calls")
