@@ -14,7 +14,6 @@ from pyg_gmembed._graphs.lookup import NodeLookup
 from pyg_gmembed._graphs.neighborhoods import Neighborhoods
 from pyg_gmembed._graphs.reachability import Reachability, count_pairs
 from pyg_gmembed._support.indices import Nodes
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances._compressed import CompressedGraph
 
 _BLOCK = 1 << 24  # distances asked for at once
@@ -146,10 +145,6 @@ class Distances(ABC):
             return None
         found = self._find_reachability()
         return found if len(found.heads) else None
-
-    def shared_among(self, team: Team) -> "Distances":
-        """@private The same, for code that all ranks run alike. They share the searches."""
-        return self
 
     def num_pairs(self) -> int:
         """@private The ordered pairs of two nodes that have a path."""

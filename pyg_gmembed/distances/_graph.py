@@ -1,6 +1,5 @@
 """Shortest-path distances of a graph."""
 
-import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +18,6 @@ from pyg_gmembed._kernels import balls, bit_search, hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.indices import Nodes
-from pyg_gmembed._support.team import Team
 from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
 from pyg_gmembed.distances._distances import Distances, no_nodes
 
@@ -52,7 +50,6 @@ class GraphDistances(Distances):
 
     compressed: CompressedGraph
     names: Names | None
-    _team: Team | None = None
 
     def __init__(
         self,
@@ -79,14 +76,8 @@ class GraphDistances(Distances):
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
-        nodes = self.checked(sources, "sources").reshape(-1)
-        if self._team is None or len(nodes) < self._team.size:
-            return self._between(nodes, targets)
-        return self._team.joined(self._between(self._team.share_of(nodes), targets))
-
-    def _between(self, sources: Tensor, targets: Tensor | None) -> Tensor:
         graph = self.compressed
-        starts = graph.start[sources.numpy()]
+        starts = graph.start[self._checked(sources, "sources")]
         ends = graph.place if targets is None else graph.place[self._checked(targets, "targets")]
         is_tiny = self.num_nodes * graph.plain_cost < _MIN_BIT_TIME
         if is_tiny or not graph.is_shallow or len(starts) < _MIN_BIT_SOURCES:
@@ -146,17 +137,7 @@ class GraphDistances(Distances):
         return dist, index
 
     def reversed(self) -> Distances:
-        if not self.directed:
-            return self
-        return self._reversed if self._team is None else self._reversed.shared_among(self._team)
-
-    def shared_among(self, team: Team) -> Distances:
-        if team.size == 1:
-            return self
-        _ = self.reachability, self.directed and self._reversed  # once, for both
-        shared = copy.copy(self)
-        shared._team = team
-        return shared
+        return self._reversed if self.directed else self
 
     def undirected(self) -> "GraphDistances":
         return GraphDistances(self.as_input(), directed=False) if self.directed else self
