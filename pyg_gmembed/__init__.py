@@ -6,8 +6,6 @@ without loading torch, and a query without PyG.
 
 import lazy_loader
 
-from pyg_gmembed._support import process as _process  # noqa: F401
-
 __version__ = "0.1.0"
 
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,7 +12,7 @@ import pyg_gmembed as gm
 PACKAGE = Path(gm.__file__).parent
 FOREIGN = {  # of the standard library, torch and PyG
     *("_asdict", "_fields", "_replace", "_getframe"),
-    *("_C", "_check", "_are_functorch_transforms_active", "_inc_dict", "_key", "_slice_dict"),
+    *("_C", "_check", "_are_functorch_transforms_active", "_inc_dict", "_slice_dict"),
 }
 
 

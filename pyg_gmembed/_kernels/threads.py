@@ -7,14 +7,12 @@ it, and an inherited pool would hang.
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Lock, Thread
 
 ROUND_TIME = 2 * 10**8  # nanoseconds: about how long a kernel may keep Ctrl-C waiting
-
-without_spinning = on_one_thread = nullcontext  # they do nothing, and go with their last callers
 
 
 @cache

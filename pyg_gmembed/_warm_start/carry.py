@@ -11,8 +11,9 @@ from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._storage.state import EmbeddingState, GraphRecord
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._warm_start.nodes import advice, new_indices, require_all, warn_of_lost_nodes
-from pyg_gmembed._warm_start.placing import encode_rows, place
+from pyg_gmembed._warm_start.placing import place
 from pyg_gmembed.distances import Distances
+from pyg_gmembed.nn import encode_rows
 
 _COMPARED_NODES = 4096
 

@@ -12,9 +12,8 @@ from pyg_gmembed._landmarks.columns import bounds_between
 from pyg_gmembed._landmarks.sample import sample_rows
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.isolation import standard_settings
-from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.nn import encode_rows
 from pyg_gmembed.spaces import BUILT_IN
-from pyg_gmembed.training import EncodedPoints
 
 LARGE = 100_000
 """Above this many nodes, refinement hardly moves the points from the encoder's."""
@@ -25,10 +24,6 @@ _STEPS, _RATE = 20, 0.25
 _LONGEST_SCAN = 1 << 30  # pairs of rows
 _AXES, _CANDIDATES = 12, 32
 _SMOOTHING = 0.03  # at a kink, the steps would magnify rounding errors
-
-
-def encode_rows(encoder: LandmarkEncoder, rows: Tensor) -> Tensor:
-    return EncodedPoints(encoder, rows).raw()
 
 
 @torch.no_grad()

@@ -23,7 +23,6 @@ from pyg_gmembed._evaluation.summaries import Breakdown
 from pyg_gmembed._landmarks.choice import choose_landmarks
 from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed._sampling import Ladder
-from pyg_gmembed._scores.ratios import MeanDistortion, WorstCaseDistortion
 from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.atomic import replacing
 from pyg_gmembed._support.feedback import warn
@@ -32,6 +31,7 @@ from pyg_gmembed._support.isolation import seeded_globally, training_settings
 from pyg_gmembed.benchmark._results import BASELINES, FORMS, Row
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.fitting import fit
+from pyg_gmembed.metrics import MeanDistortionScore, WorstCaseDistortionScore
 from pyg_gmembed.spaces import Normed, Space
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
@@ -224,7 +224,7 @@ class _Scorer:
 
     def score(self, estimate: Estimate, validates: bool = False) -> Row:
         """An estimate's errors. Its worst case is at α = 1, whatever a decoder's own α is."""
-        mean, worst_case = MeanDistortion(), WorstCaseDistortion()
+        mean, worst_case = MeanDistortionScore(), WorstCaseDistortionScore()
         breakdown = Breakdown(self.distances.num_nodes)
         for ends, true in self._validation if validates else self._test:
             guess = estimate(ends)

@@ -1,5 +1,6 @@
 """Networks from a node's landmark distances to its point."""
 
+import copy
 import math
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from pyg_gmembed._landmarks.sample import sample_rows, typical_distance
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import warn
+from pyg_gmembed._support.isolation import standard_settings
 from pyg_gmembed.nn._calibration import Calibrated
 from pyg_gmembed.nn._linear import relu_network
 from pyg_gmembed.spaces import Mixture, Points, Space
@@ -20,6 +22,7 @@ _WEIGHT_SCALE = 0.1  # a further one on a mixture's weights, which pull close no
 _FLATTENING = 0.15  # distances to landmarks overstate the longest axes
 _LEAST_VARIANCE = 1e-4  # as a share of the largest
 _SAMPLE = 1024
+_CHUNK = 1 << 12  # rows
 
 
 class LandmarkEncoder(Calibrated):
@@ -202,3 +205,17 @@ def _landmark_start(x: Tensor, space: Space, spread_in_units: float) -> Landmark
     output_scale = x.new_full([space.num_floats], _NETWORK_SCALE)
     output_scale[count:] *= _WEIGHT_SCALE
     return LandmarkStart(whitening, shortcut, output_scale)
+
+
+@torch.no_grad()
+@standard_settings()
+def encode_rows(encoder: LandmarkEncoder, landmark_dist: Tensor) -> Tensor:
+    """An encoder's raw numbers on the CPU. Equal rows give equal numbers, in any batch."""
+    # A float32 product rounds a row by its place in the batch. A subclass may insist on it.
+    exact = copy.deepcopy(encoder).cpu().eval()
+    if type(exact).raw is LandmarkEncoder.raw:
+        exact.double()
+    out = torch.empty(len(landmark_dist), exact.space.num_floats)
+    for rows, part in zip(landmark_dist.split(_CHUNK), out.split(_CHUNK), strict=True):
+        part.copy_(exact.raw(rows.cpu()))
+    return out

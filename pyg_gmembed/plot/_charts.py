@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._evaluation.scored_pairs import Selection, has_held_out_pairs, scored_pairs
-from pyg_gmembed._scores.ratios import DistortionCurve
 from pyg_gmembed._support.export import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.metrics import DistortionCurveScore
 from pyg_gmembed.mixture import GaussianMixture
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def distortion_curve(
     _, true, estimate = sample_pairs(embedding, distances, held_out=True, limit=torch.inf)
     ratio = (estimate.double() / true)[estimate > 0]
     worst = float(ratio.max() / ratio.min()) if len(ratio) else 1.0
-    curve = DistortionCurve(worst ** torch.linspace(0, 1, 400, dtype=torch.float64).square())
+    curve = DistortionCurveScore(worst ** torch.linspace(0, 1, 400, dtype=torch.float64).square())
     curve.update(estimate, true)
 
     ax = axes(ax)

@@ -1,6 +1,5 @@
 """Points that a network makes from landmark distances, and the optimizer that trains it."""
 
-import copy
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -10,9 +9,8 @@ from torch import Tensor, nn
 
 from pyg_gmembed._sampling import Pairs, compact
 from pyg_gmembed._support.checks import as_seed
-from pyg_gmembed._support.isolation import standard_settings
 from pyg_gmembed._support.state import State
-from pyg_gmembed.nn import LandmarkEncoder
+from pyg_gmembed.nn import LandmarkEncoder, encode_rows
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective, decoder_parameters, fault
 from pyg_gmembed.training._stages import (
@@ -23,7 +21,6 @@ from pyg_gmembed.training._stages import (
     restore_optimizer,
 )
 
-_CHUNK = 1 << 12
 _AGREEING_STEPS = 50
 _IMITATION_ROWS, _IMITATION_RATE = 1024, 1e-2
 
@@ -54,18 +51,9 @@ class EncodedPoints(TrainedPoints):
         self.encoder = encoder
         self.landmark_dist = landmark_dist
 
-    @torch.no_grad()
-    @standard_settings()
     def raw(self) -> Tensor:
         """``[N, num_floats]`` on the CPU. Equal rows give equal numbers, in any batch."""
-        # A float32 product rounds a row by its place in the batch. A subclass may insist on it.
-        exact = copy.deepcopy(self.encoder).cpu().eval()
-        if type(exact).raw is LandmarkEncoder.raw:
-            exact.double()
-        out = torch.empty(len(self.landmark_dist), exact.space.num_floats)
-        for rows, part in zip(self.landmark_dist.split(_CHUNK), out.split(_CHUNK), strict=True):
-            part.copy_(exact.raw(rows.cpu()))
-        return out
+        return encode_rows(self.encoder, self.landmark_dist)
 
     def imitate(self, raw: Tensor, nodes: Tensor, steps: int, seed: int = 0) -> None:
         """Train the encoder to give other points, such as those that refinement has moved.

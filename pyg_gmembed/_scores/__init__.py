@@ -1,1 +1,0 @@
-"""Stands in until its last importers take the scores from `pyg_gmembed.metrics`."""
