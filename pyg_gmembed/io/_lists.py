@@ -1,9 +1,9 @@
 """Files that list the nodes of a known graph, in pairs or one by one."""
 
 import csv
-import io
 from contextlib import suppress
 from dataclasses import replace
+from io import StringIO
 from os import PathLike
 
 import torch
@@ -24,7 +24,7 @@ def read_pairs(path: str | PathLike[str], known: NodeLookup) -> Tensor:
     file = Source(path, Options(hops=True, usual_ends=known.names.headings))
     if file.head.startswith(("source,target,distance", "source,target,score")):
         with suppress(csv.Error):  # what `query --csv` wrote is taken to the letter
-            text = io.StringIO(file.raw.decode(errors="replace"), newline="")
+            text = StringIO(file.raw.decode(errors="replace"), newline="")
             names = [_unguarded(name, known) for row in csv.reader(text) for name in row[:2]][2:]
             if all(name in known for name in names):
                 return known.find(names).view(-1, 2).T
