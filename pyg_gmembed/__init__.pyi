@@ -4,7 +4,6 @@ from . import (
     datasets as datasets,
     distances as distances,
     embedding as embedding,
-    fitting as fitting,
     io as io,
     loader as loader,
     metrics as metrics,
@@ -18,7 +17,6 @@ from . import (
 )
 from ._load import load as load
 from .embedding import Embedding as Embedding
-from .fitting import fit as fit
 from .io import read_graph as read_graph, read_matrix as read_matrix
 from .mixture import GaussianMixture as GaussianMixture, mw2 as mw2, mw2_matrix as mw2_matrix
 from .pretraining import (
@@ -28,5 +26,6 @@ from .pretraining import (
     pretrain as pretrain,
     pretrain_encoder as pretrain_encoder,
 )
+from .training import fit as fit
 
 __version__: str

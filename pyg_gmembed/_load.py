@@ -4,10 +4,9 @@ from os import PathLike
 from typing import Any
 
 from pyg_gmembed import pretraining
-from pyg_gmembed._storage import container
-from pyg_gmembed._storage.embedding_file import read_embedding
-from pyg_gmembed._support.isolation import standard_settings
-from pyg_gmembed.embedding import Embedding
+from pyg_gmembed._support.devices import standard_settings
+from pyg_gmembed.embedding import Embedding, files
+from pyg_gmembed.embedding.files import read_embedding
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.spaces import Space
 
@@ -38,5 +37,5 @@ def load(
     state, pretrained = read_embedding(path, space, encoder)
     if not pretrained:
         return Embedding(state)
-    with container.expecting(path, "embedding"):
+    with files.expecting(path, "embedding"):
         return pretraining.Pretrained.from_parts(state, pretrained)

@@ -18,13 +18,13 @@ from torch_geometric.sampler import (
 )
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.edges import from_data
 from pyg_gmembed._kernels.neighborhoods import sample_arcs
-from pyg_gmembed._sampling import Ladder, PairSource, compact
-from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.checks import as_count, as_nodes
 from pyg_gmembed.distances import Distances, GraphDistances
+from pyg_gmembed.distances.ladder import Ladder, PairSource
+from pyg_gmembed.distances.levels import compact
+from pyg_gmembed.io.convert import from_data
+from pyg_gmembed.io.graph import LENGTH_ATTR
 
 __all__ = ["DistancePairLoader", "UniformNeighborSampler"]
 

@@ -7,7 +7,7 @@ import pytest
 from pages import run_page
 
 from pyg_gmembed import loader
-from pyg_gmembed.fitting._config import FitConfig
+from pyg_gmembed.training._config import FitConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), ROOT / "datasets/README.md", *ROOT.glob("docs/*.md")])

@@ -11,7 +11,7 @@ from helpers import run_python
 from numba.core.caching import IndexDataCacheFile
 
 from pyg_gmembed._kernels.jit import kernel
-from pyg_gmembed._support import memory
+from pyg_gmembed._support import feedback
 
 
 @pytest.mark.parametrize(
@@ -23,24 +23,24 @@ from pyg_gmembed._support import memory
     ],
 )
 def test_a_limit_on_any_enclosing_cgroup_counts(own, limited, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(feedback, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(feedback, "_CGROUP_ROOT", tmp_path)
     (tmp_path / "own").write_text(own)
     (tmp_path / limited).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / limited).write_text("max\n")
-    assert memory.available_memory() > 10**8
+    assert feedback.available_memory() > 10**8
     (tmp_path / limited).write_text(f"{psutil.Process().memory_info().rss + 5 * 10**7}\n")
-    assert memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
+    assert feedback.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
 
 
 def test_ranks_on_one_machine_share_its_cgroups_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(feedback, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(feedback, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     (tmp_path / "own").write_text("0::/")
     for_each = psutil.Process().memory_info().rss + 5 * 10**7
     (tmp_path / "memory.max").write_text(f"{2 * for_each}\n")
-    assert memory.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
+    assert feedback.available_memory() == pytest.approx(5 * 10**7, rel=0.2)
 
 
 def test_a_kernel_runs_although_its_cache_cannot_be_written(monkeypatch):

@@ -37,10 +37,20 @@ def test_no_package_reads_anothers_private_attribute():
     assert read and not {(package, name) for package, name in read if name not in defined[package]}
 
 
+def test_no_package_imports_anothers_private_module():
+    private = set()
+    for package, _, node in nodes_by_package():
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("pyg_gmembed."):
+            _, other, *inner = node.module.split(".")
+            if any(name[0] == "_" for name in inner or [alias.name for alias in node.names]):
+                private.add((package.removesuffix(".py"), other))
+    assert private and all(package == other for package, other in private)
+
+
 def test_outside_the_kernels_no_function_has_over_50_lines_of_code():
     sizes = {}
     for package, file, node in nodes_by_package():
-        if isinstance(node, ast.FunctionDef) and package not in ("_kernels", "_gpu"):
+        if isinstance(node, ast.FunctionDef) and package != "_kernels":
             lines = file.read_text("utf-8").split("\n")[node.lineno - 1 : node.end_lineno]
             if ast.get_docstring(node):
                 docstring = node.body[0]

@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from pyg_gmembed import mw2
-from pyg_gmembed._support import precision
+from pyg_gmembed._support import devices
 from pyg_gmembed.mixture import barycenter, kmeans, quantile_features, w2
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, LandmarkSetEncoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture
@@ -80,7 +80,7 @@ USES = {
 
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_the_result_is_the_cpus_and_lies_on_the_device(use, monkeypatch):
-    monkeypatch.setattr(precision, "_WITHOUT_FLOAT64", (DEVICE.type,))
+    monkeypatch.setattr(devices, "_WITHOUT_FLOAT64", (DEVICE.type,))
     expected = use("cpu")
     torch.manual_seed(0)
     with StandIn():

@@ -2,17 +2,29 @@
 
 Node v's arcs lead to ``heads[offsets[v]:offsets[v + 1]]``. Node numbers and offsets are unsigned,
 which spares every look-up a test for negative indices. ``lengths`` is None where hops count.
+
+`bit_search` runs from 64 sources at once, one bit each, on an undirected graph. A level costs a
+pass over the nodes, so it pays only where the diameter is small.
+
+The searches for the k nearest nodes take a time that depends on k, and not on the graph or its
+hubs. The nodes' ``label`` and distance go to ``index`` and ``dist`` ``[S, k]``, closest first.
+Those keep their padding where a component is too small.
 """
 
 from typing import Any
 
 import numpy as np
 
-from pyg_gmembed._kernels.hashing import below
+from pyg_gmembed._kernels.hashing import below, scramble
 from pyg_gmembed._kernels.jit import Array, kernel, step
 
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 _FEW, _LINE = np.uint64(4), np.uint64(256)  # arcs: of a node that is lined up, and of a full line
+
+SOURCES_AT_ONCE = 64
+MAX_DEPTH = 127
+_PLANES = 7  # a node's 64 distances are kept in binary, one word for each digit
+_BIT, _NONE = np.uint64(1), np.uint64(0)
 
 
 @step
@@ -244,3 +256,197 @@ def sample_reached(
             return s, rows
         rows = end
     return len(sources), rows
+
+
+@step
+def _push(offsets: Array, heads: Array, frontier: Array, reached: Array) -> None:
+    """Advance a level along the arcs that leave the frontier, which suits few of them."""
+    for v in range(len(frontier)):
+        if frontier[v]:
+            for arc in range(offsets[v], offsets[v + 1]):
+                reached[heads[arc]] |= frontier[v]
+
+
+@step
+def _pull(offsets: Array, heads: Array, frontier: Array, missing: Array, reached: Array) -> None:
+    """Advance a level by having each node that still lacks a source ask its neighbours."""
+    for v in range(len(frontier)):
+        if missing[v]:
+            bits = _NONE
+            for arc in range(offsets[v], offsets[v + 1]):
+                bits |= frontier[heads[arc]]
+            reached[v] = bits
+
+
+@step
+def _decode(planes: Array, digits: int, missing: Array, targets: Array, out: Array) -> None:
+    """Write the distances a block of targets at a time, in loops that vectorise."""
+    block = np.empty((_PLANES + 1, 1024), np.uint32)
+    level = np.empty(1024, np.uint32)
+    for start in range(0, len(targets), 1024):
+        size = min(1024, len(targets) - start)
+        for s in range(len(out)):
+            if s % 32 == 0:
+                for digit in range(digits + 1):
+                    words = missing if digit == digits else planes[digit]
+                    for t in range(size):
+                        block[digit, t] = np.uint32(words[targets[start + t]] >> np.uint64(s))
+            bit = np.uint32(1 << s % 32)
+            row = out[s, start : start + size]
+            level[:] = 0
+            for digit in range(digits):
+                value = np.uint32(1 << digit)
+                for t in range(size):
+                    level[t] |= value if block[digit, t] & bit else np.uint32(0)
+            for t in range(size):
+                row[t] = np.float32(np.inf) if block[digits, t] & bit else np.float32(level[t])
+
+
+@kernel
+def bit_search(offsets: Array, heads: Array, sources: Array, targets: Array, out: Array) -> None:
+    """Fill ``out`` ``[S, T]`` for at most `SOURCES_AT_ONCE` sources, to at most `MAX_DEPTH`."""
+    n = len(offsets) - 1
+    missing = np.full(n, ~_NONE >> np.uint64(SOURCES_AT_ONCE - len(sources)))
+    frontier, reached = np.zeros(n, np.uint64), np.zeros(n, np.uint64)
+    planes = np.empty((_PLANES, n), np.uint64)
+    for s in range(len(sources)):
+        reached[sources[s]] |= _BIT << np.uint64(s)
+
+    level = digits = settled = 0
+    while True:
+        frontier_arcs = open_arcs = 0
+        for v in range(n):
+            degree = np.int64(offsets[v + 1] - offsets[v])
+            new = reached[v] & missing[v]
+            frontier[v] = new
+            reached[v] = _NONE
+            missing[v] ^= new
+            frontier_arcs += degree if new else 0
+            open_arcs += degree if missing[v] else 0
+        if level >> digits:
+            planes[digits] = 0
+            digits += 1
+        for digit in range(digits):
+            if (level >> digit) & 1:
+                for v in range(n):
+                    planes[digit, v] |= frontier[v]
+
+        while settled < len(targets) and not missing[targets[settled]]:
+            settled += 1
+        if settled == len(targets) or frontier_arcs == 0 or level == MAX_DEPTH:
+            break
+        if 3 * frontier_arcs < 2 * open_arcs:
+            _push(offsets, heads, frontier, reached)
+        else:
+            _pull(offsets, heads, frontier, missing, reached)
+        level += 1
+    _decode(planes, digits, missing, targets, out)
+
+
+@kernel
+def nearest_by_hops(
+    offsets: Array, heads: Array, label: Array, sources: Array, index: Array, dist: Array
+) -> None:
+    """Breadth-first search. Sources start at different arcs of a hub, so ties favour no node."""
+    k = index.shape[1]
+    is_met = np.zeros(len(offsets) - 1, np.bool_)
+    queue, hops = np.empty(k + 2, np.uint32), np.empty(k + 2, np.float32)
+    for s in range(len(sources)):
+        queue[0] = sources[s]
+        hops[0] = 0
+        is_met[sources[s]] = True
+        turn = scramble(sources[s]) >> np.uint64(32)
+        head, tail = 0, 1
+        while head < tail <= k:
+            first = offsets[queue[head]]
+            last = offsets[queue[head] + 1]
+            arc = first + (turn * (last - first) >> np.uint64(32))
+            for _ in range(last - first):
+                w = heads[arc]
+                queue[tail] = w
+                hops[tail] = hops[head] + 1
+                tail += not is_met[w]
+                is_met[w] = True
+                arc = first if arc + np.uint64(1) == last else arc + np.uint64(1)
+                if tail > k:
+                    break
+            head += 1
+        for j in range(1, tail):
+            index[s, j - 1] = label[queue[j]]
+            dist[s, j - 1] = hops[j]
+        for j in range(tail):
+            is_met[queue[j]] = False
+
+
+@step
+def _sift(keys: Array, items: Array, size: int, slot: int, key: float, item: int) -> None:
+    """Put an entry into a binary heap that starts at slot 1, moving it up or down from ``slot``."""
+    while slot > 1 and keys[slot >> 1] > key:
+        keys[slot] = keys[slot >> 1]
+        items[slot] = items[slot >> 1]
+        slot >>= 1
+    while 2 * slot <= size:
+        child = 2 * slot
+        child += child < size and keys[child + 1] < keys[child]
+        if keys[child] >= key:
+            break
+        keys[slot] = keys[child]
+        items[slot] = items[child]
+        slot = child
+    keys[slot] = key
+    items[slot] = item
+
+
+@kernel
+def nearest_by_length(
+    offsets: Array,
+    heads: Array,
+    lengths: Array,
+    label: Array,
+    sources: Array,
+    index: Array,
+    dist: Array,
+) -> None:
+    """Spira's method, on rows sorted by length: the heap has only each settled node's next arc."""
+    k = index.shape[1]
+    is_settled = np.zeros(len(offsets) - 1, np.bool_)
+    settled = np.empty(k + 1, np.uint32)
+    reached = np.empty(k + 1)
+    next_arc = np.empty(k + 1, np.uint64)
+    keys = np.empty(k + 2)
+    items = np.empty(k + 2, np.int64)
+    for s in range(len(sources)):
+        node = sources[s]
+        distance = 0.0
+        count = size = 0
+        while True:
+            if not is_settled[node]:
+                is_settled[node] = True
+                settled[count] = node
+                reached[count] = distance
+                next_arc[count] = offsets[node]
+                size += 1
+                _sift(keys, items, size, size, distance, count)
+                count += 1
+            if count > k or size == 0:
+                break
+
+            # The top's key may be outdated, and then it is too low: renew it, or take its arc.
+            top = items[1]
+            arc = next_arc[top]
+            last = offsets[settled[top] + 1]
+            while arc < last and is_settled[heads[arc]]:
+                arc += np.uint64(1)
+            next_arc[top] = arc
+            if arc == last:
+                size -= 1
+                _sift(keys, items, size, 1, keys[size + 1], items[size + 1])
+            elif reached[top] + lengths[arc] > keys[1]:
+                _sift(keys, items, size, 1, reached[top] + lengths[arc], top)
+            else:
+                node, distance = heads[arc], keys[1]
+        for j in range(1, count):
+            index[s, j - 1] = label[settled[j]]
+            dist[s, j - 1] = reached[j]
+        for j in range(count):
+            is_settled[settled[j]] = False

@@ -1,13 +1,20 @@
-"""Warnings and progress bars."""
+"""What a long job tells its user: warnings, progress, and that it will not fit in memory."""
 
 import os
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 from tqdm import tqdm
 
 _PASSED = ("pyg_gmembed.", "contextlib", "torch.nn.modules.module")  # on the way from the user
+
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def warn(message: str) -> None:
@@ -26,3 +33,37 @@ def progress_bar(progress: bool | None) -> tqdm:
     is_first_rank = os.environ.get("RANK", "0") == "0"
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(desc="landmarks", disable=not (is_wanted and is_first_rank), mininterval=interval)
+
+
+def available_memory() -> int:
+    """The ranks that torchrun starts on one machine share its memory, and that of their cgroup."""
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    available = int(psutil.virtual_memory().available) // ranks
+    for path in _limit_files():
+        with suppress(OSError, ValueError):  # there is no such limit
+            limit = int(path.read_text()) // ranks
+            available = min(available, limit - psutil.Process().memory_info().rss)
+    return available
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of all above it, under versions 2 and 1.
+
+    Slurm and systemd set a limit part of the way down, and a container at the root.
+    """
+    groups = {"": "/", "memory": "/"}
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = Path(groups[controller].lstrip("/"))
+        yield from (_CGROUP_ROOT / controller / group / name for group in (own, *own.parents))
+
+
+def require_memory(needed: int, job: str, cure: str = "Choose a smaller size.") -> None:
+    if needed > (available := available_memory()):
+        raise MemoryError(
+            f"{job} needs about {min(needed, 10**30) / 1e9:,.1f} GB of memory, but "
+            f"{available / 1e9:,.1f} GB is available. {cure}"
+        )

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
 from pyg_gmembed import datasets
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._support.export import escaped
+from pyg_gmembed._support.files import escaped
 from pyg_gmembed.benchmark._results import BASELINES, Results
 from pyg_gmembed.benchmark._trials import Method, Trials
 from pyg_gmembed.distances import Distances, GraphLike, SphereDistances, as_distances
 from pyg_gmembed.io import read_either
+from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_space
 
 GraphOrName: TypeAlias = GraphLike | str | PathLike[str]

@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._landmarks.choice import choose_landmarks, suited_strategy
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed.distances import Distances, GraphDistances, GraphLike, as_distances
+from pyg_gmembed.distances.landmarks import choose_landmarks, suited_strategy
+from pyg_gmembed.io.graph import LENGTH_ATTR
 
 _EXACT_TIME = 5 * 10**9  # in the unit of `Distances.row_cost`
 _SAMPLED_NODES = 128

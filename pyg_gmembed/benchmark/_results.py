@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabulate import tabulate
 
-from pyg_gmembed._support.atomic import replacing
-from pyg_gmembed._support.export import aligned, escaped, to_json, write_csv
+from pyg_gmembed._support.files import aligned, escaped, replacing, to_json, write_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

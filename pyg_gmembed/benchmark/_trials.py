@@ -16,23 +16,22 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_gmembed._evaluation.point_index import PointIndex
-from pyg_gmembed._evaluation.report import edge_scores, kind_of_pairs
-from pyg_gmembed._evaluation.scored_pairs import Selection, is_unseen, scored_pairs
-from pyg_gmembed._evaluation.summaries import Breakdown
-from pyg_gmembed._landmarks.choice import choose_landmarks
-from pyg_gmembed._landmarks.table import LandmarkTable
-from pyg_gmembed._sampling import Ladder
-from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed._support.atomic import replacing
+from pyg_gmembed._support.checks import as_float64
+from pyg_gmembed._support.devices import seeded_globally, training_settings
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import as_float64
-from pyg_gmembed._support.isolation import seeded_globally, training_settings
+from pyg_gmembed._support.files import replacing
 from pyg_gmembed.benchmark._results import BASELINES, FORMS, Row
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.fitting import fit
+from pyg_gmembed.distances.bounds import LandmarkTable
+from pyg_gmembed.distances.ladder import Ladder
+from pyg_gmembed.distances.landmarks import choose_landmarks
+from pyg_gmembed.embedding.nearest import PointIndex
+from pyg_gmembed.embedding.report import Breakdown, edge_scores, kind_of_pairs
+from pyg_gmembed.embedding.scored_pairs import Selection, is_unseen, scored_pairs
+from pyg_gmembed.embedding.state import EmbeddingState
 from pyg_gmembed.metrics import MeanDistortionScore, WorstCaseDistortionScore
 from pyg_gmembed.spaces import Normed, Space
+from pyg_gmembed.training import fit
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
 _WORST_CASE_SEARCH = ((1.0, 1.0), (1.0, 3.0), (1.0, 8.0))  # its steps have no learning rate

@@ -1,6 +1,6 @@
 """The ``gmembed`` command. Results go to stdout, and all else to stderr.
 
-Each subcommand has a module, which is imported after parsing, so it loads only what it needs.
+A subcommand's module is imported after parsing, so it loads only what it needs.
 """
 
 import atexit
@@ -14,10 +14,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from pyg_gmembed._support.export import escaped
+from pyg_gmembed._support.files import escaped
 from pyg_gmembed.cli._parser import parse
 
 __all__ = ["main"]
+
+_MODULES = dict.fromkeys(["fit", "pretrain", "extend"], "_train")
+_MODULES |= dict.fromkeys(["query", "export"], "_query")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
-            _load(arguments.command, owns_process=argv is None).run(arguments)
+            module = _load(_MODULES.get(arguments.command, "_inspect"), owns_process=argv is None)
+            getattr(module, f"run_{arguments.command}")(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -44,9 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _load(command: str, owns_process: bool) -> ModuleType:
+def _load(module_name: str, owns_process: bool) -> ModuleType:
     """Imports leave a million objects that never die. Looking among them for garbage is slow."""
-    name = f"{__name__}._{command}"
+    name = f"{__name__}.{module_name}"
     if not owns_process:
         return import_module(name)
     gc.disable()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyg_gmembed._support.export import aligned
+from pyg_gmembed._support.files import aligned
 
 _PAIRS = {
     "held out": "{:,} held-out pairs, of which training saw only the edges",

@@ -12,7 +12,7 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.utils import coalesce, remove_self_loops, to_undirected
 
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.memory import require_memory
+from pyg_gmembed._support.feedback import require_memory
 from pyg_gmembed.distances import SphereDistances
 
 Transform = Callable[[Data], Data] | None

@@ -11,7 +11,7 @@ import torch
 from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.memory import require_memory
+from pyg_gmembed._support.feedback import require_memory
 from pyg_gmembed.datasets._expanders import MargulisGraph, SextetGraph, is_prime, sextet_size
 from pyg_gmembed.datasets._generated import (
     CocktailPartyGraph,

@@ -14,7 +14,7 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import coalesce, remove_self_loops, to_undirected
 
-from pyg_gmembed._support.atomic import replacing
+from pyg_gmembed._support.files import replacing
 from pyg_gmembed.datasets._generated import GeneratedGraph, Transform
 
 

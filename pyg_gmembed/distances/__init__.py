@@ -1,12 +1,12 @@
 """Where true distances come from: a graph, a matrix, a sphere, or a `Distances` of your own."""
 
-from pyg_gmembed.distances._convert import (
+from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.distances._graph import (
+    GraphDistances,
     GraphLike as GraphLike,
     as_distances as as_distances,
     later_distances as later_distances,
 )
-from pyg_gmembed.distances._distances import Distances
-from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 
 __all__ = ["Distances", "GraphDistances", "MatrixDistances", "SphereDistances"]

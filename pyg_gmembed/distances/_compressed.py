@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs.direction import with_return_arcs
-from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._kernels import bit_search, search
+from pyg_gmembed._kernels import search
 from pyg_gmembed._kernels.graph import label_components, renumber, to_csr
 from pyg_gmembed._kernels.threads import ROUND_TIME
+from pyg_gmembed.io.graph import InputGraph, with_return_arcs
 
 WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 
@@ -53,9 +52,7 @@ class CompressedGraph:
         self.dtype = np.float32 if is_exact_in_float32 else np.float64
         self.plain_cost = 1 + self.num_rows * (30 if self.has_lengths else 5) + 2 * len(self.heads)
         # Where the diameter is small, 64 searches share one pass.
-        self.is_shallow = (
-            is_symmetric and not self.has_lengths and 2 * depth <= bit_search.MAX_DEPTH
-        )
+        self.is_shallow = is_symmetric and not self.has_lengths and 2 * depth <= search.MAX_DEPTH
         shared_cost = 1 + (self.num_rows + len(self.heads) // 4) * (1 + depth // 12)
         self.row_cost = shared_cost if self.is_shallow else self.plain_cost
 

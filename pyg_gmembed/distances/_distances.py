@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.lookup import NodeLookup
-from pyg_gmembed._graphs.neighborhoods import Neighborhoods
-from pyg_gmembed._graphs.reachability import Reachability, count_pairs
-from pyg_gmembed._support.indices import Nodes
+from pyg_gmembed._support.checks import Nodes
 from pyg_gmembed.distances._compressed import CompressedGraph
+from pyg_gmembed.distances.adjacency import Neighborhoods, Reachability, count_pairs
+from pyg_gmembed.distances.lookup import NodeLookup
+from pyg_gmembed.io.graph import LENGTH_ATTR
 
 _BLOCK = 1 << 24  # distances asked for at once
 

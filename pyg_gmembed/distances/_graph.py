@@ -1,29 +1,36 @@
-"""Shortest-path distances of a graph."""
+"""Shortest-path distances of a graph, and the distances of whatever `fit` takes."""
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.convert import as_graph
-from pyg_gmembed._graphs.direction import one_way_arcs
-from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.reachability import Reachability
-from pyg_gmembed._kernels import balls, bit_search, hashing, search
+from pyg_gmembed import io
+from pyg_gmembed._kernels import hashing, search
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
-from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import Nodes
+from pyg_gmembed._support.checks import Nodes, as_count
 from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
 from pyg_gmembed.distances._distances import Distances, no_nodes
+from pyg_gmembed.distances._metric import MatrixDistances
+from pyg_gmembed.distances.adjacency import Reachability
+from pyg_gmembed.io.graph import (
+    LENGTH_ATTR,
+    InputGraph,
+    one_way_arcs,
+    places,
+    with_direction,
+)
+from pyg_gmembed.io.names import Names
 
 _MIN_BIT_SOURCES = 6
 _MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
 _NEAREST_TIME = 100  # nanoseconds for each node that `nearest` finds
+
+GraphLike: TypeAlias = Any
+"""A ``Data``, a networkx graph, a table, a sparse matrix, a `Graph`, or `Distances`."""
 
 
 class GraphDistances(Distances):
@@ -41,6 +48,7 @@ class GraphDistances(Distances):
         directed: Whether paths must follow the edges' direction. By default, if the graph has one,
             as docs/directed.md explains. Components ignore it.
 
+    >>> from torch_geometric.data import Data
     >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=4)
     >>> GraphDistances(path).between([2])
     tensor([[2., 1., 0., inf]])
@@ -53,11 +61,11 @@ class GraphDistances(Distances):
 
     def __init__(
         self,
-        data: Data | InputGraph,
+        data: GraphLike,
         length_attr: str | None = LENGTH_ATTR,
         directed: bool | None = None,
     ) -> None:
-        graph = as_graph(data, length_attr, None, directed)
+        graph = io.as_graph(data, length_attr, None, directed)
         self.num_nodes = graph.num_nodes
         self.names = graph.names
         self.node_types = graph.node_types
@@ -85,14 +93,16 @@ class GraphDistances(Distances):
 
         out = np.empty((len(starts), len(ends)), graph.dtype)
         parts = min(graph.threads_for(len(starts)), len(starts) // _MIN_BIT_SOURCES)
-        size = bit_search.WIDTH * max(1, ROUND_TIME // (bit_search.WIDTH * graph.row_cost))
+        size = search.SOURCES_AT_ONCE * max(
+            1, ROUND_TIME // (search.SOURCES_AT_ONCE * graph.row_cost)
+        )
 
         def advance(part: int, rest: slice) -> int:
             own = starts[rest][:size]
             found = out[rest]
-            for k in range(0, len(own), bit_search.WIDTH):
-                rows = slice(k, k + bit_search.WIDTH)
-                bit_search.bit_search(graph.offsets, graph.heads, own[rows], ends, found[rows])
+            for k in range(0, len(own), search.SOURCES_AT_ONCE):
+                rows = slice(k, k + search.SOURCES_AT_ONCE)
+                search.bit_search(graph.offsets, graph.heads, own[rows], ends, found[rows])
             return len(own)
 
         run_rounds(advance, len(starts), parts)
@@ -123,7 +133,7 @@ class GraphDistances(Distances):
         graph = self.compressed
         dist, index = no_nodes(len(starts), k)
         rows = graph.rows_by_length if self.has_lengths else (graph.offsets, graph.heads)
-        find = balls.nearest_by_length if self.has_lengths else balls.nearest_by_hops
+        find = search.nearest_by_length if self.has_lengths else search.nearest_by_hops
         useful = len(starts) * self.nearest_cost(k) // WORK_PER_THREAD
         parts = max(1, min(torch.get_num_threads(), useful))
         size = max(1, ROUND_TIME // min(graph.row_cost, _NEAREST_TIME * k))
@@ -225,3 +235,42 @@ class GraphDistances(Distances):
         if self.is_zone is not None:  # its search starts in one row, and finds it in another
             out[graph.order[sources, None] == graph.order[targets]] = 0
         return out
+
+
+def as_distances(
+    given: GraphLike,
+    length_attr: str | None,
+    directed: bool | None = None,
+    order: Names | None = None,
+) -> Distances:
+    """The true distances of whatever `fit` takes.
+
+    ``order`` has the names under which this same graph was embedded. The nodes then get that order.
+    """
+    if not isinstance(given, Distances):
+        graph = io.as_graph(given, length_attr, None, bool(directed) if order else directed, order)
+        return GraphDistances(graph.in_order(order), directed=directed)
+    is_other_way = directed not in (None, given.directed)
+    if isinstance(given, MatrixDistances):
+        if (place := places(given.names, order)) is not None:
+            nodes = torch.from_numpy(place.argsort())
+            return MatrixDistances(given.between(nodes, nodes), order, directed)
+        return MatrixDistances(given.matrix, given.names, directed) if is_other_way else given
+    if is_other_way and isinstance(given, GraphDistances) and given.directed:
+        return given.undirected()
+    if is_other_way:
+        raise ValueError(f"This needs distances with directed={directed}, unlike {given}.")
+    return given
+
+
+def later_distances(
+    given: GraphLike, length_attr: str | None, directed: bool | None, names: Names | None
+) -> Distances:
+    """The distances of a changed graph, with the direction, sides and ids' types that it had.
+
+    ``directed`` is None if it was found to be undirected. It is then directed only if it says so.
+    """
+    if isinstance(given, Distances):
+        return as_distances(given, length_attr, directed)
+    graph = io.as_graph(given, length_attr, None, bool(directed), names)
+    return GraphDistances(with_direction(graph) if directed else graph, directed=directed)

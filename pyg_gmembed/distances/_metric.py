@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs.direction import check_directed
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._support.indices import Numbers, as_float64
+from pyg_gmembed._support.checks import Numbers, as_float64
 from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.io.graph import check_directed
+from pyg_gmembed.io.names import Names
 
 _FLOAT32_NOISE = 2.0**-18  # in a squared distance, as a share of the largest
 

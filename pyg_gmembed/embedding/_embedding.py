@@ -1,8 +1,4 @@
-"""A fitted embedding.
-
-Methods that need a graph or training import those when they are called, so that a query does not
-wait for PyG.
-"""
+"""A fitted embedding."""
 
 from __future__ import annotations
 
@@ -14,24 +10,26 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.lookup import NodeLookup, ranked_frame
-from pyg_gmembed._graphs.names import NodeNames
-from pyg_gmembed._storage.embedding_file import write_embedding
-from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.indices import Nodes, Numbers
-from pyg_gmembed._support.isolation import on_cpu, standard_settings
-from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed.embedding import _features, _queries
+from pyg_gmembed._support.checks import Nodes, Numbers, as_count
+from pyg_gmembed._support.devices import on_cpu, standard_settings
+from pyg_gmembed._support.feedback import require_memory
+from pyg_gmembed.distances import Distances, GraphLike, as_distances
+from pyg_gmembed.distances.lookup import NodeLookup, ranked_frame
+from pyg_gmembed.embedding import features
+from pyg_gmembed.embedding.calibration import calibrated_rule, state_of_points
+from pyg_gmembed.embedding.files import write_embedding
+from pyg_gmembed.embedding.nearest import NearestNodes
+from pyg_gmembed.embedding.report import evaluate
+from pyg_gmembed.embedding.scored_pairs import Selection
+from pyg_gmembed.embedding.state import EmbeddingState, SinglePair, blocks
+from pyg_gmembed.embedding.warm_start import extended, place
+from pyg_gmembed.io.graph import LENGTH_ATTR
+from pyg_gmembed.io.names import NodeNames
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Points, Space
 
 if TYPE_CHECKING:
     import pandas
-
-    from pyg_gmembed.distances import Distances, GraphLike
-    from pyg_gmembed.embedding._nearest import NearestNodes
 
 
 class Embedding:
@@ -87,8 +85,6 @@ class Embedding:
         >>> line.distance(0, 4).round()
         tensor(4.)
         """
-        from pyg_gmembed.distances import as_distances
-        from pyg_gmembed.embedding._from_points import state_of_points
 
         distances = as_distances(graph, length_attr, directed)
         unit = getattr(graph, "distance_unit", None)
@@ -211,7 +207,7 @@ class Embedding:
         with on_cpu():
             first, second = self._pairs(u, v)
             out = torch.empty(first.shape, dtype=self.decoder.unit.dtype)
-            for ends, span in _queries.blocks(first, second):
+            for ends, span in blocks(first, second):
                 out.view(-1)[span] = self.state.answer(ends, clamp)
         return out
 
@@ -235,7 +231,7 @@ class Embedding:
         first, second = self._pairs(u, v)
         lower = torch.empty(first.shape, dtype=torch.float32)
         upper = torch.empty_like(lower)
-        for ends, span in _queries.blocks(first, second):
+        for ends, span in blocks(first, second):
             lower.view(-1)[span], upper.view(-1)[span] = self.state.bounds(ends)
         return lower, upper
 
@@ -301,7 +297,7 @@ class Embedding:
         >>> Embedding.from_points(torch.rand(5, 3), nx.path_graph(5)).features().shape
         torch.Size([5, 3])
         """
-        return _features.by_node_type(self.state, self._node_features)
+        return features.by_node_type(self.state, self._node_features)
 
     def to_frame(self) -> pandas.DataFrame:
         """The `features` as a pandas table, indexed by the nodes' ids in their own type.
@@ -314,7 +310,7 @@ class Embedding:
         >>> line.to_frame().index.tolist()
         [30, 10, 20]
         """
-        return _features.as_frame(self.names, self._node_features)
+        return features.as_frame(self.names, self._node_features)
 
     def pair_features(
         self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
@@ -329,8 +325,8 @@ class Embedding:
         >>> Embedding.from_points(torch.eye(3), nx.path_graph(3)).pair_features([[0], [2]]).shape
         torch.Size([1, 5])
         """
-        ends = _features.pairs_of_type(self.state, self.lookup, edge_label_index, edge_type)
-        return _features.pair_features(self.state, self._node_features, ends)
+        ends = features.pairs_of_type(self.state, self.lookup, edge_label_index, edge_type)
+        return features.pair_features(self.state, self._node_features, ends)
 
     @standard_settings()
     def encode(self, landmark_dist: Numbers, component: int | Tensor | None = None) -> Points:
@@ -349,7 +345,6 @@ class Embedding:
         >>> line.encode([[1.5, 2.5]])
         GaussianMixture(shape=[1], num_components=5, dim=1)
         """
-        from pyg_gmembed._warm_start.placing import place
 
         rows = torch.as_tensor(landmark_dist).detach().to("cpu", torch.float32)
         if rows.shape[1:] != self.landmarks.shape[1:] or not rows.isfinite().all():
@@ -386,12 +381,10 @@ class Embedding:
         >>> line.extend(nx.path_graph(6)).num_nodes
         6
         """
-        from pyg_gmembed._evaluation.calibration import calibrated_rule
-        from pyg_gmembed._warm_start.carry import extended
 
         distances = self.state.graph.later_distances(graph)
         state, num_moved = extended(self.state, distances)
-        state = _features.with_features_of(self.state, state, distances, keeps_rows=True)
+        state = features.with_features_of(self.state, state, distances, keeps_rows=True)
         return Embedding(replace(state, rule=calibrated_rule(state, distances)), num_moved)
 
     @standard_settings()
@@ -427,8 +420,6 @@ class Embedding:
         >>> report["pairs"], report["num_pairs"], round(report["mean_distortion"], 3)
         ('all', 10, 0.0)
         """
-        from pyg_gmembed._evaluation.report import evaluate
-        from pyg_gmembed._evaluation.scored_pairs import Selection
 
         if isinstance(pairs, str) and pairs not in ("held out", "all"):
             raise ValueError(f"'pairs' must be 'held out', 'all' or node indices, not {pairs!r}.")
@@ -455,7 +446,6 @@ class Embedding:
 
     def distances_of(self, graph: GraphLike) -> Distances:
         """@private The true distances of the embedded graph, in the embedding's order."""
-        from pyg_gmembed.distances import as_distances
 
         record = self.state.graph
         distances = as_distances(graph, record.length_attr, record.directed, record.names)
@@ -472,18 +462,17 @@ class Embedding:
 
     @cached_property
     def _node_features(self) -> Tensor:
-        return _features.node_features(self.state)
+        return features.node_features(self.state)
 
     @cached_property
-    def _single_pair(self) -> _queries.SinglePair:
-        return _queries.SinglePair(self.state)
+    def _single_pair(self) -> SinglePair:
+        return SinglePair(self.state)
 
     @cached_property
     def _whole_indices(self) -> dict[bool, NearestNodes]:
         return {}
 
     def _index_among(self, among: Tensor | None, incoming: bool = False) -> NearestNodes:
-        from pyg_gmembed.embedding._nearest import NearestNodes
 
         kept = self._whole_indices if among is None else {}
         if incoming not in kept:

@@ -14,9 +14,9 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 
-from pyg_gmembed._graphs.records import Records, attribute_columns
-from pyg_gmembed._graphs.table import to_number
-from pyg_gmembed.io._source import Source
+from pyg_gmembed.io._records import Records, attribute_columns
+from pyg_gmembed.io.table import to_number
+from pyg_gmembed.io.text import Source
 
 Attributes = dict[Any, Any]
 Edge = tuple[Any, Any, Attributes, bool]  # its ends' ids, and whether it has a direction

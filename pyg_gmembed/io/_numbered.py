@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyg_gmembed._graphs.headings import length_rank
-from pyg_gmembed._graphs.matrices import with_sides
-from pyg_gmembed._graphs.records import Column, Records, sole_column
-from pyg_gmembed._graphs.table import Table, is_number, to_number
-from pyg_gmembed.io._delimited import Delimited
-from pyg_gmembed.io._source import Source
+from pyg_gmembed.io._matrices import with_sides
+from pyg_gmembed.io._records import Column, Records, sole_column
+from pyg_gmembed.io.headings import length_rank
+from pyg_gmembed.io.table import Table, is_number, to_number
+from pyg_gmembed.io.text import Delimited, Source
 
 _TNTP_COLUMNS = "init_node term_node capacity length free_flow_time b power speed toll link_type"
 # Neither a relation's number, as in "1: 2 3", nor a span of time, as in "[2-*]", is a token.

@@ -1,33 +1,44 @@
-"""The readers' front door."""
+"""The readers' front door: from a file's format, through its records, to a simple PyG graph."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+import torch
 from scipy.sparse import issparse
-from torch_geometric.data import TemporalData
+from torch_geometric.data import Data, TemporalData
 
-from pyg_gmembed._graphs.matrices import distance_records, frame_records, sparse_records
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.records import Records
-from pyg_gmembed._graphs.table import (
+from pyg_gmembed._kernels.distinct import distinct_arcs
+from pyg_gmembed._kernels.graph import to_csr
+from pyg_gmembed.distances import MatrixDistances
+from pyg_gmembed.io import _documents, _numbered, binary
+from pyg_gmembed.io._lists import is_adjacency_list, read_adjacency_list, read_newick, read_sif
+from pyg_gmembed.io._matrices import distance_records, frame_records, sparse_records
+from pyg_gmembed.io._records import Records
+from pyg_gmembed.io._square import read_square
+from pyg_gmembed.io.edge_list import KONECT, read_edge_list
+from pyg_gmembed.io.graph import (
+    Graph as Graph,
+    Guess,
+    ReadGraph,
+    check_directed,
+    judge_direction,
+    summed_weights,
+)
+from pyg_gmembed.io.names import Names
+from pyg_gmembed.io.table import (
     Options,
     Origin,
     ReadError as ReadError,
     ReadWarning as ReadWarning,
+    folded,
     is_table,
 )
-from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.io import _binary, _documents, _numbered
-from pyg_gmembed.io._detect import detect_format
-from pyg_gmembed.io._edge_list import read_edge_list
-from pyg_gmembed.io._graph import Graph, build, summary
-from pyg_gmembed.io._matrix import read_square
-from pyg_gmembed.io._neighbor_lists import read_adjacency_list, read_sif
-from pyg_gmembed.io._newick import read_newick
-from pyg_gmembed.io._source import Source
+from pyg_gmembed.io.text import Source
 
 _READERS: dict[str, Callable[[Source], Any]] = {
     "edges": read_edge_list,
@@ -44,10 +55,46 @@ _READERS: dict[str, Callable[[Source], Any]] = {
     "gexf": _documents.read_gexf,
     "json": _documents.read_node_link,
     "adjlist": read_adjacency_list,
-    "parquet": _binary.read_parquet,
-    "npz": _binary.read_npz,
-    "mat": _binary.read_matlab,
+    "parquet": binary.read_parquet,
+    "npz": binary.read_npz,
+    "mat": binary.read_matlab,
 }
+
+_BINARY = {
+    "parquet": rb"PAR1\x15",
+    "mat": rb"MATLAB 5",
+    "a NumPy array or a pickle": rb"\x93NUMPY|\x80[\x02-\x05]",
+    "an Arrow file": rb"ARROW1\0",
+    "an HDF5 file, as MATLAB 7.3 writes, or a database": rb"MATLAB 7|\x89HDF|SQLite format",
+    "an R data file": rb"(RDX\d\n)?X\n\0",
+    "an old Excel workbook": rb"\xd0\xcf\x11\xe0",
+}
+_COMMENTS = r"\s*(?:[#%].*\n\s*)*+"
+_SIGNATURES = {
+    "mtx": r"\s*%+ ?MatrixMarket",
+    "gexf": r"\s*(<[?!][^>]*>\s*)*+<gexf",
+    "graphml": r"\s*<(?s:.*?)<?graphml",
+    "tntp": r"\s*(~.*\n\s*)*+<NUMBER OF ",
+    "json": r'\s*(//.*\s*)*+\{\s*["}]',
+    "pajek": _COMMENTS + r"\*(vertices|network|partition|vector|permutation|cluster)\b",
+    "dimacs": r"\s*(?:c\b.*\n\s*)*+p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+",
+    "gml": _COMMENTS + r'(?:\w+[ \t]+(?:"[^"]*"|[\d.]+)\s+){0,9}graph\s*\[',
+}
+_FOREIGN = {
+    "NEXUS": r"\s*#NEXUS",
+    "RDF": _COMMENTS + r"(@prefix |@base |<\w+:\S+> <)",
+    "XML other than GraphML and GEXF": r"\s*<[?!a-z][^\n,;]*>",
+    "JSON other than node-link": r'\s*\[\s*[\[{"]',
+    "Graphviz DOT": r"\s*((/\*(?s:.*?)\*/|//.*)\s*)*+(strict\s+)?(di)?graph\b[^\n{,;]*\s*\{",
+    "PHYLIP": r"\s*\d+([ \t]+\d+[ \t]*\n\s*\S+[ \t]+[-A-Z?]{10}|[ \t]*\n\s*[^\s\d]\S*[ \t]*[\d\n])",
+    "a DL, GDF or LEDA file": _COMMENTS + r"(dl[\s,]+n ?=|nodedef>|LEDA\.GRAPH)",
+    "TSPLIB or SteinLib": r"\s*(NAME ?:.*\n(COMMENT|TYPE) ?:|33D32945 )",
+    "a Markdown table": r".*\n\|? ?:?---+:? ?\|",
+    "graph6 or sparse6": r">>(graph|sparse)6<<",
+    "a multi-line adjacency list": _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
+}
+_PAIRS = re.compile(r"(\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
+_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL"}
 
 
 def read_graph(
@@ -178,10 +225,10 @@ def _read(path: str | PathLike[str], options: Options) -> tuple[Origin, Records 
     if format is not None and format not in _READERS:
         raise ValueError(f"'format' must be one of {', '.join(_READERS)}, not {format!r}.")
     if Path(path).is_dir():
-        return _binary.read_parquet_folder(path, options)
+        return binary.read_parquet_folder(path, options)
     file = Source(path, options)
     if file.container == "xlsx":
-        _binary.sheet_as_text(file)
+        binary.sheet_as_text(file)
     format = format or detect_format(file)
     if format is None:
         square = read_square(file, None)
@@ -189,3 +236,149 @@ def _read(path: str | PathLike[str], options: Options) -> tuple[Origin, Records 
     if options.source is not None and format not in ("edges", "parquet"):
         file.fail(f"--source and --target are for edge lists, and this is read as {format}")
     return file, _READERS[format](file)
+
+
+def build(origin: Origin, records: Records) -> ReadGraph:
+    """A simple graph, with every edge both ways unless it is directed."""
+    graph = records.graph(origin)
+    _note_odd_weights(origin, records)
+    for name in ("raw", "data"):  # no later message needs a line, and the arcs need the memory
+        vars(origin).pop(name, None)
+    tails, heads, count = graph.tails, graph.heads, graph.num_nodes
+    directed, doubt = origin.options.directed, None
+    check_directed(directed)
+    if directed is None:
+        directed, doubt = judge_direction(graph, graph.declared[0])
+    index, is_listed = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
+    data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
+    if graph.lengths is not None:
+        shortest = to_csr(tails, heads, graph.lengths, count, not directed)[2]
+        if doubt:  # each listed arc keeps its own length, until the direction is settled
+            shortest[is_listed] = to_csr(tails, heads, graph.lengths, count, False)[2]
+        data.edge_length = torch.from_numpy(shortest)
+    if graph.weights is not None and index.size:
+        data.edge_weight = torch.from_numpy(summed_weights(graph, directed)[tuple(index)]).float()
+    if graph.is_zone is not None:
+        data.is_zone = torch.from_numpy(graph.is_zone)
+    data.directed = bool(
+        directed
+    )  # on every graph, as those in a batch must have the same attributes
+
+    loops = np.count_nonzero(tails == heads)
+    if repeats := len(tails) - loops - np.count_nonzero(is_listed):
+        how = ", keeping the shortest" * ("edge_length" in data)
+        how += ", and their weights add up" * ("edge_weight" in data)
+        origin.note(f"{repeats} repeated edges are merged{how}")
+    if loops:
+        origin.note(f"{loops} self-loops are left out")
+    _note_look_alikes(origin, records.names)
+    if doubt:
+        origin.note(f"{doubt}, so distances need --directed or --undirected")
+    result = ReadGraph(data, Names.of(graph.names or []))
+    result.weight_heading = records.weight_heading(origin)
+    if origin.options.directed is None and graph.declared[0] is None:
+        result.guess = Guess(data.edge_index, directed, doubt is not None, is_listed)
+    return result
+
+
+def summary(records: Records, graph: Graph) -> str:
+    """What was read, in words."""
+    data, prefixes = graph.data, list(Names.of(graph.names).id_types)
+    edges = data.num_edges if data.directed else data.num_edges // 2
+    text = f"{data.num_nodes:,} nodes and {edges:,} {'un' * (not data.directed)}directed edges"
+    if records.end_labels:
+        text += f", between the columns {records.end_labels}"
+    if len(prefixes) > 1:
+        text += f". The two sides' names start with {' and '.join(map(repr, prefixes))}"
+    length, weight = (records.column(is_length) for is_length in (True, False))
+    if length and "edge_length" in data:
+        return (
+            f"{text}. Distances add up the lengths{f' in {length.label!r}' * bool(length.label)}."
+        )
+    hint = f", as {weight.label or '3'!r} holds weights (see --length)" if weight else ""
+    return f"{text}. Distances count hops{hint}."
+
+
+def _note_look_alikes(origin: Origin, names: list[str]) -> None:
+    joined = "\0".join(names) + "\0"
+    plain = folded(joined).replace(".\0", "\0")
+    first: dict[str, str] = {}
+    for name, key in zip(names, plain.split("\0") if plain != joined else [], strict=False):
+        if first.setdefault(key, name) != name:
+            origin.note(f"names such as {first[key]!a} and {name!a} look alike, and stay two nodes")
+            return
+
+
+def _note_odd_weights(origin: Origin, records: Records) -> None:
+    if (weight := records.column(is_length=False)) is None:
+        return
+    if len(records.columns) == 1 and (zeros := np.count_nonzero(weight.values == 0)):
+        origin.note(f"{zeros} edges of weight 0 are kept; remove any that mean no edge")
+    if (missing := np.isnan(weight.values) & (records.ends[0] != records.ends[1])).any():
+        line = weight.line_of(int(missing.argmax()))
+        origin.note(f"{missing.sum()} edges have no number for a weight, and get NaN", line)
+
+
+def detect_format(source: Source) -> str | None:
+    """The format's name, or None for a table that may be an edge list or a matrix."""
+    if binary := next((name for name in _BINARY if re.match(_BINARY[name], source.raw)), None):
+        if binary not in ("parquet", "mat"):
+            source.fail(f"this is {binary}, which is not read; save its edges as CSV or Parquet")
+        return binary
+    if source.container == "npz":
+        return "npz"
+    head = source.head
+    for name, pattern in _SIGNATURES.items():
+        if re.match(pattern, head, re.IGNORECASE):
+            return name
+    if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head):
+        is_tree = source.data[-4096:].rstrip().endswith(b";")
+        is_tree |= source.suffix in (".nwk", ".newick")
+        if is_tree or re.match(r"[^\n]*[:)]\S*,|\s*\(\s*\(", head):
+            return "newick"
+    if KONECT.match(head):
+        return "edges"
+    if source.suffix == ".sif" and not _PAIRS.fullmatch(head):
+        return "sif"
+    if foreign := _foreign_format(source, head):
+        cure = "convert it to an edge list, or use --format edges if it is one"
+        source.fail(f"this looks like {foreign}, which is not read; {cure}")
+    if source.options.source is not None:
+        return "edges"
+    return "adjlist" if is_adjacency_list(source) else None
+
+
+def _foreign_format(source: Source, head: str) -> str | None:
+    for name, pattern in _FOREIGN.items():
+        if re.match(pattern, head, re.IGNORECASE):
+            return name
+    if source.suffix in _FOREIGN_SUFFIXES and not _PAIRS.fullmatch(head):
+        return _FOREIGN_SUFFIXES[source.suffix]
+    above, bar, below = head.partition("\n#\n")  # TGF lists each node once, and then the edges
+    nodes = re.findall(r"(?m)^\S+", above) if bar else []
+    used = {name for edge in re.findall(r"(?m)^(\S+) (\S+)", below) for name in edge}
+    if used and used <= set(nodes) and len(set(nodes)) == len(nodes):
+        return "TGF"
+    if re.fullmatch(r"(# \S+\n([^#\s]+( [-+.\de]+)?\n)*+){2,}+", head):  # a node, its neighbours
+        hubs = set(re.findall(r"(?m)^# (\S+)", head))
+        if hubs & set(re.findall(r"(?m)^\S+", head)):
+            return "LGL"
+    return "METIS" if _is_metis(source) else None
+
+
+def _is_metis(source: Source) -> bool:
+    """A line 'nodes edges [flags [weights]]', then a line of neighbours for each node."""
+    pattern = rb"(?:%.*\n)*+ *(\d{1,18})[ \t]+(\d{1,18})([ \t]+[01]{1,3}(?!\S).*)? *\n"
+    top = re.match(pattern, source.data)
+    if top is None or not 0 <= source.data.count(b"\n", top.end()) - int(top[1]) <= 2:
+        return False
+    nodes, edges = int(top[1]), int(top[2])
+    widths = [len(line.split()) for line in source.data[top.end() :].split(b"\n")[:-1]]
+    if source.suffix in (".graph", ".metis") and len(set(widths[:nodes])) > 1:
+        return True
+    flags, *rest = (top[3] or b"0").split()
+    has_size, has_weights, has_lengths = map(int, f"{int(flags):03}")
+    num_weights = int(rest[0]) if rest and rest[0].isdigit() else 1
+    expected = 2 * edges * (1 + has_lengths) + nodes * (has_size + has_weights * num_weights)
+    adds_up = sum(widths) == expected and not any(widths[nodes:])
+    return adds_up and (len(set(widths)) > 1 or not top[3] or len(flags) > 1)

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, distributions as dist
 
 from pyg_gmembed._kernels.quantile import quantiles
-from pyg_gmembed._support.checks import can_read_values
-from pyg_gmembed._support.indices import Numbers
-from pyg_gmembed._support.precision import float64_device, to_float64
+from pyg_gmembed._support.checks import Numbers, can_read_values
+from pyg_gmembed._support.devices import float64_device, to_float64
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 

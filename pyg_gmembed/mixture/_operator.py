@@ -97,7 +97,7 @@ def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any], None]) -
     if shape in _failed_shapes:
         return False
     try:
-        from pyg_gmembed._gpu import transport as gpu_kernels
+        from pyg_gmembed._kernels import triton_transport as gpu_kernels
 
         launch(gpu_kernels)
     except torch.OutOfMemoryError:

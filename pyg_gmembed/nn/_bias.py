@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_batch
 
-from pyg_gmembed._graphs.reachability import has_path
 from pyg_gmembed._support.checks import check_sizes
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.distances.adjacency import has_path
 from pyg_gmembed.spaces import Points, Space
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._evaluation.scored_pairs import Selection, has_held_out_pairs, scored_pairs
-from pyg_gmembed._support.export import escaped
+from pyg_gmembed._support.files import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
+from pyg_gmembed.embedding.scored_pairs import Selection, has_held_out_pairs, scored_pairs
 from pyg_gmembed.metrics import DistortionCurveScore
 from pyg_gmembed.mixture import GaussianMixture
 

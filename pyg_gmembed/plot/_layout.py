@@ -12,12 +12,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.spatial import cKDTree
 
-from pyg_gmembed._graphs.groups import Groups
-from pyg_gmembed._landmarks.choice import choose_landmarks
-from pyg_gmembed._landmarks.scaling import classical_scaling
+from pyg_gmembed._support.checks import Groups
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.fitting import fit
+from pyg_gmembed.distances.landmarks import choose_landmarks, classical_scaling
 from pyg_gmembed.spaces import Normed
+from pyg_gmembed.training import fit
 
 _MAX_FITTED = 15_000  # nodes; beyond this, the finer detail of a fit would not show
 _NUM_LANDMARKS = 32

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pyg_gmembed._support.export import escaped
-from pyg_gmembed._support.indices import Numbers
+from pyg_gmembed._support.checks import Numbers
+from pyg_gmembed._support.files import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.plot._charts import (

@@ -5,4 +5,5 @@ from ._encoder import (
 )
 from ._pretrain import pretrain as pretrain
 from ._result import Pretrained as Pretrained
+from ._tables import read_attributes as read_attributes
 from ._transform import AddMixtureEmbedding as AddMixtureEmbedding

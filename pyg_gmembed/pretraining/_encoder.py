@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+import networkx as nx
 import torch
-from torch_geometric.data import Batch, Data
+from scipy.sparse import sparray, spmatrix
+from torch_geometric.data import Batch, Data, HeteroData, TemporalData
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._storage import container
-from pyg_gmembed._storage.embedding_file import describe_space, load_space
 from pyg_gmembed._support.checks import as_count, as_seed
+from pyg_gmembed._support.devices import standard_settings, training_settings
 from pyg_gmembed._support.feedback import progress_bar
-from pyg_gmembed._support.isolation import standard_settings, training_settings
 from pyg_gmembed.distances import GraphLike
+from pyg_gmembed.embedding import files
+from pyg_gmembed.embedding.files import describe_space, load_space
+from pyg_gmembed.io.graph import LENGTH_ATTR, Graph
+from pyg_gmembed.io.table import is_table
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
-from pyg_gmembed.pretraining._input import input_graph
+from pyg_gmembed.pretraining._network import input_graph
 from pyg_gmembed.spaces import Mixture, Space
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
+_SINGLE_GRAPHS = Data | HeteroData | TemporalData | Graph | nx.Graph | sparray | spmatrix
 _GRAPHS_PER_STEP = 16
 _PAIRS_PER_STEP = 2048
 _CALIBRATION_GRAPHS = 256
@@ -66,7 +70,7 @@ class PretrainedEncoder(LandmarkSetEncoder):
             "num_hops": self.num_hops,
             "ties": self.ties,
         }
-        container.write(path, "encoder", header, self.state_dict())
+        files.write(path, "encoder", header, self.state_dict())
 
     def extra_repr(self) -> str:
         return f"add_landmarks={self.add_landmarks}, num_hops={self.num_hops}"
@@ -111,7 +115,11 @@ def pretrain_encoder(
     GaussianMixture(shape=[30], num_components=5, dim=1)
     """
     steps = as_count(steps, "steps")
-    if isinstance(dataset, GraphLike) or not hasattr(dataset, "__getitem__"):
+    if (
+        isinstance(dataset, _SINGLE_GRAPHS)
+        or is_table(dataset)
+        or not hasattr(dataset, "__getitem__")
+    ):
         raise TypeError(
             f"Expected a dataset or a list of graphs, not a {type(dataset).__name__}. "
             "For one graph, use pretrain."
@@ -190,8 +198,8 @@ def load_encoder(
     ...     load_encoder(f"{folder}/encoder.safetensors").space.num_components
     3
     """
-    header, tensors = container.read(path, "encoder")
-    with container.expecting(path, "encoder"):
+    header, tensors = files.read(path, "encoder")
+    with files.expecting(path, "encoder"):
         # Sizes from the file are tried without memory, against the weights that it holds.
         with torch.device("meta"):
             settings = header["num_landmarks"], header["length_attr"]

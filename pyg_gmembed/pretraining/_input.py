@@ -6,35 +6,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, triu
 from torch import Tensor
-from torch_geometric.data import Data
 
-from pyg_gmembed._graphs.convert import as_graph
-from pyg_gmembed._graphs.direction import one_way_arcs, summed_weights, with_direction
-from pyg_gmembed._graphs.graph import InputGraph
-from pyg_gmembed._graphs.lookup import NodeLookup
-from pyg_gmembed._graphs.names import Names
-from pyg_gmembed._graphs.table import is_table
-from pyg_gmembed._kernels.graph import to_csr
-from pyg_gmembed._storage.state import EmbeddingState
 from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._warm_start.nodes import lacking, new_indices
-from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
-from pyg_gmembed.io import NodeTable, read_attributes
+from pyg_gmembed.distances import GraphLike
+from pyg_gmembed.distances.lookup import NodeLookup
+from pyg_gmembed.embedding.features import lacking, new_indices
+from pyg_gmembed.embedding.state import EmbeddingState
+from pyg_gmembed.io.graph import InputGraph, one_way_arcs, with_direction
+from pyg_gmembed.io.names import Names
+from pyg_gmembed.io.table import is_table
 from pyg_gmembed.pretraining._attributes import Block, reduced_attributes
-from pyg_gmembed.pretraining._network import WEIGHT_RANGE, Links, Network
+from pyg_gmembed.pretraining._network import Network, distinct_links, input_graph
 from pyg_gmembed.pretraining._recipe import AttributeBlocks, attribute_blocks
 from pyg_gmembed.pretraining._record import Record
+from pyg_gmembed.pretraining._tables import NodeTable, read_attributes
 
 _MAX_SCALE = 100.0  # an `x` that spreads further needs standardising anyway
-_SHORT_SHARE = 0.1  # of the edges
 _MOST_LOST_NODES, _MOST_LOST_EDGES = 0.25, 0.5  # beyond these shares, a graph may be only new rows
 
 
 class Prepared(NamedTuple):
     graph: InputGraph
-    plain: GraphDistances  # without direction
     network: Network
     blocks: AttributeBlocks
     record: Record
@@ -93,32 +86,6 @@ def prepare_like(
     return new._replace(record=new.record._replace(**kept))
 
 
-def input_graph(
-    given: GraphLike,
-    length_attr: str | None,
-    weight_attr: str | None,
-    directed: bool | None = None,
-    like: Names | None = None,
-) -> InputGraph:
-    """The arcs, with their weights and the nodes' ``x``."""
-    if isinstance(given, GraphDistances):
-        return given.as_input()
-    if isinstance(given, Distances):
-        raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
-    graph = as_graph(given, length_attr, weight_attr, directed, like)
-    if isinstance(given, Data) and "node_type" in given:
-        return replace(graph, attributes=[_without_padding(given.x, given.node_type)])
-    return graph
-
-
-def _without_padding(x: Any, node_type: Any) -> Any:
-    """``to_homogeneous`` gives rows of NaN to the node types that have no ``x``."""
-    if not (isinstance(x, Tensor) and isinstance(node_type, Tensor) and x.layout == torch.strided):
-        return x
-    has_values = ~x.isnan().reshape(len(x), -1).all(1)
-    return x.index_put((~torch.isin(node_type, node_type[has_values]),), x.new_zeros(()))
-
-
 def _prepared(
     graph: InputGraph,
     given: list[Block],
@@ -143,49 +110,7 @@ def _prepared(
         attributes=blocks.undiffused.half() if has_attributes else None,
         appended_scale=min(max(reduced.spread, 1.0), _MAX_SCALE),
     )
-    return Prepared(graph, GraphDistances(graph, directed=False), network, blocks, record)
-
-
-def distinct_links(graph: InputGraph, directed: bool) -> Links:
-    """Each link once, with the sum of its weights and its least length in either direction."""
-    listed = summed_weights(replace(graph, weights=None), directed)
-    ends = np.stack((listed.tocoo() if directed else triu(listed)).coords)
-    weights = lengths = unit = None
-    if graph.weights is not None and ends.size:
-        sums = summed_weights(graph, directed)[tuple(ends)]
-        unit = float(np.median(np.abs(sums[sums != 0]))) if sums.any() else 1.0
-        relative = np.sign(sums) * np.abs(sums / unit).clip(1 / WEIGHT_RANGE, WEIGHT_RANGE)
-        weights = torch.from_numpy(relative).float() if (relative != 1).any() else None
-    if graph.lengths is not None and ends.size:
-        lengths = torch.from_numpy(_least_lengths(graph, *ends))
-    return Links(torch.from_numpy(ends).int(), weights, unit, lengths)
-
-
-def _least_lengths(graph: InputGraph, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """The least length with which each of these edges is listed, in either direction."""
-    offsets, ends, lengths = to_csr(graph.tails, graph.heads, graph.lengths, graph.num_nodes, True)
-    rows = lengths, ends.astype(np.int64), offsets.astype(np.int64)
-    return csr_array(rows, (graph.num_nodes, graph.num_nodes))[tails, heads]
-
-
-def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
-    """Positive edges, with their lengths times log(1 + √(deg u · deg v) / (1 + common neighbours)).
-
-    Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
-    Where the graph has no lengths, a strong edge is short.
-    """
-    ends, common = network.triangles
-    tails, heads = ends.numpy()
-    if graph.lengths is None:
-        lengths = 1 / network.positive.weight(ends).double()
-    else:
-        lengths = torch.from_numpy(_least_lengths(graph, tails, heads))
-        if lengths.any():  # a closed road's 1e30 would overflow, and is far enough at this
-            lengths.clamp_(max=WEIGHT_RANGE * np.quantile(lengths[lengths > 0], _SHORT_SHARE))
-    mean_degree = network.positive.degree[ends].prod(0).double().sqrt()
-    lengths = lengths * (mean_degree / (1 + common)).log1p()
-    edges = replace(graph, tails=tails, heads=heads, lengths=lengths.numpy(), is_zone=None)
-    return GraphDistances(edges, directed=False)
+    return Prepared(graph, network, blocks, record)
 
 
 def _with_attributes(graph: InputGraph, attributes: Any) -> tuple[InputGraph, list[Block]]:

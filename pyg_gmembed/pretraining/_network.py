@@ -1,16 +1,23 @@
-"""The graph as pretraining sees it: arcs with signed weights, of which walks follow some."""
+"""The graph as pretraining sees it: signed links, the positive ones, and hub-averse lengths."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array, triu, vstack
 from torch import Tensor
 
-from pyg_gmembed._graphs.neighborhoods import Neighborhoods
+from pyg_gmembed import io
+from pyg_gmembed._kernels.graph import to_csr
+from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
+from pyg_gmembed.distances.adjacency import Neighborhoods
+from pyg_gmembed.io.graph import InputGraph, summed_weights
+from pyg_gmembed.io.names import Names
 
 WEIGHT_RANGE = 1e6  # the most that a weight may differ from the median, either way
+_SHORT_SHARE = 0.1  # of the edges
 
 
 class Links(NamedTuple):
@@ -87,3 +94,71 @@ class Network:
         entries = triu(self.positive.matrix)
         ends = torch.from_numpy(np.stack([entries.row, entries.col])).long()
         return ends, self.positive.common(ends, torch.ones(self.num_nodes))
+
+
+def input_graph(
+    given: GraphLike,
+    length_attr: str | None,
+    weight_attr: str | None,
+    directed: bool | None = None,
+    like: Names | None = None,
+) -> InputGraph:
+    """The arcs, with their weights and the nodes' ``x``."""
+    if isinstance(given, GraphDistances):
+        return given.as_input()
+    if isinstance(given, Distances):
+        raise ValueError("Pretraining needs a graph's edges. For distances alone, use fit.")
+    graph = io.as_graph(given, length_attr, weight_attr, directed, like)
+    if graph.names is None and hasattr(given, "node_type"):
+        return replace(graph, attributes=[_without_padding(given.x, given.node_type)])
+    return graph
+
+
+def _without_padding(x: Any, node_type: Any) -> Any:
+    """``to_homogeneous`` gives rows of NaN to the node types that have no ``x``."""
+    if not (isinstance(x, Tensor) and isinstance(node_type, Tensor) and x.layout == torch.strided):
+        return x
+    has_values = ~x.isnan().reshape(len(x), -1).all(1)
+    return x.index_put((~torch.isin(node_type, node_type[has_values]),), x.new_zeros(()))
+
+
+def distinct_links(graph: InputGraph, directed: bool) -> Links:
+    """Each link once, with the sum of its weights and its least length in either direction."""
+    listed = summed_weights(replace(graph, weights=None), directed)
+    ends = np.stack((listed.tocoo() if directed else triu(listed)).coords)
+    weights = lengths = unit = None
+    if graph.weights is not None and ends.size:
+        sums = summed_weights(graph, directed)[tuple(ends)]
+        unit = float(np.median(np.abs(sums[sums != 0]))) if sums.any() else 1.0
+        relative = np.sign(sums) * np.abs(sums / unit).clip(1 / WEIGHT_RANGE, WEIGHT_RANGE)
+        weights = torch.from_numpy(relative).float() if (relative != 1).any() else None
+    if graph.lengths is not None and ends.size:
+        lengths = torch.from_numpy(_least_lengths(graph, *ends))
+    return Links(torch.from_numpy(ends).int(), weights, unit, lengths)
+
+
+def _least_lengths(graph: InputGraph, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """The least length with which each of these edges is listed, in either direction."""
+    offsets, ends, lengths = to_csr(graph.tails, graph.heads, graph.lengths, graph.num_nodes, True)
+    rows = lengths, ends.astype(np.int64), offsets.astype(np.int64)
+    return csr_array(rows, (graph.num_nodes, graph.num_nodes))[tails, heads]
+
+
+def hub_averse(graph: InputGraph, network: Network) -> GraphDistances:
+    """Positive edges, with their lengths times log(1 + √(deg u · deg v) / (1 + common neighbours)).
+
+    Hubs and bridges put nearly every pair a few hops apart. These lengths keep communities apart.
+    Where the graph has no lengths, a strong edge is short.
+    """
+    ends, common = network.triangles
+    tails, heads = ends.numpy()
+    if graph.lengths is None:
+        lengths = 1 / network.positive.weight(ends).double()
+    else:
+        lengths = torch.from_numpy(_least_lengths(graph, tails, heads))
+        if lengths.any():  # a closed road's 1e30 would overflow, and is far enough at this
+            lengths.clamp_(max=WEIGHT_RANGE * np.quantile(lengths[lengths > 0], _SHORT_SHARE))
+    mean_degree = network.positive.degree[ends].prod(0).double().sqrt()
+    lengths = lengths * (mean_degree / (1 + common)).log1p()
+    edges = replace(graph, tails=tails, heads=heads, lengths=lengths.numpy(), is_zone=None)
+    return GraphDistances(edges, directed=False)

@@ -6,15 +6,18 @@ from typing import Any
 
 import torch
 
-from pyg_gmembed._graphs import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed._support.checks import as_count, as_seed
-from pyg_gmembed._support.feedback import progress_bar
-from pyg_gmembed._support.isolation import training_settings
-from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed._warm_start.features import aligned
-from pyg_gmembed._warm_start.nodes import inverted, new_indices, warn_of_lost_nodes
+from pyg_gmembed._support.devices import training_settings
+from pyg_gmembed._support.feedback import progress_bar, require_memory
 from pyg_gmembed.distances import GraphLike
-from pyg_gmembed.pretraining import _mixtures, _recipe
+from pyg_gmembed.embedding.features import (
+    aligned,
+    inverted,
+    new_indices,
+    warn_of_lost_nodes,
+)
+from pyg_gmembed.io.graph import LENGTH_ATTR, WEIGHT_ATTR
+from pyg_gmembed.pretraining import _recipe
 from pyg_gmembed.pretraining._input import prepare, prepare_like
 from pyg_gmembed.pretraining._result import Pretrained
 from pyg_gmembed.spaces import Mixture, Space
@@ -90,7 +93,9 @@ def pretrain(
                 warn_of_lost_nodes(old, new_index)
         needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)
         require_memory(needed, "Pretraining", "Choose a smaller 'dim' or 'space'.")
-        state = _mixtures.embed(given, space, steps, as_seed(seed), bar)
+        state = _recipe.trained_mixtures(
+            given.graph, given.network, space, steps, as_seed(seed), bar
+        )
         bar.set_description("features")
         x = _recipe.all_features(state, given.network, given.blocks, dim, generator)
         if init is not None:

@@ -1,25 +1,21 @@
 """What a result of `pretrain` keeps beside its mixtures and features."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_gmembed._graphs.neighborhoods import Neighborhoods
-from pyg_gmembed._storage.embedding_file import write_embedding
-from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.checks import as_nodes
+from pyg_gmembed.distances import Distances, GraphDistances, GraphLike
+from pyg_gmembed.distances.adjacency import Neighborhoods
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.pretraining._network import Links
-from pyg_gmembed.pretraining._recommender import RANKER_SIZE
-
-if TYPE_CHECKING:
-    from pyg_gmembed.distances import Distances, GraphLike
+from pyg_gmembed.embedding.files import write_embedding
+from pyg_gmembed.embedding.state import EmbeddingState
+from pyg_gmembed.pretraining._links import RANKER_SIZE
+from pyg_gmembed.pretraining._network import Links, distinct_links, hub_averse, input_graph
 
 
 class Record(NamedTuple):
@@ -88,8 +84,6 @@ class HubAverseEmbedding(Embedding):
         write_embedding(self.state, path, bounds, self._record._asdict())
 
     def distances_of(self, graph: GraphLike) -> Distances:
-        from pyg_gmembed.distances import GraphDistances
-        from pyg_gmembed.pretraining._input import distinct_links, hub_averse, input_graph
 
         names, directed = self.state.graph.names, self._record.directed
         attrs = self.state.graph.length_attr, self._record.weight_attr

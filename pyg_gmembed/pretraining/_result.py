@@ -11,31 +11,40 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, pad
 
-from pyg_gmembed._graphs.lookup import is_named, ranked_frame
-from pyg_gmembed._graphs.names import NodeNames
-from pyg_gmembed._graphs.neighborhoods import Neighborhoods
-from pyg_gmembed._graphs.node_types import end_ranges
-from pyg_gmembed._storage.embedding_file import write_embedding
-from pyg_gmembed._storage.state import EmbeddingState
-from pyg_gmembed._support.checks import as_count
-from pyg_gmembed._support.feedback import warn
-from pyg_gmembed._support.indices import Nodes, as_mask, as_nodes
-from pyg_gmembed._support.isolation import standard_settings, training_settings
+from pyg_gmembed._support.checks import Nodes, as_count, as_mask, as_nodes
+from pyg_gmembed._support.devices import standard_settings, training_settings
+from pyg_gmembed._support.feedback import require_memory, warn
 from pyg_gmembed._support.linalg import CHUNK
-from pyg_gmembed._support.memory import require_memory
-from pyg_gmembed._warm_start.features import aligned, with_old_rows
-from pyg_gmembed._warm_start.nodes import inverted, new_indices, require_all
-from pyg_gmembed.embedding import as_frame, by_node_type, pair_features, pairs_of_type
-from pyg_gmembed.pretraining._links import LinkScores
-from pyg_gmembed.pretraining._recommender import Recommender
+from pyg_gmembed.distances import GraphLike
+from pyg_gmembed.distances.adjacency import Neighborhoods
+from pyg_gmembed.distances.lookup import is_named, ranked_frame
+from pyg_gmembed.embedding.features import (
+    aligned,
+    as_frame,
+    by_node_type,
+    inverted,
+    new_indices,
+    pair_features,
+    pairs_of_type,
+    require_all,
+    with_old_rows,
+)
+from pyg_gmembed.embedding.files import write_embedding
+from pyg_gmembed.embedding.state import EmbeddingState
+from pyg_gmembed.io.graph import end_ranges
+from pyg_gmembed.io.names import NodeNames
+from pyg_gmembed.pretraining._input import prepare_like
+from pyg_gmembed.pretraining._links import LinkScores, Recommender
+from pyg_gmembed.pretraining._recipe import (
+    all_features,
+    mixture_features,
+    nearest_rows,
+    with_new_points,
+)
 from pyg_gmembed.pretraining._record import HubAverseEmbedding, Record
-from pyg_gmembed.pretraining._similar import nearest_rows
-from pyg_gmembed.pretraining._structure import mixture_features
 
 if TYPE_CHECKING:
     import pandas
-
-    from pyg_gmembed.distances import GraphLike
 
 
 class Pretrained:
@@ -280,16 +289,13 @@ class Pretrained:
         >>> pretrain(nx.path_graph(5)).extend(nx.path_graph(6)).features().shape
         torch.Size([6, 128])
         """
-        from pyg_gmembed.pretraining._input import prepare_like
-        from pyg_gmembed.pretraining._mixtures import with_new_points
-        from pyg_gmembed.pretraining._recipe import all_features
 
         old, generator = self.embedding.state, torch.Generator().manual_seed(0)
         new = prepare_like(old, self._record, graph, attributes, append, generator, keeps_rows=True)
         new_index = new_indices(old, new.graph.names, new.graph.num_nodes)
         require_all(old, new_index, "pretrain")
         old_index = inverted(new_index, new.graph.num_nodes)
-        state = with_new_points(old, old_index, new)
+        state = with_new_points(old, old_index, new.graph, new.network)
         fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
         x = aligned(fresh, self._features, old_index, new.network.positive)
         x = with_old_rows(x, self._features, old_index)

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._kernels.steps.geometries import (
+from pyg_gmembed._kernels.geometries import (
     Geometry,
     HyperbolicGeometry,
     ProductGeometry,
     SphereGeometry,
 )
 from pyg_gmembed._support.checks import as_count, check_pairs
-from pyg_gmembed._support.precision import to_float64
+from pyg_gmembed._support.devices import to_float64
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.spaces._normed import Normed
 from pyg_gmembed.spaces._space import Space

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.steps.geometries import Geometry, MixtureGeometry, NormedGeometry
+from pyg_gmembed._kernels.geometries import Geometry, MixtureGeometry, NormedGeometry
 from pyg_gmembed._support.checks import as_count, check_devices, check_pairs
 from pyg_gmembed.mixture import (
     GaussianMixture,

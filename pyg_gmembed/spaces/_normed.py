@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.steps.geometries import Geometry, NormedGeometry
+from pyg_gmembed._kernels.geometries import Geometry, NormedGeometry
 from pyg_gmembed._support.checks import as_count, check_pairs
 from pyg_gmembed.spaces._space import Space
 

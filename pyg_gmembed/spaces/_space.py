@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._kernels.steps.geometries import Geometry
+from pyg_gmembed._kernels.geometries import Geometry
 from pyg_gmembed._support.checks import as_seed
 
 Points = Any  # a tensor, or anything else with a first axis of points that can be indexed

@@ -5,9 +5,11 @@ minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSou
 `Training` runs a list of stages.
 """
 
-from pyg_gmembed._sampling import Ladder, Pairs, PairSource
+from pyg_gmembed.distances.ladder import Ladder, PairSource
+from pyg_gmembed.distances.levels import Pairs
 from pyg_gmembed.training._distributed import ProcessGroup as ProcessGroup
 from pyg_gmembed.training._encoded import EncodedPoints
+from pyg_gmembed.training._fit import fit as fit
 from pyg_gmembed.training._free import FreePoints, separate
 from pyg_gmembed.training._objective import Loss as Loss, Objective, Ranking, step_kind as step_kind
 from pyg_gmembed.training._stages import Stage, Training

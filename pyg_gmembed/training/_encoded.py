@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pyg_gmembed._sampling import Pairs, compact
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.state import State
+from pyg_gmembed.distances.levels import Pairs, compact
 from pyg_gmembed.nn import LandmarkEncoder, encode_rows
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective, decoder_parameters, fault

@@ -6,10 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.steps.capped import new_table
-from pyg_gmembed._landmarks.sample import sample_rows
+from pyg_gmembed._kernels.step import new_table
 from pyg_gmembed._support.checks import as_seed
 from pyg_gmembed._support.state import State
+from pyg_gmembed.distances.landmarks import sample_rows
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Mixture
 from pyg_gmembed.training._distributed import ProcessGroup

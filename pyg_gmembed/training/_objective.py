@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._kernels.sampling import keep_closest
-from pyg_gmembed._sampling import Ladder, Pairs
 from pyg_gmembed._support.devices import runs_triton
 from pyg_gmembed._support.state import State
+from pyg_gmembed.distances.ladder import Ladder
+from pyg_gmembed.distances.levels import Pairs
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss
 
 _SLOTS = 4  # hard negatives for each node

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
-from pyg_gmembed._sampling import Pairs, PairSource, joined, picked
+from pyg_gmembed._kernels.geometries import MixtureGeometry, NormedGeometry
 from pyg_gmembed._support.state import State
+from pyg_gmembed.distances.ladder import PairSource
+from pyg_gmembed.distances.levels import Pairs, joined, picked
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._encoded import Soap
 from pyg_gmembed.training._objective import Objective, decoder_parameters, derivatives, fault
 from pyg_gmembed.training._stages import Learner, Moment, optimizer_state, restore_optimizer
-from pyg_gmembed.training._steps import Pace, backend_for
+from pyg_gmembed.training._steps import StepSettings, backend_for
 
 # For a mean loss:
 SAMPLE = 1024  # pairs of the first batch
@@ -59,7 +60,7 @@ class MeanLearner(_FreeLearner):
             self._steepness = self._train_decoder(batches, moment, mobility)
 
         # Each rank goes as far as all together should, since their tables are then averaged.
-        settings = Pace(moment.rate * self._group.size, self._steepness, mobility)
+        settings = StepSettings(moment.rate * self._group.size, self._steepness, mobility)
         with self._averaging(batches):
             stepped = [self._backend.step(pairs, settings) for pairs in batches]
             if (ranking := self._objective.ranking) is not None:
@@ -111,7 +112,7 @@ class MeanLearner(_FreeLearner):
             group.average([table])
 
     def _train_decoder(self, batches: list[Pairs], moment: Moment, mobility: float) -> Tensor:
-        """Take a step on the decoder, with a sample of the round. Returns its `Pace.steepness`."""
+        """Take a step on the decoder, with a sample of the round. Returns its steepness."""
         unit, device = self._objective.decoder.unit, self._table.device
         every = _spaced(len(batches[0].pair_dist), SAMPLE)
         ends = torch.cat([pairs.pair_index[:, every] for pairs in batches], 1).to(device)
@@ -160,7 +161,7 @@ class WorstCaseLearner(_FreeLearner):
     def step(self, batches: list[Pairs], moment: Moment) -> Tensor:
         num_nodes = len(self._table)
         room = _REMEMBERED_PER_NODE * num_nodes
-        settings = Pace(_UNLIMITED, 1.0, 1.0, math.exp(self._width), relaxation=moment.rate)
+        settings = StepSettings(_UNLIMITED, 1.0, 1.0, math.exp(self._width), relaxation=moment.rate)
 
         candidates = [self._worst]
         shares_outside = []
@@ -199,7 +200,7 @@ class WorstCaseLearner(_FreeLearner):
         own = f"worst.{self._group.rank}"
         self._worst = Pairs(state[f"{own}.pair_index"], state[f"{own}.pair_dist"])
 
-    def _stepped(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, np.ndarray]:
+    def _stepped(self, pairs: Pairs, settings: StepSettings) -> tuple[Pairs, np.ndarray]:
         """The pairs in some order, and each one's abs(log(estimate / d)) before its step."""
         pairs, estimate = self._backend.step(pairs._replace(weight=1.0), settings)
         if not math.isfinite(estimate.sum()):

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_gmembed._sampling import Pairs, PairSource
 from pyg_gmembed._support.checks import check_sizes
-from pyg_gmembed._support.isolation import training_settings
+from pyg_gmembed._support.devices import training_settings
 from pyg_gmembed._support.state import State, prefixed, under
+from pyg_gmembed.distances.ladder import PairSource
+from pyg_gmembed.distances.levels import Pairs
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import Objective
 

@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._kernels.steps import capped
-from pyg_gmembed._kernels.steps.geometries import MixtureGeometry, NormedGeometry
-from pyg_gmembed._sampling import Ladder, Pairs, PairSource, picked
-from pyg_gmembed._sampling.ladder import Sampler
-from pyg_gmembed._sampling.levels import Block
+from pyg_gmembed._kernels import step as capped
+from pyg_gmembed._kernels.geometries import MixtureGeometry, NormedGeometry
+from pyg_gmembed._support.checks import as_nodes
 from pyg_gmembed._support.devices import runs_triton
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed.distances.ladder import Ladder, PairSource, Sampler
+from pyg_gmembed.distances.levels import Block, Pairs, picked
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training._objective import Objective, derivatives, step_kind
@@ -27,7 +26,7 @@ from pyg_gmembed.training._objective import Objective, derivatives, step_kind
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 
 
-class Pace(NamedTuple):
+class StepSettings(NamedTuple):
     """Each end changes a typical estimate by the share ``rate``, unless its cap is less."""
 
     rate: float
@@ -61,11 +60,11 @@ class Backend:
         batches = source.draw(step, size, rank, ranks)
         return [_checked(pairs, len(self.table), self.pair_device) for pairs in batches]
 
-    def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
+    def step(self, pairs: Pairs, settings: StepSettings) -> tuple[Pairs, Tensor]:
         """Move the pairs' ends. Returns the pairs in some order, and their old estimates."""
         return self._move(self.table, self._objective, pairs, settings)
 
-    def correct(self, pairs: Pairs, settings: Pace) -> None:
+    def correct(self, pairs: Pairs, settings: StepSettings) -> None:
         """Step by the relative loss, whatever the objective's. A pair at distance 0 is padding."""
         relative = Objective(self._objective.decoder)
         self._move(self.table, relative, picked(pairs, pairs.pair_dist > 0), settings)
@@ -73,7 +72,7 @@ class Backend:
     def estimates(self, ends: Tensor) -> Tensor:
         """``[P]``: the estimates of ``[2, P]`` pairs, in their order."""
         unmoved = Pairs(ends, torch.ones(ends.size(1)), weight=0.0)
-        return self.step(unmoved, Pace(0.0, 1.0, 1.0))[1]
+        return self.step(unmoved, StepSettings(0.0, 1.0, 1.0))[1]
 
     def linearize(self, ends: Tensor, mobility: float) -> tuple[Tensor, Tensor]:
         """Estimates that are differentiable in the decoder, and both ends' squared gradients."""
@@ -99,11 +98,11 @@ class TritonBackend(Backend):
         self._generator = torch.Generator(table.device)
         self._blocks: dict[int, list[Tensor]] = {}
 
-    def step(self, pairs: Pairs, settings: Pace) -> tuple[Pairs, Tensor]:
+    def step(self, pairs: Pairs, settings: StepSettings) -> tuple[Pairs, Tensor]:
         rate = torch.as_tensor(settings.rate * pairs.weight / settings.steepness)
         return pairs, self._launch(pairs, rate, settings.mobility)[0]
 
-    def correct(self, pairs: Pairs, settings: Pace) -> None:
+    def correct(self, pairs: Pairs, settings: StepSettings) -> None:
         self.step(pairs, settings)
 
     def estimates(self, ends: Tensor) -> Tensor:
@@ -118,7 +117,7 @@ class TritonBackend(Backend):
 
     @torch.no_grad()
     def _launch(self, pairs: Pairs, rate: Tensor, mobility: float) -> Tensor:
-        from pyg_gmembed._gpu.steps import step_pairs
+        from pyg_gmembed._kernels.triton_step import step_pairs
 
         decoder = self._objective.decoder
         numbers = torch.stack([decoder.unit, decoder.scale, decoder.alpha, rate]).float()
@@ -177,7 +176,7 @@ def _checked(pairs: Pairs, num_nodes: int, device: torch.device) -> Pairs:
 
 
 def compiled_step(
-    table: Tensor, objective: Objective, pairs: Pairs, settings: Pace
+    table: Tensor, objective: Objective, pairs: Pairs, settings: StepSettings
 ) -> tuple[Pairs, Tensor]:
     """Move the rows of a padded table with the numba kernel. See `Backend.step`."""
     decoder = objective.decoder
@@ -196,7 +195,7 @@ def compiled_step(
 
 
 def batched_step(
-    table: Tensor, objective: Objective, pairs: Pairs, settings: Pace
+    table: Tensor, objective: Objective, pairs: Pairs, settings: StepSettings
 ) -> tuple[Pairs, Tensor]:
     """Move the rows of a table on any device, for any space and loss. See `Backend.step`."""
     raw = table[:, : objective.decoder.space.num_floats]
@@ -213,7 +212,12 @@ def batched_step(
 
 
 def _step_at_once(
-    raw: Tensor, objective: Objective, ends: Tensor, true: Tensor, settings: Pace, batch: Pairs
+    raw: Tensor,
+    objective: Objective,
+    ends: Tensor,
+    true: Tensor,
+    settings: StepSettings,
+    batch: Pairs,
 ) -> Tensor:
     decoder = objective.decoder
     nodes = ends.flatten()

@@ -2,8 +2,7 @@
 
 from pyg_gmembed.transforms._add_distance_pairs import AddDistancePairs
 from pyg_gmembed.transforms._add_distance_profile import AddDistanceProfile
-from pyg_gmembed.transforms._add_landmark_coordinates import AddLandmarkCoordinates
-from pyg_gmembed.transforms._add_landmark_distances import AddLandmarkDistances
+from pyg_gmembed.transforms._add_landmarks import AddLandmarkCoordinates, AddLandmarkDistances
 
 __all__ = [
     "AddDistancePairs",

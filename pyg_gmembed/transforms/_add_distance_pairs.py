@@ -7,17 +7,14 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._graphs import LENGTH_ATTR
-from pyg_gmembed._graphs.attach import device_of, mark_slices
-from pyg_gmembed._graphs.edges import from_data
-from pyg_gmembed._graphs.groups import Groups
-from pyg_gmembed._graphs.reachability import Reachability
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._sampling.ladder import check_near
-from pyg_gmembed._support.checks import as_count, as_seed
-from pyg_gmembed._support.indices import as_nodes
+from pyg_gmembed._support.checks import Groups, as_count, as_nodes, as_seed
 from pyg_gmembed.distances import Distances, GraphDistances
-from pyg_gmembed.transforms._whole_graphs import has_marks_of_sampling
+from pyg_gmembed.distances.adjacency import Reachability
+from pyg_gmembed.distances.ladder import check_near
+from pyg_gmembed.io.convert import from_data
+from pyg_gmembed.io.graph import LENGTH_ATTR
+from pyg_gmembed.transforms.attach import device_of, has_marks_of_sampling, mark_slices
 
 _MIN_DRAWS = 32  # so that some are left after the holdout
 _SPARE_DRAWS = 16  # times as many, where some pairs have no path

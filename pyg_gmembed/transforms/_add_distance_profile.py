@@ -6,13 +6,12 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from pyg_gmembed._graphs.attach import attach, check_attr_name, device_of
-from pyg_gmembed._graphs.hetero import from_pyg
 from pyg_gmembed._kernels.graph import to_csr
 from pyg_gmembed._kernels.neighborhoods import count_shells
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed._support.checks import as_count
-from pyg_gmembed.transforms._whole_graphs import require_whole
+from pyg_gmembed.io.convert import from_pyg
+from pyg_gmembed.transforms.attach import attach, check_attr_name, device_of, require_whole
 
 # The limit on the arcs that all searches follow is the larger of these. Each takes about 2 ns.
 _MAX_ARCS, _MAX_ARCS_PER_NODE = 4 * 10**9, 10**4

@@ -13,8 +13,7 @@ from helpers import run_python
 import pyg_gmembed as gm
 from pyg_gmembed.cli import _parser, main
 from pyg_gmembed.io._read import _READERS
-from pyg_gmembed.spaces import COMPARED
-from pyg_gmembed.spaces._names import SPACES
+from pyg_gmembed.spaces import COMPARED, SPACES
 
 NAMES = ["Zürich", "=1+1", "$\\x$", "007", "a, b"]
 

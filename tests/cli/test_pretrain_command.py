@@ -128,5 +128,5 @@ def test_two_spellings_of_an_accent_are_one_id_and_one_category(tmp_path):
     (tmp_path / "t.csv").write_text(
         "id,town\nZoe\u0308,Gene\u0300ve\na,Genève\nb,Bern\nc,Bern\n", "utf-8"
     )
-    table = gm.io.read_attributes(tmp_path / "t.csv", ["a", "b", "c", "Zoë"])
+    table = gm.pretraining.read_attributes(tmp_path / "t.csv", ["a", "b", "c", "Zoë"])
     assert table.x.toarray().tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]

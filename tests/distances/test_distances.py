@@ -8,8 +8,7 @@ import torch
 from helpers import all_pairs, cycle, graph, grid, path, random_graph, true_distances
 
 from pyg_gmembed._kernels import search
-from pyg_gmembed._landmarks.choice import choose_landmarks
-from pyg_gmembed.cli._path import shortest_path
+from pyg_gmembed.cli._inspect import shortest_path
 from pyg_gmembed.distances import (
     Distances,
     GraphDistances,
@@ -18,6 +17,7 @@ from pyg_gmembed.distances import (
     _compressed,
     _graph,
 )
+from pyg_gmembed.distances.landmarks import choose_landmarks
 
 
 @pytest.fixture

@@ -10,9 +10,8 @@ import torch
 from helpers import graph, grid, mean_error, path, random_graph, true_distances
 
 import pyg_gmembed as gm
-from pyg_gmembed._landmarks.rule import AnswerRule
-from pyg_gmembed._landmarks.table import LandmarkTable
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
 
 
 def with_lengths(data):

@@ -7,8 +7,7 @@ import torch
 from helpers import all_pairs
 
 import pyg_gmembed as gm
-from pyg_gmembed._landmarks import triangles
-from pyg_gmembed.distances import Distances, MatrixDistances
+from pyg_gmembed.distances import Distances, MatrixDistances, bounds
 
 
 class Squares(Distances):
@@ -61,7 +60,7 @@ def test_a_metric_in_two_components_keeps_tight_bounds():
 
 @pytest.mark.filterwarnings("ignore:.*triangle")
 def test_bounds_are_withheld_where_only_a_sample_was_checked(monkeypatch):
-    monkeypatch.setattr(triangles, "_MAX_PAIRS", 100)
+    monkeypatch.setattr(bounds, "_MAX_PAIRS", 100)
     first = gm.fit(Squares(), steps=2)
     with pytest.warns(UserWarning, match="0 and infinity"):
         embedding = first.extend(Squares())

@@ -8,13 +8,12 @@ from helpers import all_pairs, graph, grid, path, random_graph, true_distances
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import for_validation, reserved
-from pyg_gmembed._warm_start import placing
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.fitting import _thresholds
+from pyg_gmembed.embedding import warm_start
 from pyg_gmembed.io import Graph
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
-from pyg_gmembed.training import Ladder
+from pyg_gmembed.training import Ladder, _recipes
 
 
 @pytest.mark.parametrize("lengths", [False, True])
@@ -192,15 +191,17 @@ def test_new_nodes_land_in_the_refined_frame(town):
 
 def test_a_tree_of_rows_finds_what_a_scan_does(fitted, monkeypatch):
     table = fitted.landmark_dist + torch.rand(180, 8)
-    scanned = placing._most_alike(table[:20] + 0.1, table)
-    monkeypatch.setattr(placing, "_LONGEST_SCAN", 0)
-    monkeypatch.setattr(placing, "_AXES", 4)
-    for found, expected in zip(placing._most_alike(table[:20] + 0.1, table), scanned, strict=True):
+    scanned = warm_start._most_alike(table[:20] + 0.1, table)
+    monkeypatch.setattr(warm_start, "_LONGEST_SCAN", 0)
+    monkeypatch.setattr(warm_start, "_AXES", 4)
+    for found, expected in zip(
+        warm_start._most_alike(table[:20] + 0.1, table), scanned, strict=True
+    ):
         torch.testing.assert_close(found, expected)
 
 
 def test_a_large_graph_takes_new_nodes_without_its_table(town, tmp_path, monkeypatch):
-    for module in (_thresholds, placing):
+    for module in (_recipes, warm_start):
         monkeypatch.setattr(module, "LARGE", 100)
     embedding = gm.fit(town, num_landmarks=8, steps=400)
     embedding.save(tmp_path / "e", bounds=False)
@@ -239,8 +240,8 @@ def test_a_k_beyond_memory_is_refused(fitted):
 
 def test_leaves_on_many_components_are_placed_together(monkeypatch):
     edges = [(10 * c + k, 10 * c + k + 1) for c in range(30) for k in range(9)]
-    embedding, calls, estimates = gm.fit(graph(edges), steps=400), [], placing._estimates
-    monkeypatch.setattr(placing, "_estimates", lambda *a: calls.append(1) or estimates(*a))
+    embedding, calls, estimates = gm.fit(graph(edges), steps=400), [], warm_start._estimates
+    monkeypatch.setattr(warm_start, "_estimates", lambda *a: calls.append(1) or estimates(*a))
     grown = embedding.extend(graph([*edges, *((10 * c + 9, 300 + c) for c in range(30))]))
     assert len(calls) < 30
     found = grown.distance(torch.arange(300, 330), torch.arange(0, 300, 10), clamp=False)

@@ -11,8 +11,7 @@ import torch
 from helpers import all_pairs, graph, path, run_python
 
 import pyg_gmembed as gm
-from pyg_gmembed.spaces import Mixture, Normed
-from pyg_gmembed.spaces._names import SPACES
+from pyg_gmembed.spaces import SPACES, Mixture, Normed
 
 TWO_PARTS = graph([(0, 1), (1, 2), (2, 3), (1, 4), (5, 6), (6, 7)], 9)
 OTHER_SPACES = [Mixture(2, 3), Mixture(2, 2, covariance="full"), Mixture(40), Normed(4, 3)]

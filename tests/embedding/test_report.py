@@ -10,10 +10,10 @@ from torch_geometric.data import Batch
 
 import pyg_gmembed as gm
 from pyg_gmembed import plot
-from pyg_gmembed._evaluation import scored_pairs
 from pyg_gmembed.benchmark import compare
 from pyg_gmembed.cli import _reports
 from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.embedding import scored_pairs
 
 
 def union(graphs):

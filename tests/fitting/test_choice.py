@@ -19,8 +19,7 @@ from helpers import (
 import pyg_gmembed as gm
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed.distances import GraphDistances
-from pyg_gmembed.spaces import Mixture, Normed
-from pyg_gmembed.spaces._names import SPACES
+from pyg_gmembed.spaces import SPACES, Mixture, Normed
 from pyg_gmembed.training import Ladder
 
 

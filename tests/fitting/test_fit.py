@@ -22,9 +22,8 @@ from helpers import (
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed._sampling import levels
 from pyg_gmembed.datasets import SphereGraph
-from pyg_gmembed.distances import MatrixDistances, SphereDistances
+from pyg_gmembed.distances import MatrixDistances, SphereDistances, levels
 from pyg_gmembed.nn import DistortionLoss, LandmarkSetEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 

@@ -6,9 +6,9 @@ import torch
 from helpers import mixtures, path
 
 import pyg_gmembed as gm
-from pyg_gmembed.fitting._config import _usable_device
 from pyg_gmembed.mixture import _operator
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.training._config import _usable_device
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

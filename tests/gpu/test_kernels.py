@@ -31,7 +31,7 @@ from pyg_gmembed.training import (
     Training,
     separate,
 )
-from pyg_gmembed.training._steps import Pace, compiled_step
+from pyg_gmembed.training._steps import StepSettings, compiled_step
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CAN_RUN = DEVICE == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
@@ -101,16 +101,16 @@ def test_ties_far_components_and_what_is_no_mixture():
 
 @kernel_test
 def test_only_the_shape_that_fails_falls_back(monkeypatch):
-    from pyg_gmembed._gpu import transport
+    from pyg_gmembed._kernels import triton_transport
 
-    def launch(*arguments, real=transport.launch, **constants):
+    def launch(*arguments, real=triton_transport.launch, **constants):
         launched.append(constants["m"])
         if constants["m"] == 4:
             raise MemoryError("out of resource: shared memory")
         real(*arguments, **constants)
 
     launched, (large, small) = [], (mixtures(0, (2,), k).to(DEVICE) for k in (4, 2))
-    monkeypatch.setattr(transport, "launch", launch)
+    monkeypatch.setattr(triton_transport, "launch", launch)
     monkeypatch.setattr(_operator, "_failed_shapes", set())
     with pytest.warns(UserWarning, match="4 and 4 components.*shared memory"):
         assert all(gm.mw2(z, z).tolist() == [0, 0] for z in (large, large, small))
@@ -139,13 +139,13 @@ def separated(space):
 @pytest.mark.parametrize("space", SPACES, ids=repr)
 @pytest.mark.parametrize(("rate", "moving"), [(0.02, (True, True)), (100.0, (False, True))])
 def test_a_step_is_the_cpus(space, rate, moving):
-    from pyg_gmembed._gpu.steps import step_pairs
+    from pyg_gmembed._kernels.triton_step import step_pairs
 
     decoder, ends = separated(space), torch.randperm(100).view(2, 50)
     start = FreePoints(0.5 * torch.randn(100, space.num_floats))._padded()
     pairs = Pairs(ends, 10 + 30 * torch.rand(50), 1.0, *moving)
     expected, table = start.clone(), start.to(DEVICE, copy=True)
-    _, estimate = compiled_step(expected, Objective(decoder), pairs, Pace(rate, 1.5, 0.4))
+    _, estimate = compiled_step(expected, Objective(decoder), pairs, StepSettings(rate, 1.5, 0.4))
     numbers = torch.tensor([30, 1, 0.7, rate / 1.5], device=DEVICE)
     arrays = numbers, ends.to(DEVICE), pairs.pair_dist.to(DEVICE)
     found = step_pairs(table, decoder.space.compiled_geometry(0.4), *arrays, moving)
@@ -225,7 +225,7 @@ def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from pyg_gmembed._gpu import steps, transport
+    from pyg_gmembed._kernels import triton_step, triton_transport
 
     types = {
         torch.float32: "*fp32",
@@ -250,7 +250,7 @@ def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
         source = triton.compiler.ASTSource(kernel, signature, constants)
         binaries.append(triton.compile(source, GPUTarget("cuda", capability, 32)).asm["cubin"])
 
-    for module in (steps, transport):
+    for module in (triton_step, triton_transport):
         monkeypatch.setattr(module, "launch", compile_only)
     ends = all_pairs(2)
     for z, order, keeps in [
@@ -259,7 +259,7 @@ def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
     ]:
         tables, is_full = [z.weight, z.atoms(z.scale is not None)] * 2, z.scale is not None
         out = _operator._empty_outputs(tables[1], tables[3], ends, keeps)
-        transport.forward(tables, ends, 2 * is_full, (float(order), True, 1e-7, 1e-7), out)
+        triton_transport.forward(tables, ends, 2 * is_full, (float(order), True, 1e-7, 1e-7), out)
     for space in (
         Mixture(5),
         Mixture(5, order=8, weights="uniform"),
@@ -267,7 +267,7 @@ def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
         Normed(9),
     ):
         geometry = separated(space).space.compiled_geometry()
-        steps.step_pairs(
+        triton_step.step_pairs(
             torch.zeros(2, 16), geometry, torch.ones(4), ends, torch.ones(4), (True, True)
         )
     assert len(binaries) == 10 and all(binary.startswith(b"\x7fELF") for binary in binaries)

@@ -213,7 +213,9 @@ def test_ids_that_were_saved_as_floats_are_the_same_ids(shop, file):
         assert old.index("user:1" + ".0" * (before is float)) == old.index(
             pd.Series([1], name="user")
         )
-        table = gm.io.read_attributes(file(users.astype(after).to_csv(index=False)), old.names)
+        table = gm.pretraining.read_attributes(
+            file(users.astype(after).to_csv(index=False)), old.names
+        )
         assert table.names[:40] == old.names[:40] and table.names[-1] == "user:44"
 
 

@@ -4,8 +4,7 @@ import torch
 from helpers import graph, grid, path, random_graph, true_distances
 
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed._sampling import levels
-from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances
+from pyg_gmembed.distances import Distances, GraphDistances, MatrixDistances, levels
 from pyg_gmembed.training import Ladder
 
 

@@ -8,7 +8,7 @@ import torch
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Sphere
 from pyg_gmembed.training import FreePoints, Objective, Pairs, separate
-from pyg_gmembed.training._steps import Pace, batched_step, compiled_step, is_compiled
+from pyg_gmembed.training._steps import StepSettings, batched_step, compiled_step, is_compiled
 
 SPACES = [
     *(Normed(dim, p) for dim, p in [(3, 1), (15, 2), (20, 3.5), (14, math.inf), (1, 2)]),
@@ -58,7 +58,7 @@ def test_both_steps_agree_on_disjoint_pairs(space, rate, moves_sources):
     moves = []
     for step in (compiled_step, batched_step):
         table = start.clone()
-        _, estimate = step(table, objective, pairs, Pace(rate, steepness=1.5, mobility=0.4))
+        _, estimate = step(table, objective, pairs, StepSettings(rate, steepness=1.5, mobility=0.4))
         torch.testing.assert_close(estimate, before, rtol=1e-3, atol=1e-3)
         moves.append(table - start)
     size = moves[1].norm(dim=1)
@@ -71,7 +71,7 @@ def test_a_step_changes_an_estimate_by_the_rate_or_else_closes_its_gap(step):
     objective = Objective(DistanceDecoder(Normed(2), 1.0))
     table = FreePoints(torch.tensor([[0.0, 0], [3, 4], [0, 0], [0, 2.1]]))._padded()
     pairs = Pairs(torch.tensor([[0, 2], [1, 3]]), torch.tensor([10.0, 2.0]))
-    step(table, objective, pairs, Pace(rate=1.0, steepness=1.0, mobility=1.0))
+    step(table, objective, pairs, StepSettings(rate=1.0, steepness=1.0, mobility=1.0))
     assert estimates(table, objective, pairs.pair_index).tolist() == pytest.approx([5.2, 2.0])
 
 
@@ -80,7 +80,7 @@ def test_pairs_that_share_a_node_do_not_overshoot_together(step):
     objective = Objective(DistanceDecoder(Normed(1), 1.0))
     table = FreePoints(torch.tensor([[0.0], [1.0]]))._padded()
     pairs = Pairs(torch.tensor([[0, 1]] * 12).T.contiguous(), torch.full((12,), 3.0))
-    step(table, objective, pairs, Pace(100.0, 1.0, 1.0))
+    step(table, objective, pairs, StepSettings(100.0, 1.0, 1.0))
     assert table[:, 0].tolist() == pytest.approx([-1, 2])
 
 
@@ -90,7 +90,7 @@ def test_points_that_coincide_stay_finite(space, step):
     table = table_for(space, 4)
     table[1], table[2:] = table[0], 0
     pairs = Pairs(torch.tensor([[0, 2], [1, 3]]), torch.ones(2))
-    _, estimate = step(table, objective_for(space), pairs, Pace(1.0, 1.0, 1.0))
+    _, estimate = step(table, objective_for(space), pairs, StepSettings(1.0, 1.0, 1.0))
     assert table.isfinite().all() and (estimate == 0).all()
 
 
@@ -102,7 +102,7 @@ def test_another_loss_scales_each_step_by_its_derivative():
     start = FreePoints(torch.tensor([[0.0], [0.0], [2.0], [4.0]]))._padded()
     table, pairs = start.clone(), Pairs(torch.tensor([[0, 1], [2, 3]]), torch.ones(2))
     assert not is_compiled(objective)
-    batched_step(table, objective, pairs, Pace(0.01, 1.0, 1.0))
+    batched_step(table, objective, pairs, StepSettings(0.01, 1.0, 1.0))
     assert (table - start)[:, 0].tolist() == pytest.approx([0.005, 0.015, -0.005, -0.015], 1e-3)
 
 
@@ -115,7 +115,7 @@ def test_threads_lose_no_move_and_repeat_exactly():
     for threads in (1, 2, 2, 4):
         torch.set_num_threads(threads)
         table = start.clone()
-        stepped, estimate = compiled_step(table, objective, pairs, Pace(1e-4, 1.0, 1.0))
+        stepped, estimate = compiled_step(table, objective, pairs, StepSettings(1e-4, 1.0, 1.0))
         moves.append(table - start)
         before = estimates(start, objective, stepped.pair_index)
         torch.testing.assert_close(estimate, before, rtol=0, atol=0.5)

@@ -5,7 +5,7 @@ from helpers import graph, path, random_graph, true_distances
 from scipy.spatial.distance import pdist
 from torch_geometric.data import Batch, HeteroData
 
-from pyg_gmembed._landmarks.scaling import classical_scaling
+from pyg_gmembed.distances.landmarks import classical_scaling
 from pyg_gmembed.transforms import AddLandmarkCoordinates, AddLandmarkDistances
 
 

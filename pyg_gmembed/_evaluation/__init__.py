@@ -1,1 +1,0 @@
-"""Measuring an embedding against its graph, in bounded memory."""

@@ -1,1 +1,0 @@
-"""Triton kernels, and the code that launches them. Nothing imports this until a GPU is used."""

@@ -1,1 +1,0 @@
-"""The compiled training step: each pair moves its two ends, 16 pairs at a time."""

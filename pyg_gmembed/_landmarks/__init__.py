@@ -1,1 +1,0 @@
-"""Landmarks: their choice, the table of distances to them, and the bounds that follow."""

@@ -1,1 +1,0 @@
-"""What an embedding consists of, and its file. Opening one does not import PyG."""

@@ -1,1 +1,0 @@
-"""Carrying an embedding over to a changed graph, and placing nodes that training never saw."""
