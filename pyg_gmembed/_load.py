@@ -22,7 +22,7 @@ def load(
     Args:
         path: The file.
         space: A space of your own, which a file cannot build, as its class or an instance.
-        encoder: An instance of your own subclass of `LandmarkEncoder`, likewise.
+        encoder: An instance of your own subclass of `LandmarkEncoder`, which a file cannot build.
 
     Returns:
         What was saved: an `Embedding`, or the `Pretrained` that `pretrain` gave.

@@ -47,7 +47,7 @@ def available_memory() -> int:
 
 
 def _limit_files() -> Iterator[Path]:
-    """Those of this process's cgroup and of all above it, under versions 2 and 1.
+    """The memory limits of this process's cgroup and of all above it, under versions 2 and 1.
 
     Slurm and systemd set a limit part of the way down, and a container at the root.
     """

@@ -51,7 +51,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Those of killed saves. Of another machine's processes, only the age can tell."""
+    """Remove the drafts of killed saves. For another machine's, only their age can tell."""
     for drafts in folder.glob(".gmembed-draft-*"):
         if owner := _DRAFTS.fullmatch(drafts.name):
             with suppress(OSError):

@@ -63,7 +63,7 @@ def read_with_attributes(arguments: Namespace, saved: Any) -> tuple[Any, Any]:
 
 
 def load_embedding(path: str) -> Embedding:
-    """That of `fit`, or the one behind pretrained features."""
+    """The embedding that `fit` saved, or the one behind pretrained features."""
     saved = load(path)
     return saved if isinstance(saved, Embedding) else saved.embedding
 

@@ -18,7 +18,6 @@ from pyg_gmembed.cli._shared import (
     read_with_attributes,
 )
 from pyg_gmembed.distances import as_distances
-from pyg_gmembed.distances.lookup import NodeLookup
 from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.training import ProcessGroup
 
@@ -38,7 +37,7 @@ def run_fit(arguments: Namespace) -> None:
     graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
     settings = picked(arguments, (*TRAINING, *_FITTING))
     if arguments.pairs:
-        settings["pairs"] = read_pairs(arguments.pairs, NodeLookup(graph.names, graph.num_nodes))
+        settings["pairs"] = read_pairs(arguments.pairs, graph.lookup)
     result = fit(graph, init=init, **settings, distributed=True, progress=arguments.progress)
     if is_leader:
         result.save(output, bounds=not arguments.no_bounds)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed._support.checks import Nodes
 from pyg_gmembed.distances._compressed import CompressedGraph
 from pyg_gmembed.distances.adjacency import Neighborhoods, Reachability, count_pairs
 from pyg_gmembed.distances.lookup import NodeLookup
@@ -90,7 +89,7 @@ class Distances(ABC):
         Returns:
             ``[P]``, with infinity where there is no path.
         """
-        first, second = self.node_pairs(pair_index, "pair_index")
+        first, second = self.lookup.pairs(pair_index, "pair_index")
         sources, row = first.unique(return_inverse=True)
         out = torch.empty(len(first), dtype=torch.float64)
         done = 0
@@ -115,7 +114,7 @@ class Distances(ABC):
             Distances and node indices, both ``[S, k]`` and closest first. Ties may go either way.
             A component with too few nodes pads them with infinity and −1.
         """
-        sources = self.checked(sources, "sources").view(-1)
+        sources = self.lookup.indices(sources, "sources").view(-1)
         dist, index = no_nodes(len(sources), k)
         width = min(k, self.num_nodes)
         for rows in self._chunks(torch.arange(len(sources))):
@@ -170,20 +169,9 @@ class Distances(ABC):
         edges = torch.empty(2, 0) if edges is None else edges.int()  # frees the wider ones first
         return Neighborhoods.of_arcs(edges, self.num_nodes)
 
-    def checked(self, nodes: Nodes, name: str) -> Tensor:
-        """@private The indices of nodes that are given by index or by name."""
-        return self._lookup.indices(nodes, name)
-
-    def node_mask(self, nodes: Nodes, name: str) -> Tensor:
-        """@private ``[N]``: the nodes that are given by a mask, by index or by name."""
-        return self._lookup.mask(nodes, name)
-
-    def node_pairs(self, pairs: Nodes, name: str) -> Tensor:
-        """@private The ``[2, P]`` indices of pairs that are given by index or by name."""
-        return self._lookup.pairs(pairs, name)
-
     @cached_property
-    def _lookup(self) -> NodeLookup:
+    def lookup(self) -> NodeLookup:
+        """@private What turns the nodes that a user names into indices."""
         return NodeLookup(self.names, self.num_nodes)
 
     def row_cost(self) -> int:

@@ -109,7 +109,7 @@ class GraphDistances(Distances):
         return torch.from_numpy(out)
 
     def paired(self, pair_index: Tensor) -> Tensor:
-        first, second = self.node_pairs(pair_index, "pair_index")
+        first, second = self.lookup.pairs(pair_index, "pair_index")
         # Rows of targets are padded, so sources with about as many are searched together.
         _, row, count = first.unique(return_inverse=True, return_counts=True)
         group = torch.frexp(count.double()).exponent[row] // 2
@@ -207,7 +207,7 @@ class GraphDistances(Distances):
         )
 
     def _checked(self, nodes: Nodes, name: str) -> np.ndarray:
-        return self.checked(nodes, name).reshape(-1).numpy()
+        return self.lookup.indices(nodes, name).reshape(-1).numpy()
 
     def _padded_search(self, first: Tensor, second: Tensor) -> Tensor:
         sources, row, count = first.unique(return_inverse=True, return_counts=True)

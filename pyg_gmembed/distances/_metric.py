@@ -68,10 +68,10 @@ class MatrixDistances(Distances):
             raise ValueError(f"The distance from {a} to {b} is {float(matrix[i, j]):g}, {fault}.")
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
-        rows = self.checked(sources, "sources").view(-1)
+        rows = self.lookup.indices(sources, "sources").view(-1)
         if targets is None:
             return self.matrix[rows]
-        return self.matrix[rows[:, None], self.checked(targets, "targets").view(-1)]
+        return self.matrix[rows[:, None], self.lookup.indices(targets, "targets").view(-1)]
 
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         return hashlib.sha256(self.matrix.contiguous().numpy().data).hexdigest()[:16]
@@ -102,7 +102,7 @@ class SphereDistances(Distances):
         self.num_nodes = len(self.points)
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
-        return self._angles(self.points[self.checked(sources, "sources")], targets)
+        return self._angles(self.points[self.lookup.indices(sources, "sources")], targets)
 
     def from_points(self, points: Numbers, targets: Tensor | None = None) -> Tensor:
         """The distances from new points to some of the nodes.
@@ -119,7 +119,7 @@ class SphereDistances(Distances):
     def _angles(self, points: Tensor, targets: Tensor | None) -> Tensor:
         others = self.points
         if targets is not None:
-            others = others[self.checked(targets, "targets").view(-1)]
+            others = others[self.lookup.indices(targets, "targets").view(-1)]
         points = points.view(-1, others.size(1))
         cosine = points @ others.T
         angle = cosine.clamp(-1, 1).acos()

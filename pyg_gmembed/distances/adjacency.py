@@ -9,8 +9,16 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from pyg_gmembed._kernels import graph as reach
-from pyg_gmembed._kernels.graph import renumber, to_csr
+from pyg_gmembed._kernels.graph import (
+    HUB_WORDS,
+    WORDS,
+    fill_reaches,
+    finishing_order,
+    mark_reached,
+    renumber,
+    spread_bits,
+    to_csr,
+)
 from pyg_gmembed._kernels.neighborhoods import sum_over_common
 from pyg_gmembed._support.linalg import product
 from pyg_gmembed._support.state import State
@@ -21,7 +29,7 @@ _NO_LENGTHS = np.empty(0)
 
 
 class Neighborhoods:
-    """Of a matrix of float32 weights, without repeats or stored zeros."""
+    """Each node's neighbours, as the rows of a matrix of float32 weights without zeros."""
 
     def __init__(self, matrix: csr_array) -> None:
         self.matrix = matrix
@@ -33,12 +41,12 @@ class Neighborhoods:
 
     @classmethod
     def of_arcs(cls, arcs: Tensor, num_nodes: int) -> Self:
-        """Of ``[2, E]`` checked arcs, each of weight 1. Repeats add up."""
+        """The neighbourhoods of ``[2, E]`` checked arcs, each of weight 1. Repeats add up."""
         ones = np.ones(arcs.size(1), np.float32)
         return cls(csr_array((ones, tuple(arcs.int().numpy())), (num_nodes, num_nodes)))
 
     def weight(self, ends: Tensor) -> Tensor:
-        """That of each of ``[2, P]`` pairs, or 0 where there is no arc."""
+        """The weight of each of ``[2, P]`` pairs, or 0 where there is no arc."""
         if ends.numel() == 0:  # SciPy would return a sparse array
             return torch.zeros(0)
         return torch.from_numpy(self.matrix[tuple(ends.numpy())])
@@ -71,7 +79,7 @@ class Reachability:
 
     @classmethod
     def of(cls, tails: np.ndarray, heads: np.ndarray, start: np.ndarray, end: np.ndarray) -> Self:
-        """For arcs between vertices. Node v leaves from ``start[v]`` and arrives at ``end[v]``."""
+        """Condense a graph in which node v leaves from ``start[v]`` and arrives at ``end[v]``."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
@@ -80,7 +88,7 @@ class Reachability:
         count, label = connected_components(matrix, connection="strong")
         label = label.astype(np.int64)
         rows = to_csr(label[tails], label[heads], _NO_LENGTHS, count, False)
-        order = reach.finishing_order(*rows[:2])
+        order = finishing_order(*rows[:2])
         place = np.empty_like(order)
         place[order] = np.arange(count, dtype=np.uint32)
         label = place[label].astype(np.int32)
@@ -95,14 +103,14 @@ class Reachability:
         out = np.empty(len(first), bool)
         scratch = np.zeros((2, self.num_components), np.int32)
         graph = self.offsets, self.heads, self._bits
-        reach.fill_reaches(graph, self.start[first], self.end[second], scratch, out)
+        fill_reaches(graph, self.start[first], self.end[second], scratch, out)
         return out | (first == second)
 
     def reached(self, node: int, incoming: bool = False) -> np.ndarray:
         """``[N]``: the nodes that one reaches, or that reach it."""
         own, others = (self.end, self.start) if incoming else (self.start, self.end)
         marks = np.zeros(self.num_components, bool)
-        reach.mark_reached(self.offsets, self.heads, own[node], incoming, marks)
+        mark_reached(self.offsets, self.heads, own[node], incoming, marks)
         is_reached = marks[others]
         is_reached[node] = True
         return is_reached
@@ -142,18 +150,18 @@ class Reachability:
         count = self.num_components
         fan_in = np.bincount(self.heads, minlength=count)
         paths = (1 + fan_in) * (1 + np.diff(self.offsets).astype(np.int64))
-        hub_bits, range_bits = 64 * reach.HUB_WORDS, 64 * (reach.WORDS - reach.HUB_WORDS)
+        hub_bits, range_bits = 64 * HUB_WORDS, 64 * (WORDS - HUB_WORDS)
         # The best hub of each range, as the best of all would often lie side by side.
         ranges = np.array_split(np.arange(count), min(hub_bits, count))
         hubs = np.array([own[paths[own].argmax()] for own in ranges])
-        bits = np.zeros((count, 2, reach.WORDS), np.uint64)
+        bits = np.zeros((count, 2, WORDS), np.uint64)
         nodes = np.arange(count)
         for own, bit in (
             (hubs, nodes[: len(hubs)]),
             (nodes, hub_bits + nodes * range_bits // count),
         ):
             bits[own, :, bit // 64] = (np.uint64(1) << (bit % 64).astype(np.uint64))[:, None]
-        reach.spread_bits(self.offsets, self.heads, bits)
+        spread_bits(self.offsets, self.heads, bits)
         return bits
 
 

@@ -15,12 +15,20 @@ from pyg_gmembed._kernels.threads import run_parts, share
 from pyg_gmembed._support.checks import Groups, Nodes
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.state import State, prefixed, under
-from pyg_gmembed.distances import landmarks as choice
 from pyg_gmembed.distances._distances import Distances
 from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 from pyg_gmembed.distances.adjacency import Reachability
-from pyg_gmembed.distances.landmarks import NO_PATH, both_ways, from_and_to
+from pyg_gmembed.distances.landmarks import (
+    NO_PATH,
+    both_ways,
+    choose_landmarks,
+    covering_landmarks,
+    from_and_to,
+    has_hubs,
+    measure_landmarks,
+    suited_strategy,
+)
 
 _MAX_PAIRS = 1 << 26  # that a subclass of `Distances` is asked for
 _BLOCK = 1 << 20
@@ -131,12 +139,10 @@ class LandmarkTable:
             # Without any, a component's nodes would all start on one point, and never part.
             is_bare = (nodes < 0).all(1, keepdim=True)
             return cls.completed(distances, nodes, is_bare, "farthest", allowed)
-        strategy = choice.suited_strategy(distances) if landmarks == "auto" else landmarks
-        nodes, _ = choice.choose_landmarks(
-            distances, count, strategy, seed, allowed, measures=False
-        )
+        strategy = suited_strategy(distances) if landmarks == "auto" else landmarks
+        nodes, _ = choose_landmarks(distances, count, strategy, seed, allowed, measures=False)
         if landmarks == "auto":
-            nodes = choice.covering_landmarks(distances, nodes, allowed, holdout, seed)
+            nodes = covering_landmarks(distances, nodes, allowed, holdout, seed)
         return cls._measured(distances, nodes)
 
     @classmethod
@@ -150,7 +156,7 @@ class LandmarkTable:
     ) -> Self:
         """The table for the landmarks ``nodes``, with new ones where the mask ``is_missing``."""
         if is_missing.any():
-            chosen = choice.choose_landmarks(
+            chosen = choose_landmarks(
                 distances, nodes.size(1), strategy, 0, allowed, measures=False
             )
             nodes = chosen.nodes.where(is_missing, nodes)
@@ -254,13 +260,13 @@ class LandmarkTable:
 
 def default_count(distances: Distances) -> int:
     """The number of landmarks. A large graph has more hubs, and its hops take a byte each."""
-    has_many_hubs = distances.num_nodes > _MANY_NODES and choice.has_hubs(distances)
+    has_many_hubs = distances.num_nodes > _MANY_NODES and has_hubs(distances)
     return NUM_LANDMARKS * (2 if has_many_hubs and not distances.has_lengths else 1)
 
 
 def _by_component(distances: Distances, landmarks: Nodes) -> Tensor:
     """``[C, L]``: a user's landmarks, each in its own column and its component's row."""
-    nodes = distances.checked(landmarks, "landmarks")
+    nodes = distances.lookup.indices(landmarks, "landmarks")
     if nodes.dim() != 1 or len(nodes) == 0:
         raise ValueError(f"'landmarks' must be a list of nodes, not of shape {list(nodes.shape)}.")
     component = distances.components()
@@ -276,7 +282,7 @@ def _compact_table(distances: Distances, nodes: Tensor) -> Tensor:
     """
     out, done = None, 0
     for landmarks in nodes.split(max(_ENTRIES // distances.num_nodes // 2 * 2, 2), 1):
-        part = choice.measure_landmarks(distances, landmarks)
+        part = measure_landmarks(distances, landmarks)
         largest = float(part.max())
         dtype = torch.int8 if largest < 2**7 else torch.int16 if largest < 2**15 else torch.int32
         if distances.has_lengths or largest >= 2**23:  # sums of two must be exact

@@ -130,7 +130,7 @@ class Ladder(PairSource):
         check_near(near)
         num_sources = None if num_sources is None else as_count(num_sources, "num_sources")
         self.near = near
-        usable = None if nodes is None else distances.node_mask(nodes, "nodes")
+        usable = None if nodes is None else distances.lookup.mask(nodes, "nodes")
         holdout = None if holdout is None else as_seed(holdout)
         sides = [distances, distances.reversed()] if distances.directed else [distances]
         scopes = [Scope(side, usable, holdout, scale, as_seed(seed), len(sides)) for side in sides]
@@ -139,7 +139,7 @@ class Ladder(PairSource):
         self._sides = [_Side(scope, num_sources) for scope in scopes]
         self._favoured = None
         if pairs is not None:
-            pair_index = distances.node_pairs(pairs, "pairs")
+            pair_index = distances.lookup.pairs(pairs, "pairs")
             self._favoured = _favoured_block(self.scope, pair_index)
             self._favoured_share = _favoured_share(self._favoured, distances)
 

@@ -232,7 +232,7 @@ class NodeLookup:
 
     @cached_property
     def _by_id(self) -> dict[tuple[str, Any], int]:
-        """For ids that are written otherwise than their names, such as an accent in two parts."""
+        """Indices by side and id, for an id that is not written as its name is."""
         return {
             (side, plain_spelling(own) if isinstance(own, str) else own): k
             for side, nodes in self.names.sides.items()

@@ -78,7 +78,7 @@ class Embedding:
             holdout: The seed with which a loader or transform kept pairs out of training. The
                 report then scores those, and otherwise all pairs.
             length_attr: As in `fit`.
-            directed: Likewise.
+            directed: As in `fit`.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(0.0, 50, 10).view(5, 1), nx.path_graph(5))

@@ -31,7 +31,7 @@ def _unchanged(header: Header, tensors: State) -> File:
 
 
 def _embedding_3_to_4(header: Header, tensors: State) -> File:
-    """Its answers are clamped to the bounds."""
+    """An embedding's answers before version 4 are clamped to the bounds."""
     header = {"point_shapes": None, "node_types": None} | header
     counts_hops = "table" in tensors and not tensors["table"].is_floating_point()
     numbers = {"least": float(counts_hops), "slack": 0.0, "rule": [1.0, 1.0, 0.0, 0.0]}
@@ -51,7 +51,7 @@ def _embedding_3_to_4(header: Header, tensors: State) -> File:
 
 
 def _embedding_4_to_5(header: Header, tensors: State) -> File:
-    """Its graph's direction was ignored, and it counted hops unless the lengths had one name."""
+    """Version 4 ignored direction, and counted hops unless the lengths had one name."""
     id_types = {f"{kind}:": "int64" for kind in header["node_types"] or ()} or None
     if header["has_lengths"] is False:
         header["length_attr"] = None
@@ -61,7 +61,7 @@ def _embedding_4_to_5(header: Header, tensors: State) -> File:
 
 
 def _embedding_5_to_6(header: Header, tensors: State) -> File:
-    """Its pretrained weights already account for any lengths, and their unit is not known."""
+    """Version 5's pretrained weights already account for any lengths, and have no known unit."""
     if header["node_types"]:
         header["id_types"] = dict.fromkeys(header["id_types"], "index")
     if "pretrained.edges" in tensors:

@@ -70,7 +70,7 @@ def inverted(new_index: Tensor, num_nodes: int) -> Tensor:
 
 
 def require_all(old: EmbeddingState, new_index: Tensor, function: str) -> None:
-    """For `extend`, which keeps every old node."""
+    """Refuse a graph that lacks an old node, as `extend` keeps them all."""
     if (new_index < 0).any():
         rows = " If it has only the new rows, pass append=True, or --append." * (function != "fit")
         raise ValueError(
@@ -79,7 +79,7 @@ def require_all(old: EmbeddingState, new_index: Tensor, function: str) -> None:
 
 
 def warn_of_lost_nodes(old: EmbeddingState, new_index: Tensor) -> None:
-    """For ``init=``, which leaves them out."""
+    """Say so if ``init=`` leaves out more than a few of the old nodes."""
     if (new_index < 0).float().mean() > _FEW_NODES:
         warn(f"{lacking(old, new_index)} They are left out.")
 

@@ -158,7 +158,7 @@ class EmbeddingState:
         return torch.from_numpy(self.rule.apply(estimate.numpy(), lower.numpy(), upper.numpy()))
 
     def _known_anyway(self, ends: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
-        """With 0 from a node to itself, and infinity where no path leads."""
+        """The columns, with 0 from a node to itself, and infinity where no path leads."""
         if len(self.landmarks.nodes) > 1 or self.landmarks.reachability is not None:
             lacks_path = ~self.has_path(ends)
             columns = tuple(values.masked_fill_(lacks_path, torch.inf) for values in columns)
@@ -233,7 +233,7 @@ class SinglePair:
         return are_integers and 0 <= u < self._count and 0 <= v < self._count and u != v
 
     def answer(self, u: Any, v: Any, clamp: bool) -> Tensor:
-        """Of two integers that it `serves`."""
+        """The answer for two integers that this `serves`."""
         table = self._state.landmarks
         estimate = self._estimate(u, v) if u < v or self._is_one_sided else self._estimate(v, u)
         if self._component[u] != self._component[v]:

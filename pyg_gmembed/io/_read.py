@@ -180,8 +180,8 @@ def read_matrix(
     Args:
         path: The file.
         delimiter: As in `read_graph`.
-        decimal: Likewise.
-        encoding: Likewise.
+        decimal: As in `read_graph`.
+        encoding: As in `read_graph`.
         directed: By default, if it is not symmetric. Distances then run from row to column.
 
     >>> import pathlib, tempfile
@@ -260,9 +260,7 @@ def build(origin: Origin, records: Records) -> ReadGraph:
         data.edge_weight = torch.from_numpy(summed_weights(graph, directed)[tuple(index)]).float()
     if graph.is_zone is not None:
         data.is_zone = torch.from_numpy(graph.is_zone)
-    data.directed = bool(
-        directed
-    )  # on every graph, as those in a batch must have the same attributes
+    data.directed = bool(directed)  # always, as a batch's graphs need the same attributes
 
     loops = np.count_nonzero(tails == heads)
     if repeats := len(tails) - loops - np.count_nonzero(is_listed):

@@ -42,14 +42,14 @@ class Records:
         return next((column for column in self.columns if column.is_length == is_length), None)
 
     def weight_heading(self, origin: Origin) -> str | None:
-        """That of weights which might have been meant as lengths, and have had no warning yet."""
+        """The heading of weights that may have been meant as lengths, unless the user chose."""
         weight, options = self.column(False), origin.options
         if not weight or options.weight is not None or options.hops or (weight.values == 1).all():
             return None
         return weight.label if {*headings.words(weight.label)} & {"weight", "value"} else None
 
     def graph(self, origin: Origin) -> InputGraph:
-        """With checked lengths. An undirected edge among arcs goes both ways."""
+        """The graph, with checked lengths. An undirected edge among arcs goes both ways."""
         length, weight = None if origin.options.hops else self.column(True), self.column(False)
         tails, heads = np.ascontiguousarray(self.ends, np.int32)
         lengths = None if length is None else np.where(tails == heads, 0, length.values)

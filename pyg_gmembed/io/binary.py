@@ -117,7 +117,7 @@ def read_npz(source: Source) -> Records:
 
 
 def read_matlab(source: Source) -> Records:
-    """Its one square sparse matrix, or the one with a graph's usual name."""
+    """A MATLAB file's one square sparse matrix, or the one with a graph's usual name."""
     from scipy.io import loadmat
 
     with _reading(source, "MATLAB file of version 5 to 7"):

@@ -292,7 +292,7 @@ def _only_duration(table: Table, columns: list[int]) -> int | None:
 
 
 def _sampled_numbers(table: Table, column: int) -> np.ndarray | None:
-    """Those in the first cells, or None if most are not numbers."""
+    """The numbers in a column's first cells, or None if most are not numbers."""
     import pyarrow as pa
 
     cells = [re.sub(SPACING, r"\1", folded(cell)) for cell in table.sample(column)]

@@ -71,7 +71,7 @@ class InputGraph:
     length_attr: str | None  # where the lengths were looked for
     names: Names | None = None
     node_types: dict[str, int] | None = None  # of a `HeteroData`: each type's number of nodes
-    edge_types: list[list[Any]] | None = None  # likewise: source, relation, target, number of arcs
+    edge_types: list[list[Any]] | None = None  # each one's source, relation, target, number of arcs
     declared: Sequence[bool | None] = (None,)  # for each part: is it directed by its type or file?
     part: np.ndarray | None = None  # [E]: each arc's graph in a batch, or its edge type
     is_zone: np.ndarray | None = None  # [N]: where a path may start or end, but not pass through
@@ -104,7 +104,7 @@ class InputGraph:
         return replace(self.renumbered(place, names, self.num_nodes), node_types=None)
 
     def named_like(self, old: Names | None) -> Self:
-        """With the sides and the types of ids that an earlier form of the graph had."""
+        """The graph with the sides and the types of ids that its earlier form had."""
         new = self.names
         if old is None or new is None or self.node_types or INDEX in old.id_types.values():
             return self
@@ -238,7 +238,7 @@ def _keys(tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
 
 
 def summed_weights(graph: InputGraph, directed: bool) -> csr_array:
-    """Those of repeated arcs add up. An undirected edge has the mean of its listed directions."""
+    """The matrix of weights. Repeats add up, and an undirected edge's two ways are averaged."""
     is_proper = graph.tails != graph.heads
     ends = graph.tails[is_proper].astype(np.int32), graph.heads[is_proper].astype(np.int32)
     values = np.ones(len(ends[0]), bool) if graph.weights is None else graph.weights[is_proper]

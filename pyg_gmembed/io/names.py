@@ -22,7 +22,7 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0*)?")
 
 
 def plain_spelling(name: str) -> str:
-    """With composed accents and ordinary spaces, and without invisible characters."""
+    """A name with composed accents and ordinary spaces, and without invisible characters."""
     return normalize("NFC", name).translate(_PLAIN)
 
 

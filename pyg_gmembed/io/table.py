@@ -63,7 +63,7 @@ class Options:
             raise ValueError("'hops' ignores lengths, so it cannot go with 'length'.")
 
     def following(self, names: Names | None) -> Self:
-        """For a later form of the table that had these ``names``: with its ends and its sides."""
+        """The options for a later form of the table that had these ``names``."""
         if names is None:
             return self
         has_sides = self.bipartite is None and names.is_two_sided
@@ -116,7 +116,7 @@ class Table:
 
     @classmethod
     def _of_pandas(cls, origin: Origin, frame: Any) -> Self:
-        """Its index comes first if that may hold an end, and last if it may name the rows."""
+        """A pandas table, whose index comes first if it may hold an end, and otherwise last."""
         import pyarrow as pa
 
         frame = frame.to_frame(frame.name or "weight") if frame.ndim == 1 else frame

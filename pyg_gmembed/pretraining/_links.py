@@ -46,7 +46,7 @@ class LinkScores:
         self.attributes = attributes
 
     def columns(self, ends: Tensor) -> Tensor:
-        """Those of `Pretrained.pair_features` from 5 to 18, for ``[2, P]`` pairs."""
+        """Columns 5 to 18 of `Pretrained.pair_features`, for ``[2, P]`` pairs."""
         # Walking from the same end makes the scores of (u, v) and (v, u) equal.
         rank = self.network.positive.degree[ends] * self.network.num_nodes + ends
         starts, targets = ends.where(rank[0] <= rank[1], ends.flip(0))
@@ -283,7 +283,7 @@ def _prior(columns: Tensor) -> Tensor:
 
 
 def _trained(examples: list[tuple[Tensor, ...]], generator: torch.Generator) -> Tensor:
-    """It learns to pick out each source's hidden links among its candidates, by a softmax."""
+    """A ranker that has learned to pick out each source's hidden links among its candidates."""
     if sum(len(found) for found, _, _ in examples) < _BATCH:
         return torch.cat([torch.ones(2 * _COLUMNS), torch.zeros(RANKER_SIZE - 2 * _COLUMNS)])
     found, columns, is_link = (

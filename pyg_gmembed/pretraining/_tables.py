@@ -66,7 +66,7 @@ def read_attributes(
 
 
 def _frame_table(frame: Any) -> Table:
-    """With a last column that numbers the rows, or has the numbers in pandas' index."""
+    """A DataFrame's columns, and its index or else the numbers of its rows."""
     import pyarrow as pa
 
     table = Table.of(Origin(Options()), frame)
@@ -199,7 +199,7 @@ def _of_lists(table: Table, label: str, lists: list[Any]) -> csr_array:
 
 
 def _with_means(x: np.ndarray) -> csr_array:
-    """With its column's mean in place of each NaN."""
+    """A matrix with its column's mean in place of each NaN."""
     is_given = ~np.isnan(x)
     return csr_array(np.where(is_given, x, np.nansum(x, 0) / is_given.sum(0).clip(1)))
 

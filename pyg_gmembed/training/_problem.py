@@ -67,8 +67,8 @@ class Problem:
         if distances.num_nodes == 0:
             raise ValueError("The graph has no nodes.")
         nodes = config.train_nodes
-        allowed = None if nodes is None else distances.node_mask(nodes, "train_nodes")
-        pairs = None if config.pairs is None else distances.node_pairs(config.pairs, "pairs")
+        allowed = None if nodes is None else distances.lookup.mask(nodes, "train_nodes")
+        pairs = None if config.pairs is None else distances.lookup.pairs(config.pairs, "pairs")
         default_width = NUM_LANDMARKS if plain_landmarks else default_count(distances)
         width = config.landmark_count or default_width
         _check_memory(distances, width, config)
