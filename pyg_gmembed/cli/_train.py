@@ -34,7 +34,8 @@ def run_fit(arguments: Namespace) -> None:
     is_leader = group.rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
-    graph = as_distances(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
+    measure = init.state.graph.later_distances if isinstance(init, Embedding) else as_distances
+    graph = measure(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
     settings = picked(arguments, (*TRAINING, *_FITTING))
     if arguments.pairs:
         settings["pairs"] = read_pairs(arguments.pairs, graph.lookup)

@@ -21,6 +21,7 @@ from pyg_gmembed.io.names import (
     LITERAL,
     Names,
     NodeNames,
+    as_name,
     node_names,
     plain_spelling,
     without_point,
@@ -135,9 +136,13 @@ class NodeLookup:
         ):
             return nodes
         if hasattr(nodes, "__array__") and not isinstance(nodes, np.generic):
-            side = self.side_of(getattr(nodes, "name", None))
+            side = self.side_of(heading_of(nodes))
             return self._of_array(nodes, question._replace(side=side or question.side))
-        if isinstance(nodes, str) or not isinstance(nodes, Iterable) or self._is_one_id(nodes):
+        if (
+            isinstance(nodes, str | bytes)
+            or not isinstance(nodes, Iterable)
+            or self._is_one_id(nodes)
+        ):
             return self._find(nodes, question)
         if not (takes_integers or self._has_tuples or is_named(nodes, or_ids=True)):
             return nodes
@@ -166,6 +171,8 @@ class NodeLookup:
     def _of_array(self, nodes: Any, question: _Question) -> Any:
         """Numbers are looked up all at once. Those left over go one by one, and get the errors."""
         cells = np.asarray(nodes)
+        if cells.dtype == "datetime64[ns]":  # as objects, those would be integers
+            return self._resolved(cells.astype("datetime64[us]").tolist(), question)
         if cells.dtype.kind not in "biuf":
             return self._resolved(np.asarray(nodes, object).tolist(), question)
         if cells.dtype.kind == "b" or not (question.only_ids or self.integers_are_ids):
@@ -208,7 +215,7 @@ class NodeLookup:
 
     def _matches(self, node: Any, side: str | None) -> list[int]:
         """The nodes with this id on the given side, or this whole name, or this id on any side."""
-        texts = [str(node)]
+        texts = [str(node), as_name(node)]
         if isinstance(node, Real) and node % 1 == 0:  # 2 and 2.0 are one id
             texts = [str(int(node)), *texts, f"{int(node)}.0"]  # type: ignore[call-overload]
         elif isinstance(node, str) and self.integers_are_ids:
@@ -259,6 +266,12 @@ class NodeLookup:
         if close := difflib.get_close_matches(key, folded, n=3, cutoff=0.5):
             return f"{fault} Did you mean {' or '.join(repr(folded[c]) for c in close)}?"
         return f"{fault} Names look like {self.names[0]!r}."
+
+
+def heading_of(nodes: Any) -> Any:
+    """The name of a column, or of a table's only one. Otherwise None."""
+    columns = list(getattr(nodes, "columns", ()))
+    return columns[0] if len(columns) == 1 else None if columns else getattr(nodes, "name", None)
 
 
 def is_named(nodes: Any, or_ids: bool = False) -> bool:

@@ -26,7 +26,7 @@ def frame_records(origin: Origin, frame: Any) -> Records:
             frame = frame.droplevel(0, axis=1)
         is_pivot = frame.columns.name is not None and frame.index.name is not None
         labels = list(map(str, frame.columns))
-        if is_pivot or not _heads_edges(labels) or {*labels} == {*map(str, frame.index)}:
+        if not _heads_edges(labels) or {*labels} == {*map(str, frame.index)}:
             entries = frame.to_numpy(np.float64, na_value=np.nan)
             if is_pivot or origin.options.format or _is_matrix(frame, entries):
                 rows, columns = (Names.of(list(axis)) for axis in (frame.index, frame.columns))
@@ -46,6 +46,9 @@ def _is_matrix(frame: Any, entries: np.ndarray) -> bool:
     if len(frame) == frame.shape[1] and {*map(str, frame.index)} == {*map(str, frame.columns)}:
         has_labels = not hasattr(frame.columns, "step")
         return has_labels or (len(frame) > 2 and matrix_kind(entries) != "neither")
+    first = frame.iloc[:, 0]
+    if hasattr(frame.index, "step") and first.is_unique and first.notna().all():
+        return False  # that column holds the rows' ids
     is_empty = np.nan_to_num(entries) == 0
     has_no_ends = np.isnan(entries[:, :2]).any() or is_empty[:, :2].all(1).any()
     is_unlike_list = has_no_ends or frame.index.inferred_type == "string"

@@ -53,7 +53,17 @@ def parquet_table(source: Source) -> Table:
                 size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
         source.check_size(size)
     source.unit = "row"
-    return Table.of(source, table)
+    return Table.of(source, _as_saved(table))
+
+
+def _as_saved(table: Any) -> Any:
+    """The columns in the order that pandas had. A pivot's index comes first."""
+    if (saved := table.schema.pandas_metadata) is None:
+        return table
+    is_pivot = any(axis["name"] for axis in saved["column_indexes"])
+    first = [name for name in saved["index_columns"] if is_pivot and isinstance(name, str)]
+    names = [*first, *(column["field_name"] for column in saved["columns"]), *table.column_names]
+    return table.select([name for name in dict.fromkeys(names) if name in table.column_names])
 
 
 def read_parquet(source: Source) -> Records:
@@ -69,7 +79,7 @@ def read_parquet_folder(path: str | PathLike[str], options: Options) -> tuple[Or
     if not any(Path(path).rglob("*.parq*")):
         origin.fail("this is a directory without Parquet files; name a file in it")
     with _reading(origin, "folder of Parquet files"):
-        table = pq.read_table(path)
+        table = _as_saved(pq.read_table(path))
     return origin, table_records(Table.of(origin, table))
 
 

@@ -31,10 +31,10 @@ _SURE_ROWS, _SURE_OVERLAP = 30, 0.6  # with fewer or less, a tree's lengths may 
 _FORWARD, _BACKWARD, _BOTH, _CLOSED = (True, False), (False, True), (True, True), (False, False)
 _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
 _WAYS = (
-    dict.fromkeys(("directed", "forward", "oneway", "ft"), _FORWARD)
-    | dict.fromkeys(("reverse", "backward", "tf"), _BACKWARD)
+    dict.fromkeys(("directed", "forward", "oneway", "unidirectional", "->", "ft"), _FORWARD)
+    | dict.fromkeys(("reverse", "backward", "<-", "tf"), _BACKWARD)
     | dict.fromkeys(("undirected", "mutual", "both", "twoway", "bidirectional", "b"), _BOTH)
-    | {"reversible": _BOTH, "alternating": _BOTH}
+    | dict.fromkeys(("bothways", "<->", "reversible", "alternating"), _BOTH)
 )
 
 
@@ -66,11 +66,12 @@ def edge_records(
         sides = sides or (labels if is_usable else ["left", "right"])
         records.part_sides(dict(zip((f"{side}:" for side in sides), types, strict=True)), labels)
 
-    stated = _find_direction(table, ends)
+    ways_back, stated = _reverse_lengths(table), _find_direction(table, ends)
     if has_values:
-        records.columns = _find_values(table, ends, None if stated is None else stated[0])
-    if stated is not None:
-        return _by_direction(table, records, *stated)
+        skipped = {*ends, *ways_back.values(), *(stated or ())[:1]}
+        records.columns = _find_values(table, ends, skipped)
+    if ways_back or stated:
+        return _by_direction(table, records, ways_back, stated and stated[1])
     records.directed = True if headings.are_one_way(labels) else None
     return records
 
@@ -92,8 +93,10 @@ def ids_as_text(table: Table, column: int) -> tuple[Cells, str | None]:
 
     cells, kinds, label = table.columns[column], pa.types, table.label(column)
     kind = cells.type
-    is_list = [re.match(r"\[.*,.*\]$|\['.*'\]$", cell) for cell in table.sample(column)]
-    if kinds.is_nested(kind) or 2 * sum(map(bool, is_list)) > len(is_list):
+    is_list = [re.fullmatch(r"\[.*\]|\{.*\}", cell) for cell in table.sample(column)]
+    has_several = any(found and re.search("[, ']", found[0]) for found in is_list)
+    has_tuples = "neighbo" in label.lower() and column in (table.python_types or {})
+    if kinds.is_nested(kind) or has_tuples or (has_several and all(is_list)):
         table.origin.fail(f"column {label!r} holds lists; give each edge a row, as explode does")
     is_plain = kinds.is_integer(kind) or kinds.is_floating(kind) or kinds.is_date(kind)
     id_type: str | None = str(kind) if is_plain or str(kind).endswith("s]") else "string"
@@ -141,16 +144,12 @@ def find_ends(table: Table) -> tuple[int, int]:
     plain = columns[0], columns[1]
     has_sides = headings.side_names([table.heading(k) for k in plain])
     for pair in headings.end_pairs(labels):
-        if any(_has_fractions(table, k) for k in pair.columns) and pair.columns != (0, 1):
-            continue
-        if not pair.is_vague or {*plain} & {*pair.columns}:
-            return pair.columns
-        plain_fits, pair_fits = _overlap(table, *plain), _overlap(table, *pair.columns)
-        if has_sides or (plain_fits and not pair_fits):
-            return plain
-        if pair.is_weak and (plain_fits or not pair_fits):
-            _fail_between(table, plain, pair.columns)
-        return pair.columns
+        if pair.columns == (0, 1) or not any(_has_fractions(table, k) for k in pair.columns):
+            return _plain_or_paired(table, plain, pair)
+    if has_sides and headings.is_id(labels[plain[0]]) and not headings.is_id(labels[plain[1]]):
+        for k in columns[2:]:  # as in visitorid, event, itemid
+            if headings.is_id(labels[k]) and headings.is_kind(labels[k]):
+                _fail_between(table, plain, (plain[0], k))
 
     ends = plain
     if len(columns) > 2 and not has_sides and not _is_value(table, columns[2]):
@@ -165,6 +164,24 @@ def find_ends(table: Table) -> tuple[int, int]:
             fault = f"column {k + 1} holds measurements such as {table.sample(k)[0]}"
             origin.fail(f"{fault}, not node names; if this lists edges, {_PICK}")
     return ends
+
+
+def _plain_or_paired(
+    table: Table, plain: tuple[int, int], pair: headings.EndPair
+) -> tuple[int, int]:
+    """A pair of headings overrides the first two columns, unless those may be the ends too."""
+    first = [table.heading(k) for k in plain]
+    if {*plain} & {*pair.columns} or headings.end_pairs(first):
+        return pair.columns
+    has_sides = headings.side_names(first) and all(map(headings.is_kind, first))
+    is_text = not any(map(is_number, table.sample(plain[0])))
+    plain_fits = has_sides or ((is_text or pair.is_weak) and _overlap(table, *plain))
+    pair_fits = _overlap(table, *pair.columns)
+    if plain_fits and not pair_fits and (has_sides or pair.is_vague):
+        return plain
+    if plain_fits or (pair.is_weak and pair.is_vague and not pair_fits):
+        _fail_between(table, plain, pair.columns)
+    return pair.columns
 
 
 def _fail_between(table: Table, *readings: tuple[int, int]) -> None:
@@ -196,9 +213,19 @@ def _candidates(table: Table) -> list[int]:
 
     kept = [k for k in filled if not is_aside(k)]
     names = [k for k in kept if not _is_value(table, k)]
+    if len(names) > 2 and _names_rows(table, *names[:3]):
+        kept.remove(names.pop(0))
     if len(names) > 1:
         return names[:2] + [k for k in kept if k not in names[:2]]
     return filled
+
+
+def _names_rows(table: Table, column: int, *others: int) -> bool:
+    """Whether a column is the rows' own id, as review_id is before user_id and business_id."""
+    heading, cells = table.heading(column), table.sample(column)
+    after = [table.heading(k) for k in others]
+    has_sides = headings.side_names(after) and any(map(headings.is_person, after))
+    return bool(has_sides and headings.is_id(heading) and len(set(cells)) == len(cells))
 
 
 def _beside_third(table: Table, a: int, b: int, c: int) -> tuple[int, int]:
@@ -246,10 +273,10 @@ def _overlap(table: Table, a: int, b: int) -> float:
     return len(first & second) / len(first | second)
 
 
-def _find_values(table: Table, ends: tuple[int, int], skipped: int | None) -> list[Column]:
+def _find_values(table: Table, ends: tuple[int, int], skipped: set[int]) -> list[Column]:
     """The lengths and the weights, as far as there are any."""
     origin, options = table.origin, table.origin.options
-    others = set(range(len(table.columns))) - {*ends, skipped}
+    others = set(range(len(table.columns))) - skipped
     in_order = sorted(others, key=lambda k: (k < max(ends), k))
     column_of = {table.label(k): k for k in in_order if table.heading(k) or k > min(ends)}
     samples = {label: _sampled_numbers(table, k) for label, k in column_of.items()}
@@ -308,52 +335,79 @@ def _sampled_numbers(table: Table, column: int) -> np.ndarray | None:
     return np.array(numbers) if 2 * len(numbers) > len(cells) else None
 
 
+def _reverse_lengths(table: Table) -> dict[int, int]:
+    """For columns of lengths, those of the way back, as pgRouting's reverse_cost is for cost."""
+    labels = table.headings or []
+    plain = ["".join(headings.words(label)) for label in labels]
+    found = {}
+    for k, ahead in enumerate(plain):
+        names = rf"r(ev(erse)?)?{ahead}|{ahead}rev(erse)?|{('reverse' + ahead)[:9]}"
+        for back, name in enumerate(plain if headings.length_rank(labels[k]) else ()):
+            if back != k and re.fullmatch(names, name):
+                found[k] = back
+    return found
+
+
 def _find_direction(table: Table, ends: tuple[int, int]) -> tuple[int, np.ndarray] | None:
     """The column that states each row's direction, and ``[2, E]``: if it leads ahead, and back."""
-    plain = {"".join(headings.words(label)): k for k, label in enumerate(table.headings or ())}
-    plain = {label: k for label, k in plain.items() if k not in ends}
-    for label, k in plain.items():
-        ahead = plain.get(label.removeprefix("reverse"), k)
-        if ahead != k and headings.length_rank(table.heading(ahead)):  # pgRouting's −1 is no arc
-            return k, ~(np.stack([table.numbers(ahead, True), table.numbers(k, True)]) < 0)
-    for label, k in plain.items():
-        flag = re.fullmatch(r"(?:is)?(oneway|directed)|(?:is)?(twoway|bidirectional)", label)
-        if not (flag or label in ("type", "direction", "dir")):
+    for k, heading in enumerate(table.headings or ()):
+        label = "".join(headings.words(heading))
+        flag = re.fullmatch(r"(?:is)?(?:(oneway|directed)|twoway|bidirectional|undirected)", label)
+        is_plain = re.match("(large_)?string|bool|u?int|double|float", str(table.columns[k].type))
+        if (
+            k in ends
+            or not is_plain
+            or not (flag or re.fullmatch("(edge)?type|dir(ection)?", label))
+        ):
             continue
         coded = table.columns[k].cast("string").fill_null("").dictionary_encode().combine_chunks()
         cells = coded.dictionary.to_pylist()
-        texts = [re.sub(r"\.0$|(?<=\w)[-_ ]", "", cell.strip().lower()) for cell in cells]
+        texts = [re.sub(r"\.0$|(?<=\w)[-_ ](?=\w)", "", cell.strip().lower()) for cell in cells]
         ways = _WAYS | {"": _BOTH}
         if flag:
             yes, no = (_FORWARD, _BOTH) if flag[1] else (_BOTH, _FORWARD)
             ways |= dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no) | {"-1": _BACKWARD}
             ways |= {"f": _FORWARD, "t": _BACKWARD} if "b" in texts else {}
             ways |= {"n": _CLOSED} if {"ft", "tf"} & {*texts} else {}
+        elif label.startswith("dir") and "-1" in texts:
+            ways |= {"1": _FORWARD, "0": _BOTH, "-1": _BACKWARD}
         unknown = [cell for cell, text in zip(cells, texts, strict=True) if text not in ways]
-        if flag and unknown and table.origin.options.directed is None:
-            fault = f"{unknown[0]!r} in column {table.label(k)!r} is no direction"
-            table.origin.fail(f"{fault}; write true or false, or use --directed or --undirected")
-        if not unknown and (flag or max(map(len, texts)) > 1):
+        is_about_it = flag or any(text in ways and len(text) > 1 for text in texts)
+        if is_about_it and not unknown:
             return k, np.array([ways[text] for text in texts])[np.array(coded.indices)].T
+        is_plainly_so = flag or any(
+            "directed" in text or "way" in text for text in ways.keys() & texts
+        )
+        if is_plainly_so and table.origin.options.directed is None:
+            fault = f"{unknown[0]!r} in column {heading!r} is no direction"
+            table.origin.fail(f"{fault}; mend it, or use --directed or --undirected")
     return None
 
 
-def _by_direction(table: Table, records: Records, column: int, leads: np.ndarray) -> Records:
+def _by_direction(
+    table: Table, records: Records, ways_back: dict[int, int], leads: np.ndarray | None
+) -> Records:
     """An arc for each way in which a row leads. A two-way row may be listed from both ends."""
-    values = [np.stack([own.values] * 2) for own in records.columns]
-    lengths = np.zeros(leads.shape)
-    for own, both in zip(records.columns, values, strict=True):
-        if own.is_length:
-            lengths = both
-            if headings.words(table.heading(column)) == ["reverse", *headings.words(own.label)]:
-                both[1] = table.numbers(column, strict=True)
+    values = {own.is_length: np.stack([own.values] * 2) for own in records.columns}
+    if ways_back:  # a negative length closes its way
+        length = records.column(is_length=True)
+        chosen = [k for k in ways_back if length and table.label(k) == length.label]
+        ahead = (chosen or list(ways_back))[0]
+        costs = np.stack([table.numbers(k, strict=True) for k in (ahead, ways_back[ahead])])
+        leads = ~(costs < 0) & (True if leads is None else leads)
+        values |= {True: costs} if chosen else {}
+    assert leads is not None
     ends = np.stack([records.ends, records.ends[::-1]], 1).astype(np.int64)
-    arcs = ends[0] * len(records.names) + ends[1] + 1j * lengths
+    arcs = ends[0] * len(records.names) + ends[1] + 1j * values.get(True, 0)
     is_repeat = np.isin(arcs[1], arcs[0, leads.all(0)]) & leads[0]
     way, rows = np.stack([leads[0], leads[1] & ~is_repeat]).nonzero()
+
+    def line_of(arc: int) -> int:
+        return table.line_of(int(rows[arc]))
+
     records.ends, records.directed = ends[:, way, rows], True
     records.columns = [
-        own._replace(values=both[way, rows], line_of=lambda arc: table.line_of(int(rows[arc])))
-        for own, both in zip(records.columns, values, strict=True)
+        own._replace(values=values[own.is_length][way, rows], line_of=line_of)
+        for own in records.columns
     ]
     return records

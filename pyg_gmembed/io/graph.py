@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from operator import eq
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from pyg_gmembed._support.checks import Groups, as_nodes
+from pyg_gmembed.io.headings import is_person
 from pyg_gmembed.io.names import INDEX, Names
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class InputGraph:
                 "bipartite=True."
             )
         if len(sides) == len(old.id_types):
-            is_swapped = len(sides) == 2 and any(map(eq, new.id_types, reversed(old.id_types)))
+            is_swapped = len(sides) == 2 and _is_swapped(list(old.id_types), list(new.id_types))
             ids = list(map(old.spelled, old.id_types, sides[::-1] if is_swapped else sides))
             if not is_swapped:
                 return replace(self, names=old.with_ids(ids))
@@ -132,6 +132,14 @@ class InputGraph:
             )
         place = np.array([index[name] for name in both])
         return self.renumbered(place, old.with_ids([list(index)]), len(index))
+
+
+def _is_swapped(old: list[str], new: list[str]) -> bool:
+    """Whether two sides come in the other order: by their names, or else by which are people."""
+    if {*old} & {*new}:
+        return old[0] == new[1] or old[1] == new[0]
+    people = [list(map(is_person, sides)) for sides in (old, new)]
+    return people[0] != people[1] == people[0][::-1]
 
 
 def places(names: Sequence[str] | None, order: Sequence[str] | None) -> np.ndarray | None:

@@ -28,13 +28,17 @@ _NO_NODE = r"time|date|day|year|lat(itude)?$|lon(gitude)?$|lng|coord|^[xy]\d?$|t
 _ID = (
     r"(^|[\W_]|osm|pm|su|uu|edge|link|node|gene|user|row|object)(id|index|key)$|^(edge|row|no\.?)$"
 )
-_KINDS = (
+_PEOPLE = (
     "user customer member person author actor student patient developer viewer reader listener "
+    "client shopper visitor"
+)
+_THINGS = (
     "item product movie film book song track artist album paper article document term word tag "
     "business place venue course game video post group event project repo repository order "
     "drug disease gene protein compound plant pollinator company skill job category "
-    "client shopper sku asin isbn store restaurant hotel playlist recipe anime"
+    "sku asin isbn store restaurant hotel playlist recipe anime"
 )
+_KINDS = f"{_PEOPLE} {_THINGS}"
 _ROLES = (
     r"friend|follow|parent|child|manager|boss|supervisor|neighbo|other|partner|contact|next|prev"
     r"|related|similar|refer|cit|repl|mention|buyer|seller|lender|borrower|winner|loser|home|away"
@@ -96,7 +100,16 @@ def names_an_end(label: str) -> bool:
 def kind_of(label: str) -> str:
     """The kind of node in a column, such as user for userId."""
     kind = {"uid": "user", "iid": "item"}.get(label.lower())
-    return kind or re.sub(r"(id|idx|name|key|no)$", "", "".join(words(label)))
+    return kind or re.sub(r"(id|idx|name|key|no)(token)?$", "", "".join(words(label)))
+
+
+def is_kind(label: str, kinds: str = _KINDS) -> bool:
+    """Whether a heading names a usual kind of node."""
+    return kind_of(label).removesuffix("s") in kinds.split()
+
+
+def is_person(label: str) -> bool:
+    return is_kind(label, f"{_PEOPLE} buyer seller rater")
 
 
 def side_names(labels: Sequence[str], share_no_id: bool = False) -> list[str] | None:
@@ -107,15 +120,14 @@ def side_names(labels: Sequence[str], share_no_id: bool = False) -> list[str] | 
     if len(set(spaces := re.findall(r":(?:START|END)_ID\((.+?)\)", " ".join(labels)))) == 2:
         return spaces  # as Neo4j writes
     kinds = list(map(kind_of, labels))
-    is_known = [kind.removesuffix("s") in _KINDS.split() for kind in kinds]
-    is_kind = all(known or is_id(label) for known, label in zip(is_known, labels, strict=True))
-    is_kind |= share_no_id and any(is_known) and all(kinds)
+    is_known = list(map(is_kind, labels))
+    if any(map(is_person, labels)) and any(is_kind(label, _THINGS) for label in labels):
+        return kinds
+    are_kinds = all(known or is_id(label) for known, label in zip(is_known, labels, strict=True))
+    are_kinds |= share_no_id and any(is_known) and all(kinds)
     is_same = any(one in other for one, other in permutations(kinds, 2)) or end_pairs(labels)
-    return (
-        kinds
-        if len(kinds) == 2 and is_kind and not is_same and not re.search(_ROLES, " ".join(kinds))
-        else None
-    )
+    has_role = re.search(_ROLES, " ".join(kinds))
+    return kinds if len(kinds) == 2 and are_kinds and not (is_same or has_role) else None
 
 
 def is_row_names(label: str) -> bool:
@@ -124,7 +136,8 @@ def is_row_names(label: str) -> bool:
 
 
 def is_id(label: str) -> bool:
-    return is_row_names(label) or bool(re.search(_ID, label.lower())) or words(label)[-1:] == ["id"]
+    ends_so = words(label)[-1:] == ["id"] or (label.lower().endswith("id") and is_kind(label))
+    return is_row_names(label) or bool(re.search(_ID, label.lower())) or ends_so
 
 
 def is_relation(label: str) -> bool:

@@ -57,7 +57,7 @@ class Names(list[str]):
         if isinstance(ids, Names):
             return ids
         ids = ids.tolist() if isinstance(ids, Tensor) else ids
-        return Names(map(str, ids), {"": python_id_type(ids)})
+        return Names(map(as_name, ids), {"": python_id_type(ids)})
 
     @staticmethod
     def of_sides(sides: dict[str, "Names"], headings: list[str] | None = None) -> "Names":
@@ -131,12 +131,19 @@ def node_names(names: Sequence[Any] | None, num_nodes: int) -> NodeNames:
     return NodeNames(own, own.id_types, own.headings)
 
 
+def as_name(node: Any) -> str:
+    """An id as text. Inside a tuple, NumPy's numbers would print with their type."""
+    if isinstance(node, tuple) and any(isinstance(part, np.generic) for part in node):
+        return str(tuple(part.item() if isinstance(part, np.generic) else part for part in node))
+    return str(node)
+
+
 def python_id_type(ids: Iterable[Any]) -> str | None:
     """The type under which the text of these objects gives them back."""
     kinds = set(map(type, ids))
     if all(issubclass(kind, Integral) and kind is not bool for kind in kinds):
         return None
-    if all(issubclass(kind, float) for kind in kinds):
+    if all(issubclass(kind, float | np.floating) for kind in kinds):
         return "double"
     if kinds == {datetime.date}:
         return "date32"

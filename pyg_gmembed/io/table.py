@@ -111,7 +111,10 @@ class Table:
 
         if hasattr(frame, "reset_index"):
             return cls._of_pandas(origin, frame)
-        table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+        try:
+            table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+        except pa.ArrowException as error:
+            origin.fail(f"a column has a type that Arrow lacks ({error})")
         return cls(origin, table.column_names, list(map(_decoded, table.columns)))
 
     @classmethod

@@ -145,7 +145,11 @@ def _with_attributes(graph: InputGraph, attributes: Any) -> tuple[InputGraph, li
 
 def _has_ids(values: Any) -> bool:
     is_frame = is_table(values) and (hasattr(values, "columns") or hasattr(values, "collect"))
-    return is_frame or isinstance(values, NodeTable)
+    is_labelled = hasattr(values, "to_frame") and list(getattr(values, "index", ())) not in (
+        [],
+        list(range(len(values))),
+    )
+    return is_frame or is_labelled or isinstance(values, NodeTable)
 
 
 def _with_tables(

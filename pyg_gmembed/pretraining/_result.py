@@ -17,7 +17,7 @@ from pyg_gmembed._support.feedback import require_memory, warn
 from pyg_gmembed._support.linalg import CHUNK
 from pyg_gmembed.distances import GraphLike
 from pyg_gmembed.distances.adjacency import Neighborhoods
-from pyg_gmembed.distances.lookup import is_named, ranked_frame
+from pyg_gmembed.distances.lookup import heading_of, is_named, ranked_frame
 from pyg_gmembed.embedding.features import (
     aligned,
     as_frame,
@@ -336,10 +336,13 @@ class Pretrained:
         if names is None or not names.is_two_sided:
             return lookup.indices(nodes, "nodes", None, strangers), self._mask(among), None
         first, second = names.id_types
-        side = lookup.side_of(getattr(nodes, "name", None)) or first
+        side = lookup.side_of(heading_of(nodes)) or first
         asking = lookup.indices(nodes, "nodes", side, strangers)
         on_second = asking[asking < self.num_nodes] >= names.sides[second].start
         used = {second if own else first for own in on_second.unique().tolist()}
+        for stranger in strangers or ():
+            if str(stranger).startswith(second if side == first else first):
+                raise KeyError(f"There is no node {stranger!r}. Ask for its side in a column.")
         if strangers or not used:
             used.add(side)
         if len(used) > 1:

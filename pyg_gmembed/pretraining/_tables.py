@@ -69,6 +69,7 @@ def _frame_table(frame: Any) -> Table:
     """A DataFrame's columns, and its index or else the numbers of its rows."""
     import pyarrow as pa
 
+    frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
     table = Table.of(Origin(Options()), frame)
     if hasattr(frame, "index") and len(table.columns) > frame.shape[1]:  # it has the index
         return table
@@ -102,7 +103,7 @@ def _says_id(label: str) -> bool:
 
 
 def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
-    """The one that names the most nodes.
+    """The column of ids: the one that is headed so, or else that names the most nodes.
 
     Numbers may do so by chance. So they must come first, or be headed as ids, or name every node.
     """
@@ -118,13 +119,13 @@ def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
         label = table.heading(k)
         texts = {plain_spelling(without_point(str(cell))) for cell in cells.unique().to_pylist()}
         count = len(known & texts)
-        is_headed = (
-            bool(lookup.side_of(label)) or _says_id(label) or label in (names.headings or ())
-        )
+        is_side = bool(lookup.side_of(label)) or label in (names.headings or ())
+        is_headed = is_side or _says_id(label)
         is_text = not all(map(is_number, table.sample(k)))
         is_likely = label != _ROW_NUMBERS and (is_headed or is_text or k == 0)
         if count >= len(set(ids)) or (count and is_likely and len(texts) > len(cells) / 2):
-            merits[k] = label != _ROW_NUMBERS, count, not is_row_names(label), is_headed
+            is_sure = is_headed and not is_row_names(label) and 2 * count >= len(texts)
+            merits[k] = label != _ROW_NUMBERS, is_side, is_sure, count, not is_row_names(label)
     if not merits:
         table.origin.fail(f"no column has the ids of the graph's nodes, such as {ids[0]!r}")
     return max(merits, key=merits.__getitem__)

@@ -31,6 +31,10 @@ def both_forms(path):
         ("bidirectional", "no", "yes"),
         ("two_way", "0", "1"),
         ("direction", "forward", "both"),
+        ("direction", "one-way", "both ways"),
+        ("direction", "->", "<->"),
+        ("edge_type", "unidirectional", "bidirectional"),
+        ("undirected", "False", "True"),
     ],
 )
 def test_a_column_decides_row_by_row(file, heading, one_way, two_way):
@@ -55,9 +59,26 @@ def test_each_way_has_its_own_cost_and_a_negative_one_is_closed(file):
         assert exact.paired([[7, 6, 8, 7], [6, 7, 7, 8]]).tolist() == [6, 3, 1, math.inf]
 
 
+@pytest.mark.parametrize("back", ["reverse_co", "rcost", "rev_cost", "cost_reverse"])
+def test_the_way_back_has_other_headings(file, back):
+    for exact in both_forms(file(f"source,target,cost,{back}\n1,2,3,5\n")):
+        assert exact.paired([[1, 2], [2, 1]]).tolist() == [3, 5]
+
+
+def test_the_way_back_belongs_to_the_chosen_length(file):
+    path = file("source,target,cost,reverse_cost,cost_s,reverse_cost_s\n1,2,1,4,9,20\n")
+    assert gm.read_graph(path).data.edge_length.tolist() == [1, 4]
+    assert gm.read_graph(path, length="cost_s").data.edge_length.tolist() == [9, 20]
+    signs = gm.read_graph(file("from,to,dir\n1,2,1\n2,3,0\n3,4,-1\n")).data
+    assert signs.edge_index.T.tolist() == [[0, 1], [1, 2], [2, 1], [3, 2]]
+
+
 def test_a_value_that_is_no_direction_is_named_unless_the_column_is_about_something_else(file):
     with pytest.raises(ReadError, match="'at night' in column 'oneway' is no direction"):
         gm.read_graph(file("from,to,oneway\na,b,yes\nb,c,at night\n"))
+    with pytest.raises(ReadError, match="'Mixed' in column 'Type' is no direction"):
+        gm.read_graph(file("from,to,Type\na,b,Directed\nb,c,Mixed\n"))
+    assert not gm.read_graph(pd.DataFrame({"u": [1], "v": [2], "type": [["a"]]})).data.directed
     assert not gm.read_graph(file("from,to,type,direction\na,b,road,N\nb,c,B,S\n")).data.directed
 
 

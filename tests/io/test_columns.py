@@ -110,6 +110,38 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(file, heading, mark, oth
         assert data.get("edge_length", data.get("edge_weight"))[0] == pytest.approx(value)
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "sides"),
+    [
+        ("rating_id,user_id,movie_id,rating", "9{k},{u},{v},4", ("user", "movie")),
+        ("id,userId,movieId", "{k},{u},{v}", ("user", "movie")),
+        ("review_id,user_id,business_id,stars", "r{k},{u},{v},4", ("user", "business")),
+        ("user_id,item_id,start,end", "{u},{v},2020-01-0{k},2021-01-0{k}", ("user", "item")),
+        ("buyer_id,product_id", "{u},{v}", ("buyer", "product")),
+        ("user_id:token,item_id:token", "{u},{v}", ("user", "item")),
+    ],
+)
+def test_users_and_items_are_found_among_other_columns(file, header, row, sides):
+    links = [(1, 1), (1, 2), (2, 2)]
+    rows = (row.format(k=k + 1, u=u, v=v) for k, (u, v) in enumerate(links))
+    expected = {tuple(sorted([f"{sides[0]}:{u}", f"{sides[1]}:{v}"])) for u, v in links}
+    assert set(edges_of(read_graph(file("\n".join([header, *rows]))))) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Person,Friend,from,to\np,q,2001,2003\nq,r,2003,2009\n",
+        "Person,Friend,from_city,to_city\np,q,Bern,Thun\nq,r,Thun,Biel\n",
+        "user_id,item_id,source,destination\n1,1,web,cart\n1,2,cart,shop\n",
+        "visitorid,event,itemid\n1,view,7\n2,view,8\n",
+    ],
+)
+def test_two_pairs_of_headings_that_both_fit_are_named(file, text):
+    with pytest.raises(ReadError, match="the ends may be the columns .*, or "):
+        read_graph(file(text))
+
+
 def test_two_delimiters_that_both_fit_are_named(file):
     with pytest.raises(ReadError, match="may be ';' or ','; say which with --delimiter"):
         read_graph(file("a,b;c\nd,e;f\ng,h;i\n"))

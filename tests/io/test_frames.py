@@ -139,6 +139,7 @@ def test_a_cover_page_is_passed_over_and_two_tables_are_named(file):
 def test_other_containers_of_a_table(tmp_path):
     frame = pd.DataFrame({"who": list("abc"), "whom": list("bcd"), "length": [1.0, 2, 3]})
     frame.assign(day=[1, 1, 2]).to_parquet(tmp_path / "parts", partition_cols="day")
+    frame.to_parquet(tmp_path / "by_end", partition_cols="who")
     by_ends = frame.set_index(["who", "whom"])
     extras = {"osmid": [1, [2, 3], 4], "geometry": [object()] * 3, "lanes": [["2"], None, ["1"]]}
     for table in (
@@ -147,11 +148,23 @@ def test_other_containers_of_a_table(tmp_path):
         by_ends,
         by_ends["length"],
         frame.set_index("who"),
+        tmp_path / "by_end",
         frame.rename(columns={"who": "u", "whom": "v"}).assign(**extras),
     ):
         graph = gm.read_graph(table)
         assert graph.names == list("abcd")
         assert edges_of(graph) == {("a", "b"): 1, ("b", "c"): 2, ("c", "d"): 3}
+
+
+def test_named_axes_do_not_make_a_list_of_edges_a_pivot():
+    frame = pd.DataFrame({"from": [1, 2], "to": [2, 3]}).rename_axis(index="id", columns="field")
+    assert gm.read_graph(frame).names == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("cells", [("[2 3]", "[3]"), ("{2,3}", "{3}"), ((2, 3), (3,))])
+def test_other_collections_of_neighbours_are_no_names(cells):
+    with pytest.raises(ReadError, match="holds lists"):
+        gm.read_graph(pd.DataFrame({"node": [1, 2], "neighbors": cells}))
 
 
 def test_lists_of_neighbours_are_no_names(file):

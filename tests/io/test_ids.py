@@ -126,6 +126,21 @@ def test_ids_work_and_come_back_in_their_own_type(kind, tmp_path):
     assert found.target.dtype.kind == frame.source.dtype.kind
 
 
+def test_the_types_of_numpy_and_bytes():
+    for labels in (
+        np.float32([3, 1, 2, 0, 4]),
+        list(map(tuple, np.eye(5, dtype=int))),
+        [bytes([k]) for k in range(5, 0, -1)],
+    ):
+        embedding = embedded(nx.path_graph(list(labels)))
+        assert embedding.distance(labels[0], labels[1]) == 1
+    assert (
+        embedded(nx.path_graph(list(map(tuple, np.eye(5, dtype=int))))).index((0, 1, 0, 0, 0)) == 1
+    )
+    times = chain(*IDS["times"]).astype({"source": "M8[ns]", "target": "M8[ns]"})
+    assert embedded(times).index(times.target.to_numpy()).tolist() == [1, 2, 3, 4]
+
+
 def test_two_widths_of_integer_are_integers():
     frame = chain([5, 3, 9, 1, 7]).astype({"source": "int32"})
     assert embedded(frame).to_frame().index.tolist() == [1, 3, 5, 7, 9]

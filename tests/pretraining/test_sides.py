@@ -86,6 +86,9 @@ def test_a_column_says_its_side_and_a_bare_id_is_a_user_only_in_recommend(shop):
     assert torch.equal(result.recommend(frame.user_id)[1][-1], result.recommend(40)[1])
     assert set(result.recommend(3, among=[2, 4], as_frame=True).item_id) == {2, 4}
     assert result.index(40) == 39
+    assert torch.equal(
+        result.recommend(frame[["item_id"]])[1][:, 0], result.recommend(frame.item_id)[1]
+    )
     with pytest.raises(ValueError, match="several sides. Write 'user:3' or 'item:3'"):
         result.nearest(3)
     pairs = torch.stack([result.index(frame.user_id), result.index(frame.item_id)])
@@ -99,6 +102,8 @@ def test_an_unknown_user_gets_popular_items_on_request(shop):
     frame, result = shop
     with pytest.raises(KeyError, match="no node 77 on the side 'user'"):
         result.recommend([1, 77])
+    with pytest.raises(KeyError, match="no node 'item:77'"):
+        result.recommend("item:77", unknown="popular")
     found = result.recommend([77, 1, 78, 77], 3, unknown="popular", as_frame=True)
     assert found.user_id.tolist() == [77] * 3 + [1] * 3 + [78] * 3
     counts = frame[frame.rating > 0].item_id.value_counts()
@@ -116,7 +121,10 @@ def test_matrices_of_users_by_items(shop, file):
         pivot.fillna(0),
         pl.from_pandas(pivot.reset_index().rename(columns=str)),
     )
-    for given in (*forms, gm.read_graph(file(pivot.to_csv()))):
+    saved = [
+        gm.read_graph(file(own)) for own in (pivot.to_csv(), pivot.rename(columns=str).to_parquet())
+    ]
+    for given in (*forms, pivot.reset_index(), *saved):
         assert_all_new_links(pretrained(given).recommend(frame.user_id, 99, as_frame=True), frame)
     with_zeros = shop[0].pivot(index="user_id", columns="item_id", values="rating")
     assert_all_new_links(pretrained(with_zeros).recommend(range(1, 41), 99, as_frame=True), shop[0])
@@ -150,6 +158,7 @@ def test_each_side_has_attributes_of_its_own_and_gaps_count_as_the_mean(shop, tm
         {"user": shuffled, "item": items[:20]},
         {"user_id": shuffled.set_index("user_id"), "item": pl.from_pandas(items[:20])},
         [shuffled, items[:20]],
+        {"user": shuffled.set_index("user_id").age, "item": items[:20]},
     ):
         np.testing.assert_allclose(
             gram(pretrained(frame, attributes=given, dim=64)), expected, atol=1e-3
@@ -165,6 +174,16 @@ def test_each_side_has_attributes_of_its_own_and_gaps_count_as_the_mean(shop, tm
     assert 21 in result.recommend(1, 99, as_frame=True).item_id.tolist()
     with pytest.raises(ValueError, match="on several sides; head it 'user' or 'item'"):
         pretrained(frame, attributes=users.rename(columns={"user_id": "id"}))
+
+
+def test_the_column_that_is_headed_as_the_side_has_the_ids(shop):
+    table = pd.DataFrame({"rank": range(20, 0, -1), "item_id": [*range(1, 19), 30, 31]})
+    assert pretrained(shop[0], attributes={"item": table}).names[-2:] == ["item:30", "item:31"]
+
+
+def test_new_rows_under_other_headings_keep_people_and_things_apart(shop):
+    rows = pd.DataFrame({"product_id": [77], "customer_id": [1], "rating": [5]})
+    assert set(shop[1].extend(rows, append=True).names) - set(shop[1].names) == {"item:77"}
 
 
 def test_sides_whose_ids_first_overlap_on_the_next_day():
