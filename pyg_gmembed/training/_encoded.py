@@ -22,6 +22,7 @@ from pyg_gmembed.training._stages import (
 )
 
 _AGREEING_STEPS = 50
+_WARM_UP = 0.03  # of a stage. Without it, the error on a road graph's edges is a twentieth higher.
 _IMITATION_ROWS, _IMITATION_RATE = 1024, 1e-2
 
 BETAS = (0.9, 0.99)
@@ -117,7 +118,8 @@ class _EncoderLearner(Learner):
         if not math.isfinite(reported + sum(gradient.sum() for gradient in gradients)):
             raise fault(self._objective, torch.cat(estimates), float(reported))
 
-        self._optimizer.param_groups[0]["lr"] = moment.rate
+        warmth = min(1.0, (moment.step + 1) / (_WARM_UP * moment.steps))
+        self._optimizer.param_groups[0]["lr"] = moment.rate * warmth
         self._optimizer.step()
         if (moment.steps - moment.step - 1) % _AGREEING_STEPS == 0:
             # Unlike machines may find unlike eigenvectors, and their encoders would drift apart.
