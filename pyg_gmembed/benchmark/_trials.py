@@ -1,8 +1,6 @@
 """The rows of one graph: spaces, a user's methods and baselines, all scored on the same pairs."""
 
-import copy
 import hashlib
-import inspect
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +15,6 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gmembed._support.checks import as_float64
-from pyg_gmembed._support.devices import seeded_globally, training_settings
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.files import replacing
 from pyg_gmembed.benchmark._results import BASELINES, FORMS, Row
@@ -30,7 +27,7 @@ from pyg_gmembed.embedding.report import Breakdown, edge_scores, kind_of_pairs
 from pyg_gmembed.embedding.scored_pairs import Selection, is_unseen, scored_pairs
 from pyg_gmembed.embedding.state import EmbeddingState
 from pyg_gmembed.metrics import MeanDistortionScore, WorstCaseDistortionScore
-from pyg_gmembed.spaces import Normed, Space
+from pyg_gmembed.spaces import BUILT_IN, Normed, Space
 from pyg_gmembed.training import fit
 
 _SEARCH = ((1.0, 1.0), (3.0, 1.0), (1.0, 4.0), (3.0, 4.0))  # lr_scale and init_scale
@@ -107,11 +104,12 @@ class Trials:
         self, space: Space | str, floats: int, seeds: Sequence[int], search: bool
     ) -> Iterator[Row]:
         """A space's row for each seed, at the scales best for the first seed's validation."""
-        identity = [space, floats] if isinstance(space, str) else _identity(space)
+        identity = _identity(space, floats)
 
+        @cache
         def row(seed: int, scales: tuple[float, float]) -> Row:
             compute = partial(self._of_space, space, floats, seed, scales)
-            return self._cached([identity, seed, scales], compute)
+            return self._cached([identity, seed, scales], compute) if identity else compute()
 
         options = _WORST_CASE_SEARCH if self._is_worst_case else _SEARCH
         tried = options if search else options[:1]
@@ -177,31 +175,13 @@ def _package_hash() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _identity(space: Space) -> list[Any]:
-    """A space's settings, its starting parameters, its code and its behaviour.
-
-    Python finds no code for a notebook's class, and a class's own may call code elsewhere.
-    """
-    code = []
-    for kind in type(space).__mro__[: type(space).__mro__.index(Space)]:
-        try:
-            code.append(inspect.getsource(kind))
-        except (OSError, TypeError):
-            code.append(kind.__qualname__)
-    state = [value.tolist() for value in space.state_dict().values()]
-    return [code, space.config(), state, _behaviour(space)]
-
-
-def _behaviour(space: Space) -> list[str]:
-    """Distances and gradients at fixed points of several sizes, to five digits."""
-    with seeded_globally(0), training_settings():
-        raw = torch.randn(32, space.num_floats) * torch.logspace(-2, 1.5, 32)[:, None]
-        space = copy.deepcopy(space)
-        distance = space.distance(
-            space.project(raw.requires_grad_()), torch.arange(32).view(16, 2).T
-        )
-        (gradient,) = torch.autograd.grad(distance.sum(), raw)
-    return [f"{value:.4e}" for value in (*distance.tolist(), *gradient.norm(dim=1).tolist())]
+def _identity(space: Space | str, floats: int) -> list[Any] | None:
+    """A space's settings and starting parameters, or None if it runs code of the user's."""
+    if isinstance(space, str):
+        return [space, floats]
+    if any(isinstance(part, Space) and type(part) not in BUILT_IN for part in space.modules()):
+        return None
+    return [repr(space), [value.tolist() for value in space.state_dict().values()]]
 
 
 class _Scorer:

@@ -87,9 +87,10 @@ def test_a_space_that_behaves_differently_gets_fresh_rows(tmp_path):
         def project(self, raw):
             return raw * power
 
-    for power, count in ((1.0, 1), (1.0, 1), (2.0, 2)):  # noqa: B007
-        compare([path(6)], [Own(2)], output=tmp_path, **QUICK)
-        assert len(stored_fits(tmp_path)) == count
+    errors = []
+    for power in (1.0, 1.0, 2.0):  # noqa: B007
+        errors.append(compare([path(6)], [Own(2)], output=tmp_path, **QUICK).rows[0]["validation"])
+    assert errors[0] == errors[1] != errors[2] and not stored_fits(tmp_path)
 
 
 def test_changed_code_of_the_package_gets_fresh_rows(tmp_path):
