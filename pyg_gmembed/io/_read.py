@@ -94,7 +94,7 @@ _FOREIGN = {
     "a multi-line adjacency list": _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
 }
 _PAIRS = re.compile(r"(\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
-_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL"}
+_FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL", ".tgf": "TGF"}
 
 
 def read_graph(
@@ -352,15 +352,6 @@ def _foreign_format(source: Source, head: str) -> str | None:
             return name
     if source.suffix in _FOREIGN_SUFFIXES and not _PAIRS.fullmatch(head):
         return _FOREIGN_SUFFIXES[source.suffix]
-    above, bar, below = head.partition("\n#\n")  # TGF lists each node once, and then the edges
-    nodes = re.findall(r"(?m)^\S+", above) if bar else []
-    used = {name for edge in re.findall(r"(?m)^(\S+) (\S+)", below) for name in edge}
-    if used and used <= set(nodes) and len(set(nodes)) == len(nodes):
-        return "TGF"
-    if re.fullmatch(r"(# \S+\n([^#\s]+( [-+.\de]+)?\n)*+){2,}+", head):  # a node, its neighbours
-        hubs = set(re.findall(r"(?m)^# (\S+)", head))
-        if hubs & set(re.findall(r"(?m)^\S+", head)):
-            return "LGL"
     return "METIS" if _is_metis(source) else None
 
 

@@ -54,9 +54,7 @@ def edge_records(
     records = Records(Names(names, {"": _common_type(*types)}, labels), index)
     records.end_labels = " and ".join(map(repr, labels) if table.headings else labels)
 
-    share_no_id = (
-        any(map(headings.names_an_end, labels)) and not np.isin(*index, kind="table").any()
-    )
+    share_no_id = any(map(headings.is_kind, labels)) and not np.isin(*index, kind="table").any()
     sides = headings.side_names(labels, share_no_id)
     has_relation = any(map(headings.is_relation, table.headings or ()))  # triples share their ids
     if origin.options.bipartite or (

@@ -245,8 +245,6 @@ def test_sif(tmp_path, delimiter):
     [
         ("p hs 4 2\n1 2 4\n2 3 4\n", "hypergraph"),
         (graphml("<hyperedge/>"), "hypergraph"),
-        ("# p\nq 1.5\n# q\nr 2\n", "LGL"),
-        ("7 Bern\n8 Thun\n#\n7 8\n", "TGF"),
         ("\n".join(nx.generate_multiline_adjlist(nx.path_graph(3))), "adjacency list"),
         ("/* roads */\ngraph {\n a -- b\n}\n", "DOT"),
         ("<urn:a> <urn:r> <urn:b> .\n", "RDF"),
@@ -261,6 +259,15 @@ def test_sif(tmp_path, delimiter):
 def test_other_formats_are_refused_by_name(file, text, name):
     with pytest.raises(ReadError, match=name):
         read_graph(file(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "name"), [("# p\nq 1.5\n# q\nr 2\n", "LGL"), ("7 Bern\n8 Thun\n#\n7 8\n", "TGF")]
+)
+def test_formats_that_look_like_edge_lists_are_refused_by_their_suffix(tmp_path, text, name):
+    (path := tmp_path / f"graph.{name.lower()}").write_text(text)
+    with pytest.raises(ReadError, match=f"looks like {name}"):
+        read_graph(path)
 
 
 @pytest.mark.parametrize("text", ["1 2\n2 3\n#\n3 4\n", "# old\n1 2\n2 3\n# new\n3 4\n"])
