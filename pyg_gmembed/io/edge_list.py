@@ -201,7 +201,8 @@ def read_edge_list(source: Source) -> Records:
         records = edge_records(replace(table, headings=headings, columns=columns), (0, 1))
     else:
         records = table_records(table)
-    if declared := re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head):
+    declared = re.match(r"% *(asym|sym|bip)\b|# *(Directed|Undirected)", source.head)
+    if declared and not isinstance(records.directed, np.ndarray):  # a column says it row by row
         records.directed = declared[0].endswith(("asym", "Directed"))
     if source.options.header is None and records.end_labels and not declared:
         _question_first_row(source, layout, records)
@@ -256,13 +257,10 @@ def _question_first_row(source: Source, layout: Layout, edges: Records) -> None:
     first = layout.header or layout.body[0]
     settle = "say which with --header or --no-header"
     if layout.header:
-        labels = Names.of(edges.names).headings or []
         ids = Names.of(edges.names)
-        if (
-            not any(map(is_number, labels))
-            and labels
-            and all(any(prefix + label in ids for prefix in ids.id_types) for label in labels)
-        ):
+        labels = ids.headings or []
+        recurring = [label for label in labels if any(side + label in ids for side in ids.id_types)]
+        if len(recurring) == 2 and not any(map(is_number, labels)):
             fault = f"the headings {labels[0]!r} and {labels[1]!r} come again as names"
             source.fail(f"{fault}; remove any repeated header, or {settle}", first.line)
         names = (row.field(k) for row in layout.body for k in (0, 1))
@@ -291,7 +289,7 @@ def _apply_removals(table: Table, records: Records) -> None:
         return
     times = table.numbers(3)
     latest_first = times.argsort(kind="stable")[::-1]
-    pairs = records.ends if records.directed else np.sort(records.ends, axis=0)
+    pairs = records.ends if np.any(records.directed) else np.sort(records.ends, axis=0)
     last = latest_first[np.unique(pairs[:, latest_first], axis=1, return_index=True)[1]]
     table.origin.note(f"{(changes[last] < 0).sum()} edges are left out, as later rows remove them")
     records.ends = records.ends[:, last[changes[last] > 0]]

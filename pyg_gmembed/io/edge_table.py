@@ -403,7 +403,7 @@ def _by_direction(
     def line_of(arc: int) -> int:
         return table.line_of(int(rows[arc]))
 
-    records.ends, records.directed = ends[:, way, rows], True
+    records.ends, records.directed = ends[:, way, rows], np.ones(len(rows), bool)
     records.columns = [
         own._replace(values=values[own.is_length][way, rows], line_of=line_of)
         for own in records.columns

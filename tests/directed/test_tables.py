@@ -45,6 +45,12 @@ def test_a_column_decides_row_by_row(file, heading, one_way, two_way):
     assert not gm.read_graph(path, directed=False).data.directed
 
 
+@pytest.mark.parametrize("comment", ["# Undirected graph", "# Directed graph", "% sym"])
+def test_a_column_outranks_a_comment(file, comment):
+    exact = GraphDistances(gm.read_graph(file(f"{comment}\nfrom,to,oneway\na,b,yes\nb,c,no\n")))
+    assert exact.paired([list("abbc"), list("bacb")]).tolist() == [1, math.inf, 1, 1]
+
+
 def test_a_row_may_run_backwards_and_a_street_may_be_listed_from_both_ends(file):
     text = "u,v,length,oneway\na,b,2,-1\nb,c,3,no\nc,b,3,no\nc,d,4,no\nd,c,1,no\n"
     for exact in both_forms(file(text)):
