@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from pyg_gmembed._support.checks import can_read_values, check_pairs
 from pyg_gmembed.distances.landmarks import typical_distance
-from pyg_gmembed.nn._base import Calibrated
 from pyg_gmembed.spaces import Points, Space
 
 if TYPE_CHECKING:
@@ -29,6 +28,29 @@ _SMOOTHING = 0.005
 
 def _counts_up(rows: Tensor) -> bool:
     return torch.equal(rows, torch.arange(len(rows), device=rows.device))
+
+
+class Calibrated(nn.Module):
+    """A module that trains badly unless its ``calibrate`` has been called, or a state loaded."""
+
+    _is_calibrated = False
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it has been calibrated, or has loaded the state of one that was."""
+        return self._is_calibrated
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """A state has the key "uncalibrated" only while that holds."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not self._is_calibrated:
+            destination[prefix + "uncalibrated"] = torch.tensor(True)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        is_uncalibrated = state_dict.pop(prefix + "uncalibrated", False)
+        if any(prefix + name in state_dict for name in self._buffers):
+            self._is_calibrated = is_uncalibrated is False
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 class DistanceDecoder(Calibrated):

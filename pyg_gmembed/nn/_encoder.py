@@ -2,6 +2,7 @@
 
 import copy
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -11,7 +12,7 @@ from pyg_gmembed._support.checks import as_count, check_sizes
 from pyg_gmembed._support.devices import standard_settings, to_float64
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed.distances.landmarks import classical_scaling, sample_rows, typical_distance
-from pyg_gmembed.nn._base import Calibrated, Linear, relu_network
+from pyg_gmembed.nn._decoder import Calibrated
 from pyg_gmembed.spaces import Mixture, Points, Space
 
 _NO_PATH = 3.0  # how many deviations above the mean distance that counts as
@@ -22,6 +23,31 @@ _FLATTENING = 0.15  # distances to landmarks overstate the longest axes
 _LEAST_VARIANCE = 1e-4  # as a share of the largest
 _SAMPLE = 1024
 _CHUNK = 1 << 12  # rows
+
+
+class Linear(nn.Linear):
+    """A linear layer that draws from ``generator`` what torch's own draws from the global one."""
+
+    def __init__(
+        self, inputs: int, outputs: int, generator: torch.Generator | None, bias: bool = True
+    ) -> None:
+        self._generator = generator
+        super().__init__(inputs, outputs, bias)
+        self._generator = None
+
+    def reset_parameters(self) -> None:
+        nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5), generator=self._generator)
+        if self.bias is not None:
+            limit = 1 / math.sqrt(self.in_features)
+            nn.init.uniform_(self.bias, -limit, limit, generator=self._generator)
+
+
+def relu_network(sizes: list[int], generator: torch.Generator | None) -> nn.Sequential:
+    """A ReLU network whose input, hidden layers and output have the widths ``sizes``."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [Linear(inputs, outputs, generator), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
 
 
 class LandmarkEncoder(Calibrated):
