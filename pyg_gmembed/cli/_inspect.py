@@ -15,18 +15,8 @@ from scipy.sparse.csgraph import dijkstra
 from pyg_gmembed import benchmark, plot as pictures
 from pyg_gmembed._support.files import replacing, to_json
 from pyg_gmembed.benchmark import named_graph
-from pyg_gmembed.cli import _reports
+from pyg_gmembed.cli import _reports, _shared
 from pyg_gmembed.cli._parser import PLOTS
-from pyg_gmembed.cli._shared import (
-    TRAINING,
-    among_mask,
-    check_output,
-    load_embedding,
-    picked,
-    read_input,
-    read_pairs,
-    reading_options,
-)
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.plot import drawing_height
@@ -35,22 +25,24 @@ _MAX_DENSITIES = 32
 
 
 def run_info(arguments: Namespace) -> None:
-    found = benchmark.describe(read_input(arguments), num_landmarks=arguments.num_landmarks)
+    found = benchmark.describe(_shared.read_input(arguments), num_landmarks=arguments.num_landmarks)
     print(to_json(found) if arguments.json else _reports.facts(found))
 
 
 def run_evaluate(arguments: Namespace) -> None:
-    saved = load_embedding(arguments.embedding)
+    saved = _shared.load_embedding(arguments.embedding)
     pairs: Any = "all" if arguments.all_pairs else "held out"
     if arguments.pairs:
-        pairs = read_pairs(arguments.pairs, saved.lookup)
-    among = among_mask(arguments.among, saved.lookup)
-    report = saved.evaluate(read_input(arguments, saved), pairs, among=among, clamp=arguments.clamp)
+        pairs = _shared.read_pairs(arguments.pairs, saved.lookup)
+    among = _shared.among_mask(arguments.among, saved.lookup)
+    report = saved.evaluate(
+        _shared.read_input(arguments, saved), pairs, among=among, clamp=arguments.clamp
+    )
     print(to_json(report) if arguments.json else _reports.evaluation(report))
 
 
 def run_bench(arguments: Namespace) -> None:
-    reading = reading_options(arguments)
+    reading = _shared.reading_options(arguments)
     results = benchmark.compare(
         {name: named_graph(name, arguments.local, **reading) for name in arguments.graphs},
         arguments.spaces,
@@ -59,7 +51,7 @@ def run_bench(arguments: Namespace) -> None:
         pairs="all" if arguments.all_pairs else "held out",
         search=not arguments.no_search,
         progress=True,
-        **picked(arguments, (*TRAINING, "floats", "output", "directed")),
+        **_shared.picked(arguments, (*_shared.TRAINING, "floats", "output", "directed")),
     )
     print(to_json(results.summary()) if arguments.json else results)
     if failed := sorted({row["space"] for row in results.rows if row.get("error")}):
@@ -84,11 +76,11 @@ def _imported(name: str) -> Any:
 def run_plot(arguments: Namespace) -> None:
     from matplotlib.figure import Figure
 
-    check_output(arguments.output, arguments.embedding, arguments.graph)
+    _shared.check_output(arguments.output, arguments.embedding, arguments.graph)
     if Path(arguments.output).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"The output must end in .png, .svg or .pdf, unlike {arguments.output}.")
-    saved = load_embedding(arguments.embedding)
-    graph = read_input(arguments, saved)
+    saved = _shared.load_embedding(arguments.embedding)
+    graph = _shared.read_input(arguments, saved)
     distances = saved.distances_of(graph)
     has_densities = isinstance(saved.points, GaussianMixture) and saved.points.dim == 1
     kinds = arguments.kind or [kind for kind in PLOTS if has_densities or kind != "densities"]

@@ -11,25 +11,6 @@ from pyg_gmembed import __version__
 COMPARED = ("mixture", "mixture8", "euclidean", "l1", "linf", "hyperbolic")
 DIRECTED = ("mixture-directed", "linf-directed", "l1-directed")
 SPACES = (*COMPARED, "mixture1", "mixture2", "mixtureinf", "sphere", "product", *DIRECTED, "auto")
-FORMATS = (
-    "edges",
-    "mtx",
-    "dimacs",
-    "graphml",
-    "gml",
-    "pajek",
-    "newick",
-    "matrix",
-    "adjacency",
-    "sif",
-    "tntp",
-    "gexf",
-    "json",
-    "adjlist",
-    "parquet",
-    "npz",
-    "mat",
-)
 PLOTS = (
     "densities",
     "estimates",
@@ -39,21 +20,6 @@ PLOTS = (
     "training-curve",
 )
 STRATEGIES = ("auto", "farthest", "degree", "random")
-READING = (
-    "format",
-    "source",
-    "target",
-    "length",
-    "weight",
-    "bipartite",
-    "hops",
-    "directed",
-    "header",
-    "delimiter",
-    "decimal",
-    "comments",
-    "encoding",
-)
 
 _ALL_PAIRS = "include pairs that training saw"
 _CLAMP = "use the landmark table (the default), or the points alone"
@@ -96,7 +62,7 @@ def _delimiter(text: str) -> str:
 
 def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the graph").add_argument
-    add("--format", choices=FORMATS, help="default: judged from the content")
+    add("--format", help="such as edges, matrix or adjlist (default: judged from the content)")
     add("--source", metavar="COLUMN", help="the column of first ends: its heading or number from 1")
     add("--target", metavar="COLUMN", help="the column of second ends")
     add("--length", metavar="COLUMN", help="the column or attribute that holds lengths")

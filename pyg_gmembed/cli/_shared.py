@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from io import StringIO
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,6 @@ from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load, pretraining
 from pyg_gmembed._support.files import as_cell, check_writable, escaped
-from pyg_gmembed.cli._parser import READING
 from pyg_gmembed.distances.lookup import NodeLookup
 from pyg_gmembed.io.edge_list import edge_table, find_layout
 from pyg_gmembed.io.edge_table import find_ends
@@ -35,7 +34,7 @@ def picked(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `read_either`. Unless it is to be quiet, it says what it has read."""
-    reading = picked(arguments, READING)
+    reading = picked(arguments, (own.name for own in fields(Options) if own.name in arguments))
     if not getattr(arguments, "quiet", False) and os.environ.get("RANK", "0") == "0":
         reading["report"] = lambda text: print(escaped(text), file=sys.stderr)
     return reading

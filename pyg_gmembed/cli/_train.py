@@ -8,15 +8,7 @@ from pathlib import Path
 
 from pyg_gmembed import Embedding, Pretrained, fit, load, pretrain
 from pyg_gmembed._support.files import to_json
-from pyg_gmembed.cli import _reports
-from pyg_gmembed.cli._shared import (
-    TRAINING,
-    check_output,
-    picked,
-    read_input,
-    read_pairs,
-    read_with_attributes,
-)
+from pyg_gmembed.cli import _reports, _shared
 from pyg_gmembed.distances import as_distances
 from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.training import ProcessGroup
@@ -28,17 +20,17 @@ def run_fit(arguments: Namespace) -> None:
     output = arguments.output or Path(arguments.graph).name.split(".")[0] + ".gmembed"
     if arguments.output is None and Path(output).exists():
         raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
-    check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
+    _shared.check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
     init = None if arguments.init is None else load(arguments.init)
     group = ProcessGroup(distributed=True)
     is_leader = group.rank == 0
     if not is_leader:
         warnings.simplefilter("ignore")
     measure = init.state.graph.later_distances if isinstance(init, Embedding) else as_distances
-    graph = measure(read_input(arguments, init), LENGTH_ATTR, arguments.directed)
-    settings = picked(arguments, (*TRAINING, *_FITTING))
+    graph = measure(_shared.read_input(arguments, init), LENGTH_ATTR, arguments.directed)
+    settings = _shared.picked(arguments, (*_shared.TRAINING, *_FITTING))
     if arguments.pairs:
-        settings["pairs"] = read_pairs(arguments.pairs, graph.lookup)
+        settings["pairs"] = _shared.read_pairs(arguments.pairs, graph.lookup)
     result = fit(graph, init=init, **settings, distributed=True, progress=arguments.progress)
     if is_leader:
         result.save(output, bounds=not arguments.no_bounds)
@@ -62,12 +54,12 @@ def run_fit(arguments: Namespace) -> None:
 
 def run_pretrain(arguments: Namespace) -> None:
     output = arguments.output
-    check_output(output, arguments.graph, *arguments.attributes or ())
+    _shared.check_output(output, arguments.graph, *arguments.attributes or ())
     init = None if arguments.init is None else load(arguments.init)
     if not isinstance(init, Pretrained | None):
         raise ValueError(f"{arguments.init} is from 'gmembed fit', so use 'gmembed fit --init'.")
-    graph, attributes = read_with_attributes(arguments, init)
-    settings = picked(arguments, ("dim", "append", "steps", "seed", "progress"))
+    graph, attributes = _shared.read_with_attributes(arguments, init)
+    settings = _shared.picked(arguments, ("dim", "append", "steps", "seed", "progress"))
     result = pretrain(graph, attributes=attributes, init=init, **settings)
     result.save(output)
     if not arguments.quiet:
@@ -79,14 +71,14 @@ def run_pretrain(arguments: Namespace) -> None:
 
 
 def run_extend(arguments: Namespace) -> None:
-    check_output(arguments.output, arguments.graph, *arguments.attributes or ())
+    _shared.check_output(arguments.output, arguments.graph, *arguments.attributes or ())
     old = load(arguments.embedding)
     if not isinstance(old, Embedding):
-        new = old.extend(*read_with_attributes(arguments, old), append=arguments.append)
+        new = old.extend(*_shared.read_with_attributes(arguments, old), append=arguments.append)
     elif arguments.attributes or arguments.append:
         raise ValueError("--attributes and --append go with a file from 'gmembed pretrain'.")
     else:
-        new = old.extend(read_input(arguments, old))
+        new = old.extend(_shared.read_input(arguments, old))
     new.save(arguments.output)
     if not arguments.quiet:
         added = new.num_nodes - old.num_nodes

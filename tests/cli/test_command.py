@@ -12,7 +12,6 @@ from helpers import run_python
 
 import pyg_gmembed as gm
 from pyg_gmembed.cli import _parser, main
-from pyg_gmembed.io._read import _READERS
 from pyg_gmembed.spaces import COMPARED, SPACES
 
 NAMES = ["Zürich", "=1+1", "$\\x$", "007", "a, b"]
@@ -52,7 +51,7 @@ assert not {"torch", "numpy", "numba"} & set(sys.modules)
 
 
 def test_the_choices_are_the_librarys():
-    assert ((*SPACES, "auto"), tuple(_READERS)) == (_parser.SPACES, _parser.FORMATS)
+    assert (*SPACES, "auto") == _parser.SPACES
     assert _parser.COMPARED == COMPARED
 
 
