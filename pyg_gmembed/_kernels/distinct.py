@@ -138,16 +138,14 @@ def _number_rows(table: Any, numbering: Numbering, codes: Array) -> Any:
 
 
 @kernel
-def _pack(
-    tails: Array, heads: Array, both_ways: bool, shift: int, spot: Array, keys: Array
-) -> None:
+def _pack(tails: Array, heads: Array, shift: int, spot: Array, keys: Array) -> None:
     """Put each arc at its bucket's ``spot``, which advances. With no ``keys``, only count.
 
     An arc is its tail, its head, and a bit that is set if it only mirrors a listed one.
     """
     for e in range(len(tails)):
         u, v = np.int64(tails[e]), np.int64(heads[e])
-        for mirrored in range((1 + both_ways) * (u != v)):
+        for mirrored in range(2 * (u != v)):
             if len(keys):
                 keys[spot[u >> shift]] = u << 32 | v << 1 | mirrored
             spot[u >> shift] += 1
@@ -175,17 +173,15 @@ def _unpack(index: Array, is_listed: Array, span: tuple[int, int]) -> None:
         index[0, k] >>= 32
 
 
-def distinct_arcs(
-    tails: Array, heads: Array, num_nodes: int, both_ways: bool, threads: int
-) -> tuple[Array, Array]:
-    """Sorted ``[2, E]`` arcs without loops or repeats, and which of them are listed that way."""
+def distinct_arcs(tails: Array, heads: Array, num_nodes: int, threads: int) -> tuple[Array, Array]:
+    """Sorted ``[2, E]`` arcs both ways, without loops or repeats, and which are listed so."""
     buckets = min(len(tails) // _BUCKET + 1, _MAX_BUCKETS)
     shift = (num_nodes // buckets).bit_length()
     sizes = np.zeros(buckets, np.int64)
-    _pack(tails, heads, both_ways, shift, sizes, np.empty(0, np.int64))
+    _pack(tails, heads, shift, sizes, np.empty(0, np.int64))
     ends = sizes.cumsum()
     keys = np.empty(2 * ends[-1], np.int64)  # with room to become the result
-    _pack(tails, heads, both_ways, shift, ends - sizes, keys)
+    _pack(tails, heads, shift, ends - sizes, keys)
     run_parts(lambda k: keys[ends[k] - sizes[k] : ends[k]].sort(), buckets, threads)
     size = _drop_repeats(keys[: ends[-1]])
     keys.resize((2, size), refcheck=False)

@@ -12,17 +12,8 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gmembed._support.checks import as_count
 from pyg_gmembed._support.feedback import require_memory
+from pyg_gmembed.datasets import _generated
 from pyg_gmembed.datasets._expanders import MargulisGraph, SextetGraph, is_prime, sextet_size
-from pyg_gmembed.datasets._generated import (
-    CocktailPartyGraph,
-    CompleteBipartiteGraph,
-    FriendshipGraph,
-    RandomTree,
-    Transform,
-    WheelGraph,
-    from_networkx,
-    simple_graph,
-)
 
 _BYTES_PER_EDGE = 64  # both directions, before and after collation
 
@@ -61,8 +52,8 @@ class GraphFamily(InMemoryDataset):
         num_nodes: int | tuple[int, int] = (20, 60),
         num_graphs: int = 500,
         seed: int = 0,
-        transform: Transform = None,
-        pre_transform: Transform = None,
+        transform: _generated.Transform = None,
+        pre_transform: _generated.Transform = None,
     ) -> None:
         if family not in _FAMILIES:
             raise ValueError(f"'family' must be one of {tuple(_FAMILIES)}, not {family!r}.")
@@ -112,11 +103,15 @@ def _draw(kind: _Kind, rng: np.random.Generator) -> Data:
     size = kind.sizes[int(rng.integers(len(kind.sizes)))]
     edge_index = kind.make(size, int(rng.integers(2**32))).edge_index
     new_index = torch.from_numpy(rng.permutation(size))
-    return simple_graph(new_index[edge_index], size)
+    return _generated.simple_graph(new_index[edge_index], size)
 
 
 def _trees(low: int, high: int) -> list[_Kind]:
-    return [_Kind("random", range(low, high + 1), lambda n, seed: RandomTree(n, seed=seed)[0])]
+    return [
+        _Kind(
+            "random", range(low, high + 1), lambda n, seed: _generated.RandomTree(n, seed=seed)[0]
+        )
+    ]
 
 
 def _expanders(low: int, high: int) -> list[_Kind]:
@@ -138,7 +133,7 @@ def _expanders(low: int, high: int) -> list[_Kind]:
 def _connected_regular(degree: int, num_nodes: int, seed: int) -> Data:
     while not nx.is_connected(graph := nx.random_regular_graph(degree, num_nodes, seed)):
         seed += 1
-    return from_networkx(graph)
+    return _generated.from_networkx(graph)
 
 
 def _two_hop(low: int, high: int) -> list[_Kind]:
@@ -146,16 +141,16 @@ def _two_hop(low: int, high: int) -> list[_Kind]:
     odd = [n for n in sizes if n % 2 == 1]
     even = [n for n in sizes if n % 2 == 0]
     return [
-        _Kind("wheel", sizes, lambda n, _: WheelGraph(n)[0]),
-        _Kind("friendship", odd, lambda n, _: FriendshipGraph(n // 2)[0]),
+        _Kind("wheel", sizes, lambda n, _: _generated.WheelGraph(n)[0]),
+        _Kind("friendship", odd, lambda n, _: _generated.FriendshipGraph(n // 2)[0]),
         _Kind("bipartite", sizes, _complete_bipartite),
-        _Kind("cocktail", even, lambda n, _: CocktailPartyGraph(n // 2)[0]),
+        _Kind("cocktail", even, lambda n, _: _generated.CocktailPartyGraph(n // 2)[0]),
     ]
 
 
 def _complete_bipartite(num_nodes: int, seed: int) -> Data:
     left = 1 + seed % (num_nodes // 2)
-    return CompleteBipartiteGraph(left, num_nodes - left)[0]
+    return _generated.CompleteBipartiteGraph(left, num_nodes - left)[0]
 
 
 _FAMILIES = {"trees": _trees, "expanders": _expanders, "two-hop": _two_hop}

@@ -5,7 +5,6 @@ from pyg_gmembed.distances._graph import (
     GraphDistances,
     GraphLike as GraphLike,
     as_distances as as_distances,
-    later_distances as later_distances,
 )
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 

@@ -16,13 +16,7 @@ from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
 from pyg_gmembed.distances._distances import Distances, no_nodes
 from pyg_gmembed.distances._metric import MatrixDistances
 from pyg_gmembed.distances.adjacency import Reachability
-from pyg_gmembed.io.graph import (
-    LENGTH_ATTR,
-    InputGraph,
-    one_way_arcs,
-    places,
-    with_direction,
-)
+from pyg_gmembed.io.graph import LENGTH_ATTR, InputGraph, one_way_arcs, places
 from pyg_gmembed.io.names import Names
 
 _MIN_BIT_SOURCES = 6
@@ -261,16 +255,3 @@ def as_distances(
     if is_other_way:
         raise ValueError(f"This needs distances with directed={directed}, unlike {given}.")
     return given
-
-
-def later_distances(
-    given: GraphLike, length_attr: str | None, directed: bool | None, names: Names | None
-) -> Distances:
-    """The distances of a changed graph, with the direction, sides and ids' types that it had.
-
-    ``directed`` is None if it was found to be undirected. It is then directed only if it says so.
-    """
-    if isinstance(given, Distances):
-        return as_distances(given, length_attr, directed)
-    graph = io.as_graph(given, length_attr, None, bool(directed), names)
-    return GraphDistances(with_direction(graph) if directed else graph, directed=directed)

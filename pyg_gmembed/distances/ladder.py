@@ -12,21 +12,12 @@ from torch import Tensor
 
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._support.checks import as_count, as_seed
+from pyg_gmembed.distances import levels
 from pyg_gmembed.distances._distances import Distances
-from pyg_gmembed.distances.levels import (
-    Block,
-    Level,
-    Pairs,
-    Scope,
-    flipped,
-    joined,
-    lower_levels,
-    top_level,
-)
 
 DEFAULT_NEAR = 0.05
 
-Sampler = Callable[[Block, int, int], Pairs]  # from a block, a size and a seed
+Sampler = Callable[[levels.Block, int, int], levels.Pairs]  # from a block, a size and a seed
 
 _LOWER_PAIRS = 0.5  # for each pair of the top level
 _PAIRS_PER_THREAD = 20_000
@@ -52,7 +43,7 @@ class PairSource(ABC):
     """
 
     @abstractmethod
-    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[levels.Pairs]:
         """The batches for one step, on the CPU. The first one's loss is reported.
 
         Args:
@@ -66,25 +57,25 @@ class PairSource(ABC):
 class _Side:
     """The levels whose searches run one way."""
 
-    def __init__(self, scope: Scope, num_sources: int | None) -> None:
-        self.top = top_level(scope, num_sources and math.ceil(num_sources / scope.num_sides))
+    def __init__(self, scope: levels.Scope, num_sources: int | None) -> None:
+        self.top = levels.top_level(scope, num_sources and math.ceil(num_sources / scope.num_sides))
 
     @cached_property
-    def lower(self) -> list[tuple[Level, float]]:
-        return lower_levels(self.top.scope, self.top)
+    def lower(self) -> list[tuple[levels.Level, float]]:
+        return levels.lower_levels(self.top.scope, self.top)
 
 
 class _Quota(NamedTuple):
     """How many pairs a block gives to a step."""
 
-    block: Block
+    block: levels.Block
     size: int
     is_backward: bool = False
     moves_sources: bool = True
 
-    def finished(self, drawn: Pairs) -> Pairs:
+    def finished(self, drawn: levels.Pairs) -> levels.Pairs:
         drawn = drawn._replace(moves_sources=self.moves_sources)
-        return flipped(drawn) if self.is_backward else drawn
+        return levels.flipped(drawn) if self.is_backward else drawn
 
 
 class Ladder(PairSource):
@@ -133,7 +124,9 @@ class Ladder(PairSource):
         usable = None if nodes is None else distances.lookup.mask(nodes, "nodes")
         holdout = None if holdout is None else as_seed(holdout)
         sides = [distances, distances.reversed()] if distances.directed else [distances]
-        scopes = [Scope(side, usable, holdout, scale, as_seed(seed), len(sides)) for side in sides]
+        scopes = [
+            levels.Scope(side, usable, holdout, scale, as_seed(seed), len(sides)) for side in sides
+        ]
         self.scope = scopes[0]
         """@private"""
         self._sides = [_Side(scope, num_sources) for scope in scopes]
@@ -148,13 +141,13 @@ class Ladder(PairSource):
         """Whether its distances come from a graph."""
         return self.scope.adjacency is not None
 
-    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[levels.Pairs]:
         """Independent pairs that reach every node: the top level's, then the rest, far to near."""
         return self.draw_with(None, step, size, rank, world_size)
 
     def draw_with(
         self, sampler: Sampler | None, step: int, size: int, rank: int, world_size: int
-    ) -> list[Pairs]:
+    ) -> list[levels.Pairs]:
         """@private `draw`, with another way to draw from a block."""
         quotas = [self._quota_of_top(step, size, rank, world_size)]
         if self.near:
@@ -164,7 +157,7 @@ class Ladder(PairSource):
         top = drawn[0]
         batches = [top]
         if len(drawn) > 1:
-            lower = joined(drawn[1:])
+            lower = levels.joined(drawn[1:])
             weight = self.near * size / max(len(lower.pair_dist), 1)
             batches = [top._replace(weight=1 - self.near), lower._replace(weight=weight)]
         if self._favoured is not None:
@@ -213,7 +206,7 @@ class _Gathered(PairSource):
         self._ladder = ladder
         self._near = near
 
-    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[Pairs]:
+    def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[levels.Pairs]:
         ladder = self._ladder
         rng = ladder.scope.rng(_GATHERED, step, rank)
         top = ladder._quota_of_top(step, size, rank, world_size)
@@ -226,27 +219,29 @@ class _Gathered(PairSource):
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
         if rest > 0:
             drawn.append(top.finished(top.block.gathered(rest, max(8, int(2 * size**0.5)), rng)))
-        batch = joined(drawn)
-        return [Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
+        batch = levels.joined(drawn)
+        return [levels.Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
 
 
 def _scattered(
     quotas: list[_Quota], rng: np.random.Generator, sampler: Sampler | None = None
-) -> list[Pairs]:
+) -> list[levels.Pairs]:
     """Draw from each block: by default side by side, and in turn with another ``sampler``."""
     seeds = rng.integers(2**62, size=len(quotas)).tolist()
     drawn = {}
 
     def work(k: int) -> None:
         quota = quotas[k]
-        drawn[k] = quota.finished((sampler or Block.scattered)(quota.block, quota.size, seeds[k]))
+        drawn[k] = quota.finished(
+            (sampler or levels.Block.scattered)(quota.block, quota.size, seeds[k])
+        )
 
     useful = 1 if sampler else sum(quota.size for quota in quotas) // _PAIRS_PER_THREAD
     run_parts(work, len(quotas), max(1, min(torch.get_num_threads(), useful)))
     return [drawn[k] for k in range(len(quotas))]
 
 
-def _favoured_block(scope: Scope, pair_index: Tensor) -> Block:
+def _favoured_block(scope: levels.Scope, pair_index: Tensor) -> levels.Block:
     """A row for each pair in each of its directions: the pair, then variants with a nearby target.
 
     The variants keep training from learning the given pairs by heart. They cost little, as they
@@ -269,7 +264,7 @@ def _favoured_block(scope: Scope, pair_index: Tensor) -> Block:
 
     ends = np.stack([sources.repeat(width), targets[row].ravel()])
     dist = scope.distances.paired(torch.from_numpy(ends)).float().numpy().reshape(-1, width)
-    block = Block(sources, targets, row, dist)
+    block = levels.Block(sources, targets, row, dist)
     if not scope.admit(block):
         raise ValueError(
             "Training can use none of 'pairs'. A pair needs two different nodes that a path joins, "
@@ -278,7 +273,7 @@ def _favoured_block(scope: Scope, pair_index: Tensor) -> Block:
     return block
 
 
-def _favoured_share(block: Block, distances: Distances) -> float:
+def _favoured_share(block: levels.Block, distances: Distances) -> float:
     """The block's share of the top level's weight.
 
     A distinct pair counts at most as much as one node's uniform pairs. With more, a few pairs would

@@ -58,13 +58,8 @@ def new_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int
     return found
 
 
-def old_indices(old: EmbeddingState, names: Sequence[str] | None, num_nodes: int) -> Tensor:
-    """Each node's index in the old graph, or −1."""
-    return inverted(new_indices(old, names, num_nodes), num_nodes)
-
-
 def inverted(new_index: Tensor, num_nodes: int) -> Tensor:
-    """`old_indices`, from `new_indices`."""
+    """Each node's index in the old graph, or −1, from the `new_indices` of the old nodes."""
     kept = (new_index >= 0).nonzero().view(-1)
     return torch.full([num_nodes], -1).index_put_((new_index[kept],), kept)
 
@@ -168,7 +163,7 @@ def with_features_of(
     old: EmbeddingState, state: EmbeddingState, distances: Distances, keeps_rows: bool
 ) -> EmbeddingState:
     """After a warm start, features whose columns mean what they did."""
-    old_index = old_indices(old, distances.names, distances.num_nodes)
+    old_index = inverted(new_indices(old, distances.names, len(state.raw)), len(state.raw))
     fresh, before, graph = node_features(state), node_features(old), distances.neighborhoods
     x = aligned(fresh, before, old_index, graph)
     if keeps_rows:  # a placed point is less exact than a trained one, so neighbours have a say
@@ -220,10 +215,8 @@ def by_node_type(state: EmbeddingState, x: Tensor) -> Tensor | dict[str, Tensor]
 
 
 def as_frame(names: NodeNames, x: Tensor) -> pandas.DataFrame:
-    try:
-        import pandas
-    except ImportError:
-        raise ImportError("to_frame needs pandas: pip install pandas") from None
+    import pandas
+
     columns = [f"features_{k + 1}" for k in range(x.size(1))]
     return pandas.DataFrame(x.numpy(), node_index(names), columns, copy=True)
 

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gmembed import io
 from pyg_gmembed._kernels.landmarks import answer_pair
 from pyg_gmembed._support.devices import on_cpu
-from pyg_gmembed.distances import Distances, GraphLike, later_distances
+from pyg_gmembed.distances import Distances, GraphLike, as_distances
 from pyg_gmembed.distances.adjacency import has_path
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
-from pyg_gmembed.io.graph import LENGTH_ATTR
+from pyg_gmembed.io.graph import LENGTH_ATTR, with_direction
 from pyg_gmembed.io.names import Names
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
@@ -44,16 +45,22 @@ class GraphRecord(NamedTuple):
         fingerprint = distances.fingerprint(landmarks.nodes)
         lengths = distances.length_attr, distances.has_lengths
         directed = distances.directed or (False if distances.ignores_direction else None)
-        return cls(text_names(distances), distances.node_types, fingerprint, *lengths, directed)
+        names = None if distances.names is None else Names.of(distances.names)
+        return cls(names, distances.node_types, fingerprint, *lengths, directed)
 
     def later_distances(
         self, graph: GraphLike, length_attr: str | None = LENGTH_ATTR, directed: bool | None = None
     ) -> Distances:
-        """The distances of a changed graph, which is read as the embedded one was."""
+        """The distances of a changed graph, with the direction, sides and ids' types that it had.
 
+        One that was found to be undirected becomes directed only if it says so.
+        """
         length_attr = self.length_attr if length_attr == LENGTH_ATTR else length_attr
         directed = self.directed if directed is None else directed
-        return later_distances(graph, length_attr, directed, self.names)
+        if not isinstance(graph, Distances):
+            graph = io.as_graph(graph, length_attr, None, bool(directed), self.names)
+            graph = with_direction(graph) if directed else graph
+        return as_distances(graph, length_attr, directed)
 
     def require_unit(self, has_lengths: bool, function: str) -> None:
         """Refuse a changed graph whose lengths have come or gone."""
@@ -178,17 +185,13 @@ class EmbeddingState:
         cure = "Read it as it was read for fitting, or use 'extend' if it has grown."
         if distances.num_nodes != len(self.raw):
             fault = f"it has {distances.num_nodes} nodes, and the embedding {len(self.raw)}"
-        elif self.graph.names and distances.names and self.graph.names != text_names(distances):
+        elif self.graph.names and distances.names and self.graph.names != Names.of(distances.names):
             fault = "its nodes have other names"
         elif self.graph.fingerprint != distances.fingerprint(self.landmarks.nodes):
             fault = "its edges, lengths or direction differ"
         else:
             return
         raise ValueError(f"This is not the embedding's graph: {fault}. {cure}")
-
-
-def text_names(distances: Distances) -> Names | None:
-    return None if distances.names is None else Names.of(distances.names)
 
 
 def arrays_of(points: Points) -> dict[str, Tensor]:

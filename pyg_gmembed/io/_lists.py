@@ -16,9 +16,7 @@ _TOKEN = re.compile(r"\s*(?:\[[^\]]*\]|'((?:[^']|'')*+)'|([^(),:;\[\]'\s][^(),:;
 
 def is_adjacency_list(source: Source) -> bool:
     """Each row starts with another node, and their lengths vary or their edges come both ways."""
-    lines = [
-        line for line in source.head.split("\n")[:_SAMPLE] if not re.match(r"\s*([#%]|$)", line)
-    ]
+    lines = re.findall(r"(?m)^[^\S\n]*[^#%\s].*", source.head)[:_SAMPLE]  # no blanks or comments
     if re.search(r'[{"]|\d\.\d', "\n".join(lines)):
         return False
     if "adjlist" in source.name.lower().rsplit("/")[-1] or re.match(r"#.*\n# GMT ", source.head):
@@ -46,9 +44,8 @@ def read_adjacency_list(source: Source) -> Records:
 
 def read_sif(source: Source) -> Records:
     """A relation stands between the node and its neighbours."""
-    return _read_rows(
-        source, source.options.delimiter or ("\t" if b"\t" in source.data else " "), 2
-    )
+    usual = "\t" if b"\t" in source.data else " "
+    return _read_rows(source, source.options.delimiter or usual, 2)
 
 
 def _read_rows(source: Source, delimiter: str, first_neighbour: int) -> Records:
@@ -123,9 +120,8 @@ def _parse(source: Source, text: str) -> tuple[list[int], list[str], list[float]
                 offset[node] = token.end()
                 in_length = False
             except ValueError:
-                source.fail(
-                    f"the branch length {word!r} is not a number", _line_at(text, token.end())
-                )
+                fault = f"the branch length {word!r} is not a number"
+                source.fail(fault, _line_at(text, token.end()))
         elif (word or quoted is not None) and is_bare:
             label[node] = word.strip() if word else quoted.replace("''", "'")
         elif word or mark or quoted:
@@ -150,7 +146,5 @@ def _names(source: Source, label: list[str], inner: set[int]) -> list[str]:
         for k, name in enumerate(label)
     ]
     if lost := sum(bool(name) and not kept for name, kept in zip(label, named, strict=True)):
-        source.note(
-            f"{lost} inner labels are numbers or repeat, so those nodes are called {prefix}K"
-        )
+        source.note(f"{lost} inner labels are numbers or repeat, so their nodes are {prefix}K")
     return [name if named[k] else f"{prefix}{k}" for k, name in enumerate(label)]

@@ -31,9 +31,8 @@ def frame_records(origin: Origin, frame: Any) -> Records:
             if is_pivot or origin.options.format or _is_matrix(frame, entries):
                 rows, columns = (Names.of(list(axis)) for axis in (frame.index, frame.columns))
                 axes = [str(frame.index.name), str(frame.columns.name)] if is_pivot else None
-                return labelled_records(
-                    origin, rows, columns, entries, axes, frame.index.name or ""
-                )
+                corner = frame.index.name or ""
+                return labelled_records(origin, rows, columns, entries, axes, corner)
     return table_records(Table.of(origin, frame))
 
 

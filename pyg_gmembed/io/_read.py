@@ -25,7 +25,7 @@ from pyg_gmembed.io.graph import (
     Graph as Graph,
     Guess,
     ReadGraph,
-    check_directed,
+    is_listed_once,
     judge_direction,
     summed_weights,
 )
@@ -93,7 +93,7 @@ _FOREIGN = {
     "graph6 or sparse6": r">>(graph|sparse)6<<",
     "a multi-line adjacency list": _COMMENTS + r"(\S+ 0\n)*+\S+ \d+\n\S+ \{",
 }
-_PAIRS = re.compile(r"(\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
+_PAIRS = re.compile(r"((?!# )\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
 _FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL", ".tgf": "TGF"}
 
 
@@ -150,9 +150,7 @@ def read_graph(
     """
     options = Options(**{k: v for k, v in locals().items() if k != "path"})
     if isinstance(path, TemporalData):
-        path = {
-            key: value.cpu().numpy() for key, value in path.to_dict().items() if value.dim() == 1
-        }
+        path = {key: x.cpu().numpy() for key, x in path.to_dict().items() if x.dim() == 1}
     origin = Origin(options)
     if is_table(path) or isinstance(path, dict):
         return build(origin, frame_records(origin, path))
@@ -246,10 +244,15 @@ def build(origin: Origin, records: Records) -> ReadGraph:
         vars(origin).pop(name, None)
     tails, heads, count = graph.tails, graph.heads, graph.num_nodes
     directed, doubt = origin.options.directed, None
-    check_directed(directed)
+    index, is_listed = distinct_arcs(tails, heads, count, torch.get_num_threads())
+    edges = index.shape[1] // 2
+    two_way = np.count_nonzero(is_listed) - edges
+    if directed is None and not graph.declared[0] and graph.lengths is None:  # spares a sort
+        directed = False if is_listed_once(two_way / max(edges, 1)) else None
     if directed is None:
         directed, doubt = judge_direction(graph, graph.declared[0])
-    index, is_listed = distinct_arcs(tails, heads, count, not directed, torch.get_num_threads())
+    if directed:
+        index, is_listed = index.compress(is_listed, 1), is_listed[is_listed]
     data = Data(edge_index=torch.from_numpy(index), num_nodes=count)
     if graph.lengths is not None:
         shortest = to_csr(tails, heads, graph.lengths, count, not directed)[2]
@@ -290,9 +293,8 @@ def summary(records: Records, graph: Graph) -> str:
         text += f". The two sides' names start with {' and '.join(map(repr, prefixes))}"
     length, weight = (records.column(is_length) for is_length in (True, False))
     if length and "edge_length" in data:
-        return (
-            f"{text}. Distances add up the lengths{f' in {length.label!r}' * bool(length.label)}."
-        )
+        where = f" in {length.label!r}" if length.label else ""
+        return f"{text}. Distances add up the lengths{where}."
     hint = f", as {weight.label or '3'!r} holds weights (see --length)" if weight else ""
     return f"{text}. Distances count hops{hint}."
 

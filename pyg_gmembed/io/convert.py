@@ -64,8 +64,9 @@ def from_data(data: Any, length_attr: str | None, weight_attr: str | None = None
         found = length_name(_likely_lengths(attributes, index, num_nodes))
     lengths = None if found is None else attributes.get(found)
     if lengths is None and length_attr == LENGTH_ATTR:
-        others = (name for name in _LIKELY_WEIGHTS if name != weight_attr)
-        warn_of_hops(name for name in others if _may_be_lengths(attributes.get(name), index))
+        for name in set(_LIKELY_WEIGHTS) - {weight_attr}:
+            if _may_be_lengths(attributes.get(name), index):
+                _warn_of_hops(name)
     if num_nodes > _MAX_NODES:
         raise ValueError(f"A graph may have at most {_MAX_NODES} nodes, not {num_nodes}.")
 
@@ -135,14 +136,11 @@ def _likely_lengths(attributes: dict[Any, Any], index: Tensor, num_nodes: int) -
     }
 
 
-def warn_of_hops(edge_attributes: Iterable[str]) -> None:
-    """For a graph without the default lengths, warn if another attribute may hold some."""
-    found = set(edge_attributes)
-    if name := next((name for name in _LIKELY_WEIGHTS if name in found), None):
-        warn(
-            f"Distances count hops, although the edges have numbers in '{name}'. Pass "
-            f"length_attr='{name}' if those are lengths, and otherwise length_attr=None."
-        )
+def _warn_of_hops(name: str, cure: str = "length_attr={!r}") -> None:
+    warn(
+        f"Distances count hops, although the edges have numbers in {name!r}. Pass "
+        f"{cure.format(name)} if those are lengths, and otherwise length_attr=None."
+    )
 
 
 def _edges_and_attributes(data: Data) -> tuple[Tensor, dict[str | None, Any]]:
@@ -368,10 +366,7 @@ def _before_guess(graph: InputGraph, given: ReadGraph, directed: bool | None) ->
 def _warn_of_weights(graph: InputGraph, heading: str | None, weight_attr: str | None) -> None:
     """Where distances are wanted and count hops, a table's weights may have been lengths."""
     if heading and graph.lengths is None and graph.length_attr and weight_attr is None:
-        warn(
-            f"Distances count hops, although the edges have numbers in {heading!r}. Pass "
-            f"length={heading!r} to read_graph if those are lengths, or else length_attr=None."
-        )
+        _warn_of_hops(heading, "length={!r} to read_graph")
 
 
 def _named(graph: InputGraph, names: Sequence[Any]) -> InputGraph:
@@ -403,8 +398,8 @@ def _from_networkx(graph: nx.Graph, length_attr: str | None, weight_attr: str | 
                 raise ValueError(f"The edge from {u!r} to {v!r} has no '{length_attr}'.")
         lengths = [float(values[length_attr]) for _, _, values in edges]
         data[length_attr] = torch.tensor(lengths, dtype=torch.float64)
-    elif length_attr == LENGTH_ATTR:
-        warn_of_hops(found - {weight_attr})
+    elif length_attr == LENGTH_ATTR and "weight" in found - {weight_attr}:
+        _warn_of_hops("weight")
     x = [value for _, value in graph.nodes(data="x")]
     named = _named(from_data(data, length_attr, weight_attr), names)
     return replace(
@@ -442,21 +437,17 @@ def _from_scipy(
     """The rows and the columns are two sides if it is not square."""
     if matrix.ndim != 2:
         raise ValueError(f"A graph's matrix must have two axes, not {list(matrix.shape)}.")
-    height, width = matrix.shape
-    has_sides = has_sides or height != width
     rows = csr_array(matrix, copy=True)
     rows.sum_duplicates()
     entries = rows.tocoo()
-    index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-    index[1] += height * has_sides
-    zeros = np.count_nonzero((entries.data == 0) & (index[0] != index[1]).numpy())
-    if zeros and weight_attr is None:
+    (height, width), ends = matrix.shape, np.stack(entries.coords).astype(np.int64)
+    has_sides = has_sides or height != width
+    ends[1] += height * has_sides
+    if weight_attr is None and (zeros := np.sum((entries.data == 0) & (ends[0] != ends[1]))):
         warn(f"{zeros} stored zeros count as edges. If they mean no edge, call eliminate_zeros().")
-    data = Data(edge_index=index, num_nodes=height * has_sides + width, directed=not has_sides)
-    if weight_attr is not None:
-        data[weight_attr] = entries.data
-    elif length_attr is not None and (entries.data != 1).any():
-        data[LENGTH_ATTR] = torch.from_numpy(entries.data.astype(np.float64))
+    data = Data(edge_index=ends, num_nodes=height * has_sides + width, directed=not has_sides)
+    if weight_attr is not None or (length_attr is not None and (entries.data != 1).any()):
+        data[weight_attr or LENGTH_ATTR] = entries.data
     graph = from_data(data, length_attr, weight_attr)
     sides = {"row": height, "column": width}
     return _named(graph, _numbered_sides(sides, "int64")) if has_sides else graph

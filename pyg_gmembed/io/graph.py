@@ -201,6 +201,11 @@ def with_direction(graph: InputGraph) -> InputGraph:
     return with_return_arcs(graph, np.array(False)) if is_two_way else graph
 
 
+def is_listed_once(two_way_share: float) -> bool:
+    """Whether the edges that come both ways are so few that they are stray repeats."""
+    return two_way_share < _STRAY_SHARE
+
+
 def judge_direction(
     graph: InputGraph, declared: bool | None, arcs: slice | np.ndarray = slice(None)
 ) -> tuple[bool, str | None]:
@@ -230,7 +235,7 @@ def judge_direction(
     if declared or two_way >= _SURE_SHARE * num_edges:
         return True, None
     doubt = f"it lists {two_way:,} of its {num_edges:,} edges both ways"
-    if two_way >= _STRAY_SHARE * num_edges:
+    if not is_listed_once(two_way / num_edges):
         return True, doubt
     return False, f"{doubt}, with different lengths" if differ(graph.lengths) else None
 
@@ -257,14 +262,10 @@ def summed_weights(graph: InputGraph, directed: bool) -> csr_array:
     return (matrix + matrix.T).multiply((listings + listings.T).power(-1)).tocsr()
 
 
-def type_ranges(counts: dict[str, int]) -> dict[str, range]:
-    limits = pairwise(accumulate(counts.values(), initial=0))
-    return {node_type: range(*own) for node_type, own in zip(counts, limits, strict=True)}
-
-
 def end_ranges(edge_type: Any, counts: dict[str, int] | None) -> tuple[range, range]:
     """The nodes of an edge type's source type, and of its target type."""
-    ranges = type_ranges(counts or {})
+    limits = pairwise(accumulate((counts or {}).values(), initial=0))
+    ranges = {kind: range(*own) for kind, own in zip(counts or {}, limits, strict=True)}
     is_triple = isinstance(edge_type, tuple | list) and len(edge_type) == 3
     if not (is_triple and edge_type[0] in ranges and edge_type[2] in ranges):
         raise ValueError(

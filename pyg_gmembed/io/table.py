@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from pyg_gmembed.io.graph import check_directed
 from pyg_gmembed.io.headings import is_weight, length_rank
 from pyg_gmembed.io.names import LITERAL, Names
 
@@ -52,6 +53,7 @@ class Options:
     usual_ends: list[str] | None = None  # the headings that an earlier form of the table had
 
     def __post_init__(self) -> None:
+        check_directed(self.directed)
         mark = self.delimiter
         if mark is not None and (len(mark.encode()) != 1 or mark in '"\n\r\0'):
             raise ValueError(f"'delimiter' must be one ASCII character, not {mark!r}.")

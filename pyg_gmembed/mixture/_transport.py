@@ -12,14 +12,8 @@ from pyg_gmembed._kernels.bottleneck import BottleneckPairSolver
 from pyg_gmembed._kernels.simplex import MAX_NODES
 from pyg_gmembed._kernels.transport import PairSolver
 from pyg_gmembed._support.checks import check_devices, is_transformed
+from pyg_gmembed.mixture import _operator
 from pyg_gmembed.mixture._gaussian_mixture import GaussianMixture
-from pyg_gmembed.mixture._operator import (
-    Four,
-    bottleneck,
-    kernel_settings,
-    transformed_transport,
-    transport,
-)
 
 _CHUNK = 1 << 18  # quantiles solved at once
 
@@ -68,15 +62,15 @@ def solve(
     order: float = 2,
     take_root: bool = True,
     keep_plan: bool = False,
-) -> Four:
+) -> _operator.Four:
     """Run the operator on the pairs ``index`` ``[2, P]`` of the two flattened batches."""
     tables = _tables(p, q, index)
     factor_dim = p.dim if p._is_full or q._is_full else 0
     settings = (factor_dim, float(order), take_root, _weight_noise(p, q))
     if is_transformed() or any(unpack_dual(table).tangent is not None for table in tables):
-        return transformed_transport(tables, index.long(), *settings)
+        return _operator.transformed_transport(tables, index.long(), *settings)
     keep = keep_plan or (torch.is_grad_enabled() and any(t.requires_grad for t in tables))
-    return transport(*tables, index.long(), *settings, keep)
+    return _operator.transport(*tables, index.long(), *settings, keep)
 
 
 def paired_distances(
@@ -88,7 +82,7 @@ def paired_distances(
         return solve(p, q, index, order)[0]
     tables = _tables(p, q, index)
     check_diagonal(p._is_full or q._is_full)
-    return bottleneck(tables, index.long(), _weight_noise(p, q), directed)
+    return _operator.bottleneck(tables, index.long(), _weight_noise(p, q), directed)
 
 
 def pair_solver(
@@ -102,7 +96,9 @@ def pair_solver(
     weight, atom = (table.detach().numpy().copy() for table in _tables(z, z, z.weight)[:2])
     if is_bottleneck:
         return BottleneckPairSolver(weight, atom, (_weight_noise(z, z), directed))
-    return PairSolver(weight, atom, kernel_settings(order, True, _weight_noise(z, z), z.dtype))
+    return PairSolver(
+        weight, atom, _operator.kernel_settings(order, True, _weight_noise(z, z), z.dtype)
+    )
 
 
 def _broadcast_pairs(p: GaussianMixture, q: GaussianMixture) -> Tensor:

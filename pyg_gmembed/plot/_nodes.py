@@ -12,14 +12,7 @@ from pyg_gmembed._support.checks import Numbers
 from pyg_gmembed._support.files import escaped
 from pyg_gmembed.distances import Distances, GraphLike
 from pyg_gmembed.embedding import Embedding
-from pyg_gmembed.plot._charts import (
-    add_colorbar,
-    axes,
-    figure_height,
-    font_size,
-    sample_pairs,
-    size_in_points,
-)
+from pyg_gmembed.plot import _charts
 from pyg_gmembed.plot._layout import Tree, layout, separated
 
 if TYPE_CHECKING:
@@ -60,8 +53,8 @@ def node_errors(
     xy = None if pos is None else _checked(pos, embedding.num_nodes)
     tree = Tree.of(distances) if pos is None else None
     num_rows = _num_names(tree)
-    ax = axes(ax, num_rows)
-    if tree and num_rows and font_size(ax, num_rows) >= _MIN_FONT_SIZE:
+    ax = _charts.axes(ax, num_rows)
+    if tree and num_rows and _charts.font_size(ax, num_rows) >= _MIN_FONT_SIZE:
         xy, lines = _named_tree(ax, tree, embedding.names)
     else:
         if xy is None:
@@ -77,7 +70,7 @@ def node_errors(
 
 def drawing_height(distances: Distances) -> float:
     """The least inches of a figure in which `node_errors` writes names at their full size."""
-    return figure_height(_num_names(Tree.of(distances.undirected())))
+    return _charts.figure_height(_num_names(Tree.of(distances.undirected())))
 
 
 def _num_names(tree: Tree | None) -> int:
@@ -93,7 +86,9 @@ def _checked(pos: Numbers, num_nodes: int) -> np.ndarray:
 
 def _mean_errors(embedding: Embedding, distances: Distances) -> np.ndarray:
     """Each node's mean relative error, or NaN for one that is in no scored pair."""
-    ends, true, estimate = (t.numpy() for t in sample_pairs(embedding, distances, held_out=False))
+    ends, true, estimate = (
+        t.numpy() for t in _charts.sample_pairs(embedding, distances, held_out=False)
+    )
     count = np.bincount(ends.ravel(), minlength=embedding.num_nodes)
     total = np.bincount(ends.ravel(), np.tile(abs(estimate / true - 1), 2), embedding.num_nodes)
     return total / np.where(count > 0, count, np.nan)
@@ -110,8 +105,8 @@ def _edge_lines(distances: Distances, xy: np.ndarray) -> np.ndarray:
 def _named_tree(ax: Axes, tree: Tree, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Write the tips' names, and give the nodes' places and the branches' lines."""
     texts = [escaped(names[tip]) for tip in tree.tips]
-    size = font_size(ax, len(texts))
-    width, height = size_in_points(ax) * (0.85, 1)  # the colour bar takes the rest
+    size = _charts.font_size(ax, len(texts))
+    width, height = _charts.size_in_points(ax) * (0.85, 1)  # the colour bar takes the rest
     text_width = min(size * (1 + 0.6 * max(map(len, texts))), width / 2)
     xy = tree.rectangular_layout(width - text_width, height, gap=min(size, 7))
 
@@ -156,4 +151,4 @@ def _add_dots(ax: Axes, xy: np.ndarray, error: np.ndarray) -> None:
     ax.add_collection(dots, autolim=False)
     ax.update_datalim([xy.min(0) - diameter, xy.max(0) + diameter])
     ax.margins(0.01)
-    add_colorbar(ax, dots, label="mean relative error", extend="max")
+    _charts.add_colorbar(ax, dots, label="mean relative error", extend="max")

@@ -10,12 +10,7 @@ from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.devices import training_settings
 from pyg_gmembed._support.feedback import progress_bar, require_memory
 from pyg_gmembed.distances import GraphLike
-from pyg_gmembed.embedding.features import (
-    aligned,
-    inverted,
-    new_indices,
-    warn_of_lost_nodes,
-)
+from pyg_gmembed.embedding.features import aligned, inverted, new_indices, warn_of_lost_nodes
 from pyg_gmembed.io.graph import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed.pretraining import _recipe
 from pyg_gmembed.pretraining._input import prepare, prepare_like

@@ -13,24 +13,12 @@ from scipy.sparse import csr_array, diags_array, eye_array
 from torch import Tensor
 from tqdm import tqdm
 
-from pyg_gmembed._support.linalg import (
-    CHUNK,
-    cross_product,
-    leading_axes,
-    normalize_,
-    principal_axes,
-    product,
-    scale_axes_,
-    unit_rows_,
-)
+from pyg_gmembed._support import linalg
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances.bounds import LandmarkTable
 from pyg_gmembed.distances.landmarks import suited_strategy
 from pyg_gmembed.distances.levels import holdout_for
-from pyg_gmembed.embedding.features import (
-    filled,
-    node_features,
-)
+from pyg_gmembed.embedding.features import filled, node_features
 from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History
 from pyg_gmembed.io.graph import InputGraph
 from pyg_gmembed.nn import DistanceDecoder
@@ -99,7 +87,7 @@ def attribute_blocks(
         walk = _symmetric(network.positive.matrix + eye_array(len(x), dtype=np.float32))
         diffused = x
         for _ in range(_HOPS):
-            diffused = product(walk, diffused).lerp_(x, _RESTART)
+            diffused = linalg.product(walk, diffused).lerp_(x, _RESTART)
         diffused = joined([diffused], min(4 * related, x.size(1), 128))
     diffused_share = min(related / _ENOUGH_RELATED, 1.0)
     return AttributeBlocks(_scaled(undiffused), undiffused_share, _scaled(diffused), diffused_share)
@@ -107,7 +95,7 @@ def attribute_blocks(
 
 def _scaled(x: Tensor) -> Tensor:
     """Unit rows would lose the size of a few measurements."""
-    return unit_rows_(x) if x.size(1) > FEW_COLUMNS else normalize_(x)
+    return linalg.unit_rows_(x) if x.size(1) > FEW_COLUMNS else linalg.normalize_(x)
 
 
 def _symmetric(matrix: csr_array) -> csr_array:
@@ -117,10 +105,11 @@ def _symmetric(matrix: csr_array) -> csr_array:
 
 def _num_related(x: Tensor, edges: csr_array, generator: torch.Generator) -> int:
     """Along how many axes neighbours are more alike than they are after shuffling the nodes."""
-    walk, x = _symmetric(edges), scale_axes_(x.clone(), 0)
+    walk, x = _symmetric(edges), linalg.scale_axes_(x.clone(), 0)
     shuffled = x[torch.randperm(len(x), generator=generator)]
     found, by_chance = (
-        torch.linalg.eigvalsh(cross_product(rows, product(walk, rows))) for rows in (x, shuffled)
+        torch.linalg.eigvalsh(linalg.cross_product(rows, linalg.product(walk, rows)))
+        for rows in (x, shuffled)
     )
     deviation = float(2 * walk.power(2).sum()) ** 0.5 / len(x)  # of one axis's, by chance
     return int((found > _MARGIN * by_chance.abs().max().clamp(min=3 * deviation)).sum())
@@ -149,15 +138,15 @@ def all_features(
     x = joined(blocks, width)
     if given.diffused_share < 1:
         return x
-    similar = smoothed_among_similar(unit_rows_(x), generator)
-    return joined([x, unit_rows_(similar).mul_(_SIMILAR)], width)
+    similar = smoothed_among_similar(linalg.unit_rows_(x), generator)
+    return joined([x, linalg.unit_rows_(similar).mul_(_SIMILAR)], width)
 
 
 def _structure(
     state: EmbeddingState, network: Network, width: int, generator: torch.Generator
 ) -> tuple[Tensor, float]:
     """Features from the edges alone, and how clear their communities are, from 0 to 1."""
-    mixtures = unit_rows_(mixture_features(state, network)).half()
+    mixtures = linalg.unit_rows_(mixture_features(state, network)).half()
     weighted = zip(spectral_blocks(network, generator), _SPECTRAL, strict=True)
     blocks = [block.mul_(weight) for block, weight in weighted]
     far = float(blocks[-1].norm(dim=1).float().square().mean().sqrt())
@@ -174,12 +163,14 @@ def joined(blocks: list[Tensor], width: int) -> Tensor:
     def rows(part: slice) -> Tensor:
         return torch.cat([block[part] for block in blocks], 1)
 
-    axes = principal_axes(rows(slice(None, None, count // (8 * CHUNK) + 1)))[1][:, :width]
+    axes = linalg.principal_axes(rows(slice(None, None, count // (8 * linalg.CHUNK) + 1)))[1][
+        :, :width
+    ]
     x = torch.zeros(count, width)
-    for start in range(0, count, CHUNK):
-        part = slice(start, start + CHUNK)
+    for start in range(0, count, linalg.CHUNK):
+        part = slice(start, start + linalg.CHUNK)
         x[part, : axes.size(1)] = rows(part) @ axes
-    return normalize_(x)
+    return linalg.normalize_(x)
 
 
 def mixture_features(state: EmbeddingState, network: Network) -> Tensor:
@@ -212,9 +203,9 @@ def spectral_blocks(network: Network, generator: torch.Generator) -> list[Tensor
     walk = lazy_walk(network.positive.matrix)
     blocks = []
     for hop in range(_FAR_HOPS):
-        further = product(walk, x)
+        further = linalg.product(walk, x)
         if hop <= 2:
-            blocks.append(unit_rows_(x).half())
+            blocks.append(linalg.unit_rows_(x).half())
         x = further
     return [*blocks, x.sub_(x.mean(0)).half()]
 
@@ -225,10 +216,10 @@ def _factorised(edges: csr_array, generator: torch.Generator) -> Tensor:
     matrix.data /= edges.sum(1).repeat(np.diff(edges.indptr))
     negative = matrix.sum(0) ** _NEGATIVE_POWER
     matrix.data = np.log(matrix.data * (negative.sum() / negative[matrix.indices]))
-    times, transposed = partial(product, matrix), partial(product, matrix.T.tocsr())
-    x = times(leading_axes(times, transposed, (matrix.shape[0], _RANK), _ROUNDS, generator))
-    scale_axes_(x, 0.5)
-    return unit_rows_(torch.nn.functional.normalize(x, eps=1e-20, out=x))
+    times, transposed = partial(linalg.product, matrix), partial(linalg.product, matrix.T.tocsr())
+    x = times(linalg.leading_axes(times, transposed, (matrix.shape[0], _RANK), _ROUNDS, generator))
+    linalg.scale_axes_(x, 0.5)
+    return linalg.unit_rows_(torch.nn.functional.normalize(x, eps=1e-20, out=x))
 
 
 def roles(network: Network) -> Tensor:
@@ -250,7 +241,7 @@ def roles(network: Network) -> Tensor:
     one_hop = network.positive.mean(own)
     x = torch.cat([own, one_hop, network.positive.mean(one_hop)], 1)
     spread = x.std(0, correction=0)
-    return unit_rows_((x - x.mean(0)) / spread.where(spread > 1e-4, torch.inf))
+    return linalg.unit_rows_((x - x.mean(0)) / spread.where(spread > 1e-4, torch.inf))
 
 
 def nearest_rows(x: Tensor, nodes: Tensor, among: Tensor, k: int) -> Tensor:
@@ -275,7 +266,7 @@ def smoothed_among_similar(x: Tensor, generator: torch.Generator) -> Tensor:
     graph = csr_array((np.ones(best.numel(), bool), ends), (count, count))
     walk = lazy_walk((graph + graph.T).astype(np.float32))
     for _ in range(_SIMILAR_HOPS):
-        x = product(walk, x)
+        x = linalg.product(walk, x)
     return x
 
 

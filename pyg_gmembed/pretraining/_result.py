@@ -18,17 +18,7 @@ from pyg_gmembed._support.linalg import CHUNK
 from pyg_gmembed.distances import GraphLike
 from pyg_gmembed.distances.adjacency import Neighborhoods
 from pyg_gmembed.distances.lookup import heading_of, is_named, ranked_frame
-from pyg_gmembed.embedding.features import (
-    aligned,
-    as_frame,
-    by_node_type,
-    inverted,
-    new_indices,
-    pair_features,
-    pairs_of_type,
-    require_all,
-    with_old_rows,
-)
+from pyg_gmembed.embedding import features
 from pyg_gmembed.embedding.files import write_embedding
 from pyg_gmembed.embedding.state import EmbeddingState
 from pyg_gmembed.io.graph import end_ranges
@@ -103,7 +93,7 @@ class Pretrained:
         >>> bool(x[0] @ x[1] > 0 > x[0] @ x[21])
         True
         """
-        return by_node_type(self.embedding.state, self._features)
+        return features.by_node_type(self.embedding.state, self._features)
 
     def to_frame(self) -> pandas.DataFrame:
         """The `features` as a pandas table, indexed by the nodes' ids, as in `Embedding.to_frame`.
@@ -114,7 +104,7 @@ class Pretrained:
         >>> pretrain(ratings).to_frame().loc["item"].shape
         (2, 128)
         """
-        return as_frame(self.names, self._features)
+        return features.as_frame(self.names, self._features)
 
     @standard_settings()
     def pair_features(
@@ -148,7 +138,7 @@ class Pretrained:
         torch.Size([2, 20])
         """
         state = self.embedding.state
-        ends = pairs_of_type(state, self.embedding.lookup, edge_label_index, edge_type)
+        ends = features.pairs_of_type(state, self.embedding.lookup, edge_label_index, edge_type)
         if leaked := int(self._known(None).has_edge(ends).sum()):
             warn(
                 f"{leaked} of the {ends.size(1)} pairs are edges of the embedded graph, so their "
@@ -156,7 +146,7 @@ class Pretrained:
                 "carry no label, as RandomLinkSplit(disjoint_train_ratio=0.3) leaves them."
             )
         cosines = [cosine_similarity(*self._features[part]) for part in ends.split(CHUNK, 1)]
-        of_points = pair_features(state, self._mixture_features, ends)
+        of_points = features.pair_features(state, self._mixture_features, ends)
         return torch.cat([of_points, self._links.columns(ends), torch.cat(cosines)[:, None]], 1)
 
     @standard_settings()
@@ -292,13 +282,13 @@ class Pretrained:
 
         old, generator = self.embedding.state, torch.Generator().manual_seed(0)
         new = prepare_like(old, self._record, graph, attributes, append, generator, keeps_rows=True)
-        new_index = new_indices(old, new.graph.names, new.graph.num_nodes)
-        require_all(old, new_index, "pretrain")
-        old_index = inverted(new_index, new.graph.num_nodes)
+        new_index = features.new_indices(old, new.graph.names, new.graph.num_nodes)
+        features.require_all(old, new_index, "pretrain")
+        old_index = features.inverted(new_index, new.graph.num_nodes)
         state = with_new_points(old, old_index, new.graph, new.network)
         fresh = all_features(state, new.network, new.blocks, self._features.size(1), generator)
-        x = aligned(fresh, self._features, old_index, new.network.positive)
-        x = with_old_rows(x, self._features, old_index)
+        x = features.aligned(fresh, self._features, old_index, new.network.positive)
+        x = features.with_old_rows(x, self._features, old_index)
         return Pretrained(
             replace(state, features=x), new.record._replace(ranker=self._record.ranker)
         )

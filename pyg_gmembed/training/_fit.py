@@ -26,12 +26,7 @@ from pyg_gmembed.embedding.warm_start import place
 from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
 from pyg_gmembed.spaces import Space
-from pyg_gmembed.training._checkpoint import (
-    Checkpoint,
-    agreeing_group,
-    identity_of,
-    searching_group,
-)
+from pyg_gmembed.training import _checkpoint
 from pyg_gmembed.training._config import FitConfig
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._encoded import EncodedPoints
@@ -142,15 +137,15 @@ def fit(
 
 
 def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
-    problem = Problem.of(distances, config, searching_group(distances, config))
-    group = agreeing_group(problem)
-    checkpoint = Checkpoint(config.checkpoint, group)
+    problem = Problem.of(distances, config, _checkpoint.searching_group(distances, config))
+    group = _checkpoint.agreeing_group(problem)
+    checkpoint = _checkpoint.Checkpoint(config.checkpoint, group)
     if checkpoint.has_plain_landmarks:
         problem = Problem.of(distances, config, ProcessGroup(), plain_landmarks=True)
 
     space = _best_space(problem, group, bar)
     model = Model.initial(problem, space)
-    plans = checkpoint.plans(identity_of(problem, model), plan_stages(problem, space))
+    plans = checkpoint.plans(_checkpoint.identity_of(problem, model), plan_stages(problem, space))
     training = build_training(problem, model, plans, group)
     checkpoint.restore(training)
     _train(training, checkpoint, bar)
@@ -165,7 +160,7 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     return Embedding(state)
 
 
-def _train(training: Training, checkpoint: Checkpoint, bar: tqdm) -> None:
+def _train(training: Training, checkpoint: _checkpoint.Checkpoint, bar: tqdm) -> None:
     bar.reset(training.steps)
     bar.set_description("training")
     bar.update(training.step)
