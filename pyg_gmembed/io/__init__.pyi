@@ -1,4 +1,5 @@
 from ._read import (
+    Graph as Graph,
     ReadError as ReadError,
     ReadWarning as ReadWarning,
     read_either as read_either,
@@ -6,4 +7,3 @@ from ._read import (
     read_matrix as read_matrix,
 )
 from .convert import as_graph as as_graph
-from .graph import Graph as Graph

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -21,14 +21,7 @@ from pyg_gmembed.io._matrices import distance_records, frame_records, sparse_rec
 from pyg_gmembed.io._records import Records
 from pyg_gmembed.io._square import read_square
 from pyg_gmembed.io.edge_list import KONECT, read_edge_list
-from pyg_gmembed.io.graph import (
-    Graph as Graph,
-    Guess,
-    ReadGraph,
-    is_listed_once,
-    judge_direction,
-    summed_weights,
-)
+from pyg_gmembed.io.graph import is_listed_once, judge_direction, summed_weights
 from pyg_gmembed.io.names import Names
 from pyg_gmembed.io.table import (
     Options,
@@ -95,6 +88,35 @@ _FOREIGN = {
 }
 _PAIRS = re.compile(r"((?!# )\S+[ \t]\S+\n)*+")  # an edge list, whatever the file is called
 _FOREIGN_SUFFIXES = {".hgr": "a hypergraph", ".lgl": "LGL", ".tgf": "TGF"}
+
+
+class Graph(NamedTuple):
+    """A graph and its nodes' names. On ``data`` they would break PyG's loaders.
+
+    >>> from torch_geometric.data import Data
+    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)
+    >>> Graph(edge, ["Bern", "Thun"]).names[1]
+    'Thun'
+    """
+
+    data: Data
+    names: list[str]
+
+
+class Guess(NamedTuple):
+    """What is needed to take back a guess at the direction of a table that stated none."""
+
+    edge_index: torch.Tensor  # as it was read
+    directed: bool
+    is_doubtful: bool
+    is_listed: np.ndarray  # [E]: the arcs that the table itself had
+
+
+class ReadGraph(Graph):
+    """A result of `read_graph`, which also remembers what its ``data`` cannot say."""
+
+    guess: Guess | None = None
+    weight_heading: str | None = None  # of numbers that were taken as weights unasked
 
 
 def read_graph(

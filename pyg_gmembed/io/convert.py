@@ -21,7 +21,8 @@ from torch_geometric.utils import to_edge_index
 from pyg_gmembed._support.checks import as_float64, as_mask
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed.io._matrices import frame_records
-from pyg_gmembed.io.graph import LENGTH_ATTR, WEIGHT_ATTR, Graph, InputGraph, ReadGraph, typed_pairs
+from pyg_gmembed.io._read import Graph, ReadGraph
+from pyg_gmembed.io.graph import LENGTH_ATTR, WEIGHT_ATTR, InputGraph, typed_pairs
 from pyg_gmembed.io.headings import length_labels, length_rank
 from pyg_gmembed.io.names import INDEX, Names
 from pyg_gmembed.io.table import Options, Origin, is_table, to_number

@@ -3,12 +3,10 @@
 docs/directed.md states that rule for users.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,45 +17,12 @@ from pyg_gmembed._support.checks import Groups, as_nodes
 from pyg_gmembed.io.headings import is_person
 from pyg_gmembed.io.names import INDEX, Names
 
-if TYPE_CHECKING:
-    from torch_geometric.data import Data
-
-
 LENGTH_ATTR = "edge_length"
 WEIGHT_ATTR = "edge_weight"
 
 _STRAY_SHARE = 0.01  # of edges that come both ways, in a list that meant to have each once
 _SURE_SHARE = 0.5  # from which the edges that come once are surely one-way
 _ROUNDING = 1e-6  # by which an edge's two lengths may differ
-
-
-class Graph(NamedTuple):
-    """A graph and its nodes' names. On ``data`` they would break PyG's loaders.
-
-    >>> from torch_geometric.data import Data
-    >>> edge = Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)
-    >>> Graph(edge, ["Bern", "Thun"]).names[1]
-    'Thun'
-    """
-
-    data: Data
-    names: list[str]
-
-
-class Guess(NamedTuple):
-    """What is needed to take back a guess at the direction of a table that stated none."""
-
-    edge_index: Tensor  # as it was read
-    directed: bool
-    is_doubtful: bool
-    is_listed: np.ndarray  # [E]: the arcs that the table itself had
-
-
-class ReadGraph(Graph):
-    """A result of `read_graph`, which also remembers what its ``data`` cannot say."""
-
-    guess: Guess | None = None
-    weight_heading: str | None = None  # of numbers that were taken as weights unasked
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed.distances import GraphLike
 from pyg_gmembed.embedding import files
 from pyg_gmembed.embedding.files import describe_space, load_space
-from pyg_gmembed.io.graph import LENGTH_ATTR, Graph
+from pyg_gmembed.io import Graph
+from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.io.table import is_table
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, LandmarkSetEncoder
 from pyg_gmembed.pretraining._network import input_graph
