@@ -55,8 +55,11 @@ def prepare_like(
     append: bool | None,
     generator: torch.Generator,
     keeps_rows: bool = False,
-) -> Prepared:
-    """A changed graph, read as the old one was. If it ``keeps_rows``, old attributes may serve."""
+) -> tuple[Prepared, Tensor]:
+    """A changed graph, read as the old one was, and the old nodes' `new_indices` in it.
+
+    If it ``keeps_rows``, old attributes may serve.
+    """
     attrs = old.graph.length_attr, record.weight_attr
     graph = input_graph(given, *attrs, record.directed, old.graph.names)
     graph = with_direction(graph) if record.directed else graph
@@ -83,7 +86,7 @@ def prepare_like(
     if needs_saved and (saved := record.attributes) is not None:
         kept["attributes"] = saved.new_zeros(graph.num_nodes, saved.size(1))
         kept["attributes"][new_index] = saved
-    return new._replace(record=new.record._replace(**kept))
+    return new._replace(record=new.record._replace(**kept)), new_index
 
 
 def _prepared(

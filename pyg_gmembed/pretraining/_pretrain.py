@@ -10,7 +10,7 @@ from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.devices import training_settings
 from pyg_gmembed._support.feedback import progress_bar, require_memory
 from pyg_gmembed.distances import GraphLike
-from pyg_gmembed.embedding.features import aligned, inverted, new_indices, warn_of_lost_nodes
+from pyg_gmembed.embedding.features import aligned, inverted, warn_of_lost_nodes
 from pyg_gmembed.io.graph import LENGTH_ATTR, WEIGHT_ATTR
 from pyg_gmembed.pretraining import _recipe
 from pyg_gmembed.pretraining._input import prepare, prepare_like
@@ -82,8 +82,7 @@ def pretrain(
                 init, weight_attr=weight_attr, length_attr=length_attr, directed=directed
             )
             old = init.embedding.state
-            given = prepare_like(old, init._record, graph, attributes, append, generator)
-            new_index = new_indices(old, given.graph.names, given.graph.num_nodes)
+            given, new_index = prepare_like(old, init._record, graph, attributes, append, generator)
             if append is None:
                 warn_of_lost_nodes(old, new_index)
         needed = 4 * given.graph.num_nodes * (_FLOATS_PER_NODE + 2 * dim + 4 * space.num_floats)

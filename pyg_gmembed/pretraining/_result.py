@@ -281,8 +281,9 @@ class Pretrained:
         """
 
         old, generator = self.embedding.state, torch.Generator().manual_seed(0)
-        new = prepare_like(old, self._record, graph, attributes, append, generator, keeps_rows=True)
-        new_index = features.new_indices(old, new.graph.names, new.graph.num_nodes)
+        new, new_index = prepare_like(
+            old, self._record, graph, attributes, append, generator, keeps_rows=True
+        )
         features.require_all(old, new_index, "pretrain")
         old_index = features.inverted(new_index, new.graph.num_nodes)
         state = with_new_points(old, old_index, new.graph, new.network)
