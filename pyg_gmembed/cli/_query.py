@@ -144,7 +144,7 @@ def _parquet(saved: Embedding, arrays: dict[str, np.ndarray], path: Path) -> Non
     import pyarrow.parquet as pq
 
     sides = {prefix.removesuffix(":"): ids for prefix, ids in saved.names.ids.items()}
-    texts = [name for prefix in saved.names.id_types for name in saved.names.bare(prefix)]
+    texts = saved.names.all_bare()
     ids = np.concatenate([own.astype(object) for own in sides.values()])
     kinds = set(map(type, ids))
     is_plain = len(kinds) == 1 and kinds != {tuple} and (kinds != {int} or abs(ids).max() < 2**63)

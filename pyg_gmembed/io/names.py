@@ -83,9 +83,15 @@ class Names(list[str]):
         nodes = self.sides[prefix]
         return [name[len(prefix) :] for name in self[nodes.start : nodes.stop]]
 
+    def all_bare(self) -> list[str]:
+        """The ids of all sides in turn, as text."""
+        return [name for prefix in self.id_types for name in self.bare(prefix)]
+
     def shortest(self) -> list[str]:
         """The names, without the prefixes of a table's two sides if those share no id."""
-        ids = [name for prefix in self.id_types for name in self.bare(prefix)] * bool(self.headings)
+        if not self.headings:
+            return self
+        ids = self.all_bare()
         return ids if len(set(ids)) == len(self) else self
 
     @cached_property

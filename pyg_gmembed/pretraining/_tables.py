@@ -110,7 +110,8 @@ def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
     import pyarrow as pa
 
     names = lookup.names
-    ids = [name for prefix in ([side] if side else names.id_types) for name in names.bare(prefix)]
+    ids = names.bare(side) if side else names.all_bare()
+    num_ids = len(set(ids))
     known = {plain_spelling(without_point(name)) for name in [*ids, *names]}
     merits = {}
     for k, cells in enumerate(table.columns):
@@ -123,7 +124,7 @@ def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
         is_headed = is_side or _says_id(label)
         is_text = not all(map(is_number, table.sample(k)))
         is_likely = label != _ROW_NUMBERS and (is_headed or is_text or k == 0)
-        if count >= len(set(ids)) or (count and is_likely and len(texts) > len(cells) / 2):
+        if count >= num_ids or (count and is_likely and len(texts) > len(cells) / 2):
             is_sure = is_headed and not is_row_names(label) and 2 * count >= len(texts)
             merits[k] = label != _ROW_NUMBERS, is_side, is_sure, count, not is_row_names(label)
     if not merits:
