@@ -4,8 +4,10 @@ from os import PathLike
 from typing import Any
 
 from pyg_gmembed import pretraining
+from pyg_gmembed._support import container
 from pyg_gmembed._support.devices import standard_settings
-from pyg_gmembed.embedding import Embedding, files
+from pyg_gmembed.distances import read_index
+from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.embedding.files import read_embedding
 from pyg_gmembed.nn import LandmarkEncoder
 from pyg_gmembed.spaces import Space
@@ -25,7 +27,7 @@ def load(
         encoder: An instance of your own subclass of `LandmarkEncoder`, which a file cannot build.
 
     Returns:
-        What was saved: an `Embedding`, or the `Pretrained` that `pretrain` gave.
+        What was saved: an `Embedding`, the `Pretrained` that `pretrain` gave, or `GraphDistances`.
 
     >>> import tempfile, networkx as nx, torch
     >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -34,8 +36,10 @@ def load(
     ...     load(f"{folder}/line.gmembed").num_nodes
     5
     """
+    if container.holds(path, "index"):
+        return read_index(path)
     state, pretrained = read_embedding(path, space, encoder)
     if not pretrained:
         return Embedding(state)
-    with files.expecting(path, "embedding"):
+    with container.expecting(path, "embedding"):
         return pretraining.Pretrained.from_parts(state, pretrained)

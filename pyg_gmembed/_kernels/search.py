@@ -7,8 +7,10 @@ which spares every look-up a test for negative indices. ``lengths`` is None wher
 pass over the nodes, so it pays only where the diameter is small.
 
 The searches for the k nearest nodes take a time that depends on k, and not on the graph or its
-hubs. The nodes' ``label`` and distance go to ``index`` and ``dist`` ``[S, k]``, closest first.
-Those keep their padding where a component is too small.
+hubs. ``rows`` has each source's first row, and the row in which a round trip would find it. Only
+rows that are ``wanted`` count, or all if that is None, and none beyond the ``radius``. Their
+``label`` and distance go to ``out``, two ``[S, k]`` arrays, closest first. The rest of those keeps
+its padding. They return how many nodes the last source found.
 """
 
 from typing import Any
@@ -16,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gmembed._kernels.hashing import below, scramble
-from pyg_gmembed._kernels.jit import Array, kernel, step
+from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
 
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 _FEW, _LINE = np.uint64(4), np.uint64(256)  # arcs: of a node that is lined up, and of a full line
@@ -25,6 +27,39 @@ SOURCES_AT_ONCE = 64
 MAX_DEPTH = 127
 _PLANES = 7  # a node's 64 distances are kept in binary, one word for each digit
 _BIT, _NONE = np.uint64(1), np.uint64(0)
+
+
+@step
+def push(keys: Array, items: Array, size: Any, key: float, item: int) -> Any:
+    """Add to a binary heap that starts at slot 1, and return its unsigned size."""
+    slot = size + _ONE
+    while slot > 1 and keys[slot >> _ONE] > key:
+        keys[slot] = keys[slot >> _ONE]
+        items[slot] = items[slot >> _ONE]
+        slot >>= _ONE
+    keys[slot] = key
+    items[slot] = item
+    return size + _ONE
+
+
+@step
+def pop(keys: Array, items: Array, size: Any) -> Any:
+    """Remove a heap's least entry, and return its size. An empty heap's least key is infinite."""
+    key, item = keys[size], items[size]
+    keys[size] = np.inf
+    size -= _ONE
+    slot = _ONE
+    while slot + slot <= size:
+        child = slot + slot
+        child += np.uint64(keys[child + _ONE] < keys[child])
+        if keys[child] >= key:
+            break
+        keys[slot] = keys[child]
+        items[slot] = items[child]
+        slot = child
+    keys[slot] = key if size else np.inf
+    items[slot] = item
+    return size
 
 
 @step
@@ -80,35 +115,18 @@ def _breadth_first(offsets: Array, heads: Array, source: int, pending: int, stat
 def _dijkstra(
     offsets: Array, heads: Array, lengths: Array, source: int, pending: int, state: Any
 ) -> int:
-    """Dijkstra's method on a binary heap, from slot 1, that leaves outdated entries in place."""
+    """Dijkstra's method on a heap that leaves outdated entries in place."""
     dist, wanted, met, keys, nodes = state
     dist[source] = 0.0
     met[0] = source
-    keys[1] = 0.0
-    nodes[1] = source
-    count, size = 1, _ONE
+    count, size = 1, push(keys, nodes, _ZERO, 0.0, source)
     while size > 0:
         d, v = keys[1], nodes[1]
         if d == dist[v]:
             pending -= wanted[v]
             if pending == 0:
                 return count
-
-        key = keys[size]
-        node = nodes[size]
-        slot = _ONE
-        keys[size] = np.inf
-        size -= _ONE
-        while slot + slot <= size:
-            child = slot + slot
-            child += np.uint64(keys[child + _ONE] < keys[child])
-            if keys[child] >= key:
-                break
-            keys[slot] = keys[child]
-            nodes[slot] = nodes[child]
-            slot = child
-        keys[slot] = key
-        nodes[slot] = node
+        size = pop(keys, nodes, size)
         if d > dist[v]:
             continue
 
@@ -132,14 +150,7 @@ def _dijkstra(
                         w = heads[onward]
                         through = through + lengths[onward]
                         continue
-                size += _ONE
-                slot = size
-                while slot > 1 and keys[slot >> _ONE] > through:
-                    keys[slot] = keys[slot >> _ONE]
-                    nodes[slot] = nodes[slot >> _ONE]
-                    slot >>= _ONE
-                keys[slot] = through
-                nodes[slot] = w
+                size = push(keys, nodes, size, through, w)
     return count
 
 
@@ -180,41 +191,38 @@ def new_state(num_nodes: int, num_arcs: int, lengths: Any, dtype: Any) -> tuple[
     )
 
 
-@kernel
+@lean_kernel
 def search_rows(
     offsets: Array,
     heads: Array,
     lengths: Any,
     sources: Array,
+    spans: Array,
     targets: Array,
     state: Any,
     out: Array,
     budget: int,
 ) -> int:
-    """Fill ``out[s]`` with the distances from ``sources[s]`` to its row of ``targets``.
+    """Fill ``out`` with the distances from each source to its span of ``targets``, in turn.
 
-    A single row of targets serves every source. It stops once the searches have met ``budget``
-    nodes, and returns how many sources are done.
+    It stops once the searches have met ``budget`` nodes, and returns how many sources are done.
     """
     dist, wanted = state[0], state[1]
-    shared = len(targets) == 1
-    pending = -1
-    may_end_early = 4 * targets.shape[1] <= len(dist)
     for s in range(len(sources)):
-        row = targets[0 if shared else s]
-        if may_end_early and (s == 0 or not shared):
-            pending = 0
-            for target in row:
-                pending += 1 - wanted[target]
-                wanted[target] = 1
+        row = targets[spans[s, 0] : spans[s, 1]]
+        marked = row if 4 * len(row) <= len(dist) else row[:0]  # with more, it cannot end early
+        pending = 0 if len(marked) else -1
+        for target in marked:
+            pending += 1 - wanted[target]
+            wanted[target] = 1
         count = search(offsets, heads, lengths, sources[s], pending, state)
         for t in range(len(row)):
-            out[s, t] = dist[row[t]]
+            out[t] = dist[row[t]]
+        out = out[len(row) :]
+        for target in marked:
+            wanted[target] = 0
         forget(state, count)
         budget -= count + len(row)
-        if may_end_early and (budget <= 0 or not shared):
-            for target in row:
-                wanted[target] = 0
         if budget <= 0:
             return s + 1
     return len(sources)
@@ -345,19 +353,21 @@ def bit_search(offsets: Array, heads: Array, sources: Array, targets: Array, out
 
 @kernel
 def nearest_by_hops(
-    offsets: Array, heads: Array, label: Array, sources: Array, index: Array, dist: Array
-) -> None:
+    offsets: Array, heads: Array, label: Array, rows: Array, wanted: Any, radius: float, out: Any
+) -> int:
     """Breadth-first search. Sources start at different arcs of a hub, so ties favour no node."""
+    index, dist = out
     k = index.shape[1]
-    is_met = np.zeros(len(offsets) - 1, np.bool_)
-    queue, hops = np.empty(k + 2, np.uint32), np.empty(k + 2, np.float32)
-    for s in range(len(sources)):
-        queue[0] = sources[s]
+    is_met = np.zeros(len(label), np.bool_)
+    queue, hops = np.empty(len(label) + 1, np.uint32), np.empty(len(label) + 1, np.float32)
+    for s in range(len(rows)):
+        source, own = rows[s]
+        queue[0] = source
         hops[0] = 0
-        is_met[sources[s]] = True
-        turn = scramble(sources[s]) >> np.uint64(32)
-        head, tail = 0, 1
-        while head < tail <= k:
+        is_met[source] = is_met[own] = True
+        turn = scramble(source) >> np.uint64(32)
+        head, tail, found = 0, 1, 0
+        while head < tail and found < k and hops[head] + 1 <= radius:
             first = offsets[queue[head]]
             last = offsets[queue[head] + 1]
             arc = first + (turn * (last - first) >> np.uint64(32))
@@ -366,35 +376,21 @@ def nearest_by_hops(
                 queue[tail] = w
                 hops[tail] = hops[head] + 1
                 tail += not is_met[w]
+                found += (not is_met[w]) & (wanted is None or wanted[w])
                 is_met[w] = True
-                arc = first if arc + np.uint64(1) == last else arc + np.uint64(1)
-                if tail > k:
+                arc = first if arc + _ONE == last else arc + _ONE
+                if found == k:
                     break
             head += 1
+        found = 0
         for j in range(1, tail):
-            index[s, j - 1] = label[queue[j]]
-            dist[s, j - 1] = hops[j]
-        for j in range(tail):
             is_met[queue[j]] = False
-
-
-@step
-def _sift(keys: Array, items: Array, size: int, slot: int, key: float, item: int) -> None:
-    """Put an entry into a binary heap that starts at slot 1, moving it up or down from ``slot``."""
-    while slot > 1 and keys[slot >> 1] > key:
-        keys[slot] = keys[slot >> 1]
-        items[slot] = items[slot >> 1]
-        slot >>= 1
-    while 2 * slot <= size:
-        child = 2 * slot
-        child += child < size and keys[child + 1] < keys[child]
-        if keys[child] >= key:
-            break
-        keys[slot] = keys[child]
-        items[slot] = items[child]
-        slot = child
-    keys[slot] = key
-    items[slot] = item
+            if wanted is None or wanted[queue[j]]:
+                index[s, found] = label[queue[j]]
+                dist[s, found] = hops[j]
+                found += 1
+        is_met[source] = is_met[own] = False
+    return found
 
 
 @kernel
@@ -403,50 +399,51 @@ def nearest_by_length(
     heads: Array,
     lengths: Array,
     label: Array,
-    sources: Array,
-    index: Array,
-    dist: Array,
-) -> None:
+    rows: Array,
+    wanted: Any,
+    radius: float,
+    out: Any,
+) -> int:
     """Spira's method, on rows sorted by length: the heap has only each settled node's next arc."""
-    k = index.shape[1]
-    is_settled = np.zeros(len(offsets) - 1, np.bool_)
-    settled = np.empty(k + 1, np.uint32)
-    reached = np.empty(k + 1)
-    next_arc = np.empty(k + 1, np.uint64)
-    keys = np.empty(k + 2)
-    items = np.empty(k + 2, np.int64)
-    for s in range(len(sources)):
-        node = sources[s]
+    index, dist = out
+    is_settled = np.zeros(len(label), np.bool_)
+    settled, items = np.empty((2, len(label) + 2), np.uint32)
+    reached, keys = np.empty((2, len(label) + 2))
+    next_arc = np.empty(len(label), np.uint64)
+    for s in range(len(rows)):
+        node, own = rows[s]
+        is_settled[own] = own != node
         distance = 0.0
-        count = size = 0
-        while True:
+        count, found, size = 0, 0, _ZERO
+        while found < index.shape[1]:
             if not is_settled[node]:
                 is_settled[node] = True
                 settled[count] = node
                 reached[count] = distance
                 next_arc[count] = offsets[node]
-                size += 1
-                _sift(keys, items, size, size, distance, count)
+                size = push(keys, items, size, distance, count)
+                if count and (wanted is None or wanted[node]):
+                    index[s, found] = label[node]
+                    dist[s, found] = distance
+                    found += 1
                 count += 1
-            if count > k or size == 0:
+            if size == 0 or keys[1] > radius:
                 break
 
             # The top's key may be outdated, and then it is too low: renew it, or take its arc.
             top = items[1]
             arc = next_arc[top]
-            last = offsets[settled[top] + 1]
+            last = offsets[settled[top] + _ONE]
             while arc < last and is_settled[heads[arc]]:
-                arc += np.uint64(1)
+                arc += _ONE
             next_arc[top] = arc
             if arc == last:
-                size -= 1
-                _sift(keys, items, size, 1, keys[size + 1], items[size + 1])
-            elif reached[top] + lengths[arc] > keys[1]:
-                _sift(keys, items, size, 1, reached[top] + lengths[arc], top)
+                size = pop(keys, items, size)
+            elif (key := reached[top] + lengths[arc]) > keys[1]:
+                size = push(keys, items, pop(keys, items, size), key, top)
             else:
                 node, distance = heads[arc], keys[1]
-        for j in range(1, count):
-            index[s, j - 1] = label[settled[j]]
-            dist[s, j - 1] = reached[j]
         for j in range(count):
             is_settled[settled[j]] = False
+        is_settled[own] = False
+    return found

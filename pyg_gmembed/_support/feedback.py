@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from tqdm import tqdm
@@ -27,12 +28,13 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def progress_bar(progress: bool | None) -> tqdm:
+def progress_bar(progress: bool | None, title: str = "landmarks", **options: Any) -> tqdm:
     """By default it shows only on a terminal."""
     is_wanted = sys.stderr.isatty() if progress is None else progress
     is_first_rank = os.environ.get("RANK", "0") == "0"
     interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(desc="landmarks", disable=not (is_wanted and is_first_rank), mininterval=interval)
+    is_shown = is_wanted and is_first_rank
+    return tqdm(desc=title, disable=not is_shown, mininterval=interval, **options)
 
 
 def available_memory() -> int:

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from pyg_gmembed import benchmark, plot as pictures
 from pyg_gmembed._support.files import replacing, to_json
@@ -116,8 +114,8 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
         member = int((component == component.bincount().argmax()).byte().argmax())
         start = farthest(distances.reversed(), member)
         ends = start, farthest(distances, start)
-    if isinstance(distances, GraphDistances):
-        return _path_along_edges(distances, *ends)
+    if isinstance(distances, GraphDistances) and len(route := distances.path(*torch.tensor(ends))):
+        return route.tolist()
     sides = zip((distances, distances.reversed()), ends, strict=True)
     first, last = (side.between(torch.tensor([end]))[0].double() for side, end in sides)
     limit = first[ends[1]] * (1.02 if distances.edges() is None else 1 + 1e-9)
@@ -137,16 +135,3 @@ def shortest_path(distances: Distances, ends: Sequence[int] | None = None) -> li
         elif len(ahead) == 0:
             path.append(ends[1])
     return path
-
-
-def _path_along_edges(graph: GraphDistances, source: int, target: int) -> list[int]:
-    """Distances alone cannot tell the path from the nodes at distance 0 beside it."""
-    arcs = graph.edge_lengths().numpy(), tuple(graph.edges().int().numpy())
-    adjacency = csr_array(arcs, (graph.num_nodes,) * 2)
-    before = dijkstra(adjacency, indices=source, return_predecessors=True)[1]
-    path = [target]
-    while path[-1] != source:
-        if before[path[-1]] < 0:
-            raise ValueError("No path joins those two nodes.")
-        path.append(int(before[path[-1]]))
-    return path[::-1]

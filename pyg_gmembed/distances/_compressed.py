@@ -1,23 +1,24 @@
 """A graph in the form that the search kernels take."""
 
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pyg_gmembed._kernels import search
 from pyg_gmembed._kernels.graph import label_components, renumber, to_csr
 from pyg_gmembed._kernels.threads import ROUND_TIME
+from pyg_gmembed._support.state import SharedArrays
 from pyg_gmembed.io.graph import InputGraph, with_return_arcs
 
 WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 
-_ARRAYS = ("offsets", "heads", "lengths", "order", "place", "start", "component")
 
-
-class CompressedGraph:
+class CompressedGraph(SharedArrays):
     """Compressed sparse rows (CSR), in the order of a search, which keeps neighbours close.
 
     Node ``order[k]`` has row k. A search for node v ends in row ``place[v]``, and one from it
@@ -35,8 +36,8 @@ class CompressedGraph:
         self.num_rows = count + len(zones)
         origin = np.arange(count)
         origin[zones] = np.arange(count, self.num_rows)
-        is_symmetric = not (one_way.any() or len(zones))
-        if not is_symmetric:
+        self.is_symmetric = not (one_way.any() or len(zones))
+        if not self.is_symmetric:
             graph = with_return_arcs(graph, one_way)
             tails = np.where(graph.tails == graph.heads, graph.tails, origin[graph.tails])
             rows = _rows(graph, tails, self.num_rows, False)
@@ -52,9 +53,12 @@ class CompressedGraph:
         self.dtype = np.float32 if is_exact_in_float32 else np.float64
         self.plain_cost = 1 + self.num_rows * (30 if self.has_lengths else 5) + 2 * len(self.heads)
         # Where the diameter is small, 64 searches share one pass.
-        self.is_shallow = is_symmetric and not self.has_lengths and 2 * depth <= search.MAX_DEPTH
+        is_plain = self.is_symmetric and not self.has_lengths
+        self.is_shallow = is_plain and 2 * depth <= search.MAX_DEPTH
         shared_cost = 1 + (self.num_rows + len(self.heads) // 4) * (1 + depth // 12)
         self.row_cost = shared_cost if self.is_shallow else self.plain_cost
+        nodes_per_arc = min(1.0, self.num_rows / max(len(self.heads), 1))
+        self.arc_cost = (1 + 20 * nodes_per_arc) * (3 if self.has_lengths else 1)  # from both ends
 
     @property
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -65,6 +69,27 @@ class CompressedGraph:
         """The rows, each with its shortest arc first."""
         order = np.lexsort((self.lengths, self.tails))
         return self.offsets, self.heads[order], self.lengths[order]
+
+    @cached_property
+    def reversed(self) -> "CompressedGraph":
+        """The graph with each arc turned around, in the same rows."""
+        if self.is_symmetric:
+            return self
+        other = copy.copy(self)
+        arcs = self.heads.astype(np.int64), self.tails, self.lengths
+        other.offsets, other.heads, other.lengths = to_csr(*arcs, self.num_rows, False)
+        other.start, other.place = self.place, self.start
+        return other
+
+    @cached_property
+    def two_way(self) -> tuple[Any, np.ndarray | None]:
+        """The graph as `bidirectional` takes it, and its lengths unless hops count."""
+        graph = self.offsets, self.heads, self.lengths, 0
+        if (back := self.reversed) is not self:
+            offsets = np.append(self.offsets, self.offsets[-1] + back.offsets[1:])
+            heads = np.append(self.heads, back.heads)
+            graph = offsets, heads, np.append(self.lengths, back.lengths), self.num_rows
+        return graph, graph[2] if self.has_lengths else None
 
     @property
     def tails(self) -> np.ndarray:
@@ -77,33 +102,25 @@ class CompressedGraph:
         search_time = 1 + 100 * self.num_rows + 4 * len(self.heads)
         return 1 + ROUND_TIME * self.num_rows // search_time
 
-    def new_state(self) -> tuple[np.ndarray, ...]:
-        """Scratch for one thread's searches."""
-        return search.new_state(self.num_rows, len(self.heads), self.rows[2], self.dtype)
-
-    def threads_for(self, searches: int) -> int:
-        useful = searches * self.row_cost // WORK_PER_THREAD
-        return max(1, min(torch.get_num_threads(), searches, useful))
-
-    # The arrays travel as tensors, which torch hands to spawned workers in shared memory. That
-    # moves a tensor's storage, so no array may be a view of a tensor that travels.
+    @contextmanager
+    def scratch(self, make: Callable[..., Any]) -> Iterator[Any]:
+        """Lend one thread what a kernel's ``new_state`` makes. It is kept for later searches."""
+        idle = self._idle.setdefault(make, [])
+        try:
+            state = idle.pop()
+        except IndexError:
+            state = make(self.num_rows, len(self.heads), self.rows[2], self.dtype)
+        yield state
+        idle.append(state)
 
     @cached_property
-    def _tensors(self) -> dict[str, tuple[Tensor, str]]:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        return {
-            name: (torch.from_numpy(array.view(f"i{array.itemsize}")), array.dtype.str)
-            for name, array in arrays.items()
-        }
+    def _idle(self) -> dict[Callable[..., Any], list[Any]]:
+        return {}
 
-    def __getstate__(self) -> tuple[dict[str, Any], dict[str, tuple[Tensor, str]]]:
-        skipped = (*_ARRAYS, "_tensors", "rows_by_length")
-        return {k: value for k, value in vars(self).items() if k not in skipped}, self._tensors
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, tuple[Tensor, str]]]) -> None:
-        settings, tensors = state
-        arrays = {name: tensor.numpy().view(dtype) for name, (tensor, dtype) in tensors.items()}
-        vars(self).update(settings, **arrays)
+    def threads_for(self, searches: int, cost: float | None = None) -> int:
+        """How many threads pay for some searches, by default of whole rows."""
+        useful = int(searches * (cost or self.row_cost)) // WORK_PER_THREAD
+        return max(1, min(torch.get_num_threads(), searches, useful))
 
 
 def _rows(graph: InputGraph, tails: np.ndarray, count: int, both_ways: bool) -> Any:

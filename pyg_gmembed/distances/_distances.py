@@ -178,6 +178,13 @@ class Distances(ABC):
         """About how many nanoseconds one source's whole row takes. It limits the rows asked for."""
         return 10 * self.num_nodes
 
+    def pair_cost(self) -> float:
+        """About how many nanoseconds `paired` takes for a pair that shares no end with another."""
+        return self.row_cost()
+
+    def expect(self, cost: float) -> None:  # noqa: B027
+        """@private Prepare for pairs whose searches would take about this many nanoseconds."""
+
     def nearest_cost(self, k: int) -> int:
         """About how many nanoseconds `nearest` takes for one source."""
         is_overridden = type(self).nearest is not Distances.nearest

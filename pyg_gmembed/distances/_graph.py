@@ -1,39 +1,55 @@
 """Shortest-path distances of a graph, and the distances of whatever `fit` takes."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from numbers import Real
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_gmembed import io
-from pyg_gmembed._kernels import hashing, search
-from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
-from pyg_gmembed._support.checks import Nodes, as_count
-from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
-from pyg_gmembed.distances._distances import Distances, no_nodes
+from pyg_gmembed._kernels import hashing
+from pyg_gmembed._support import container
+from pyg_gmembed._support.checks import Nodes, as_count, as_pairs
+from pyg_gmembed._support.devices import on_cpu
+from pyg_gmembed._support.feedback import require_memory, warn
+from pyg_gmembed._support.state import State, prefixed, under
+from pyg_gmembed.distances import _searches
+from pyg_gmembed.distances._compressed import CompressedGraph
+from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.distances._labels import HubLabels
+from pyg_gmembed.distances._methods import Methods
 from pyg_gmembed.distances._metric import MatrixDistances
 from pyg_gmembed.distances.adjacency import Reachability
+from pyg_gmembed.distances.lookup import ranked_frame
 from pyg_gmembed.io.graph import LENGTH_ATTR, InputGraph, one_way_arcs, places
-from pyg_gmembed.io.names import Names
+from pyg_gmembed.io.names import Names, load_names, save_names
 
-_MIN_BIT_SOURCES = 6
-_MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
-_NEAREST_TIME = 100  # nanoseconds for each node that `nearest` finds
+if TYPE_CHECKING:
+    import pandas
+
+_MANY_PAIRS = 1 << 22  # a larger table of pairs is never listed pair by pair
+_SAVED_SETTINGS = ("num_nodes", "directed", "ignores_direction", "length_attr", "node_types")
 
 GraphLike: TypeAlias = Any
 """A ``Data``, a networkx graph, a table, a sparse matrix, a `Graph`, or `Distances`."""
 
 
 class GraphDistances(Distances):
-    """Shortest-path distances, searched on demand on all of torch's threads.
+    """Exact shortest-path distances, routes and nearest nodes, on all of torch's threads.
 
-    Hops come from breadth-first search, 64 sources at once where the diameter is small, and lengths
-    from Dijkstra's method. A search stops once its targets are settled. Of repeated edges the
-    shortest counts. No path passes through a node in the mask ``data.is_zone``. Memory is linear in
-    the graph, and loader workers share it. Its methods take nodes as those of `Embedding` do.
+    Pairs are answered by the fastest of three methods: a search from both ends, a search from each
+    source, or an index of hub labels. The index is built once searches have cost as much as it
+    will, or by `build_index`. Without it, memory is linear in the graph. Loader workers share both.
+
+    Of repeated edges the shortest counts. No path passes through a node in the mask
+    ``data.is_zone``. The methods take nodes as those of `Embedding` do: by the graph's own ids, or
+    as a tensor of indices.
 
     Args:
         data: Any graph that `fit` takes, such as a ``Data`` or a SciPy sparse matrix of lengths.
@@ -59,7 +75,8 @@ class GraphDistances(Distances):
         length_attr: str | None = LENGTH_ATTR,
         directed: bool | None = None,
     ) -> None:
-        graph = io.as_graph(data, length_attr, None, directed)
+        is_read = isinstance(data, InputGraph)  # a saved graph opens without PyG
+        graph = data if is_read else io.as_graph(data, length_attr, None, directed)
         self.num_nodes = graph.num_nodes
         self.names = graph.names
         self.node_types = graph.node_types
@@ -70,80 +87,204 @@ class GraphDistances(Distances):
         self.ignores_direction = directed is not None and not directed
         self.is_zone = graph.is_zone
         self.compressed = CompressedGraph(graph, one_way)
+        self._methods = Methods(self.compressed)
 
     @property
     def num_edges(self) -> int:
         """The number of distinct edges, without self-loops."""
         return len(self.compressed.heads) // (1 if self.directed else 2)
 
-    def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
+    @property
+    def has_index(self) -> bool:
+        """Whether the index is built."""
+        return self._methods.index is not None
+
+    def build_index(
+        self, seconds: float = 600, max_bytes: int | None = None, progress: bool | None = None
+    ) -> Self:
+        """Build the index now, so that a pair takes under a microsecond on most graphs.
+
+        Where a search from both ends is about as fast, as on expanders, it stops early and leaves
+        none. So it does, with a warning, once it expects to exceed a budget. Answers are exact
+        either way, also after Ctrl-C.
+
+        Args:
+            seconds: About how long it may take, judged by the work that it counts.
+            max_bytes: The most memory at its peak. By default, half of what is available.
+            progress: Whether to show a bar. By default, on a terminal.
+
+        >>> import networkx as nx
+        >>> GraphDistances(nx.path_graph(5)).build_index().has_index
+        True
+        """
+        if not (isinstance(seconds, Real) and seconds > 0):
+            raise ValueError(f"'seconds' must be a number above 0, not {seconds!r}.")
+        max_bytes = None if max_bytes is None else as_count(max_bytes, "max_bytes")
+        if self.has_index or self.num_nodes == 0:
+            return self
+        if needed := self._methods.build(1e9 * seconds, max_bytes, progress):
+            warn(f"An index would take over {needed}, so pairs are searched. Raise its budget.")
+        return self
+
+    def distance(self, u: Nodes, v: Nodes) -> Tensor:
+        """The distance from u to v in the graph's units, and infinity where no path leads.
+
+        Args:
+            u: Nodes.
+            v: Nodes that broadcast with ``u``. ``distance(u[:, None], v)`` is a whole table.
+
+        Returns:
+            float64, in the shape to which ``u`` and ``v`` broadcast.
+
+        >>> import networkx as nx
+        >>> GraphDistances(nx.path_graph("abcd")).distance("a", ["c", "d"]).tolist()
+        [2.0, 3.0]
+        """
+        if (index := self._methods.index) is not None:
+            a, b = self.lookup.index(u), self.lookup.index(v)
+            if self.lookup.is_index(a) and self.lookup.is_index(b):
+                return torch.from_numpy(np.array(index.pair(int(a), int(b))))
+        with on_cpu():
+            first, second = (side.numpy() for side in self.lookup.broadcast(u, v))
+        return torch.from_numpy(self._broadcast_distances(first, second))
+
+    def path(self, u: Nodes, v: Nodes) -> Tensor:
+        """One shortest path, which is always searched for.
+
+        Args:
+            u: The node at which it starts.
+            v: The node at which it ends.
+
+        Returns:
+            The indices of its nodes, with both ends. They are none where no path leads.
+
+        >>> import networkx as nx
+        >>> ring = GraphDistances(nx.cycle_graph("abcde"))
+        >>> [ring.names[k] for k in ring.path("a", "d")]
+        ['a', 'e', 'd']
+        """
+        u, v = self._one_node(u, "u"), self._one_node(v, "v")
+        return torch.from_numpy(np.array([u]) if u == v else _searches.path(self.compressed, u, v))
+
+    def within(
+        self,
+        u: Nodes,
+        radius: float,
+        *,
+        among: Nodes | None = None,
+        include_self: bool = False,
+        incoming: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """The other nodes that are no farther than a radius from one node.
+
+        Args:
+            u: One node.
+            radius: In the graph's units.
+            among: As in `nearest`.
+            include_self: As in `nearest`.
+            incoming: As in `nearest`.
+
+        Returns:
+            Their distances and indices, each ``[M]`` and closest first.
+
+        >>> import networkx as nx
+        >>> GraphDistances(nx.path_graph(5)).within(0, 2)[1]
+        tensor([1, 2])
+        """
+        node = self._one_node(u, "u")
+        if isinstance(radius, str) or not radius >= 0:
+            raise ValueError(f"'radius' must be a number of at least 0, not {radius!r}.")
+        graph = self.compressed.reversed if incoming else self.compressed
+        dist, index = _searches.within(graph, node, float(radius))
+        if include_self:
+            dist, index = np.append(0, dist), np.append(node, index)
+        kept = slice(None) if among is None else self._mask(among)[index]
+        return torch.from_numpy(dist[kept]), torch.from_numpy(index[kept])
+
+    def nearest(
+        self,
+        sources: Nodes,
+        k: int = 10,
+        *,
+        among: Nodes | None = None,
+        include_self: bool = False,
+        incoming: bool = False,
+        as_frame: bool = False,
+    ) -> tuple[Tensor, Tensor] | pandas.DataFrame:
+        """The k other nodes that lie closest to each source. Ties may go either way.
+
+        Args:
+            sources: Nodes.
+            k: How many to find for each.
+            among: A mask or nodes, to which the answers are kept.
+            include_self: Whether a node may find itself, as a customer who stands at a depot does.
+            incoming: Whether the distances run to the source, as from the depot that reaches it
+                soonest. It matters only in a directed graph.
+            as_frame: Whether to return a pandas table with the nodes' ids, in the columns
+                ``source``, ``target``, ``rank`` and ``distance``.
+
+        Returns:
+            float64 distances and indices, each ``[*sources.shape, k]`` and closest first. Where
+            paths lead to too few, they are padded with infinity and −1.
+
+        >>> import networkx as nx
+        >>> GraphDistances(nx.path_graph(5)).nearest(0, k=2, among=[2, 3, 4])[1]
+        tensor([2, 3])
+        """
+        k = as_count(k, "k")
+        with on_cpu():
+            asking = self.lookup.indices(sources, "sources")
+        if k > self.num_nodes:
+            require_memory(64 * asking.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
+        nodes, mask = asking.numpy().ravel(), None if among is None else self._mask(among)
+        dist, index = self._nearest(nodes, k, mask, incoming)
+        if include_self:
+            own = slice(None) if mask is None else mask[nodes]
+            dist[own], index[own] = np.roll(dist[own], 1, 1), np.roll(index[own], 1, 1)
+            dist[own, 0], index[own, 0] = 0, nodes[own]
+        values, found = (torch.from_numpy(x).view(*asking.shape, k) for x in (dist, index))
+        if as_frame:
+            return ranked_frame(self.lookup.names, asking, found, {"distance": values})
+        return values, found
+
+    def between(self, sources: Nodes, targets: Nodes | None = None) -> Tensor:
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
-        graph = self.compressed
-        starts = graph.start[self._checked(sources, "sources")]
-        ends = graph.place if targets is None else graph.place[self._checked(targets, "targets")]
-        is_tiny = self.num_nodes * graph.plain_cost < _MIN_BIT_TIME
-        if is_tiny or not graph.is_shallow or len(starts) < _MIN_BIT_SOURCES:
-            return torch.from_numpy(self._search(starts, ends[None]))
+        ends = np.arange(self.num_nodes) if targets is None else self._checked(targets, "targets")
+        return torch.from_numpy(self._methods.table(self._checked(sources, "sources"), ends))
 
-        out = np.empty((len(starts), len(ends)), graph.dtype)
-        parts = min(graph.threads_for(len(starts)), len(starts) // _MIN_BIT_SOURCES)
-        size = search.SOURCES_AT_ONCE * max(
-            1, ROUND_TIME // (search.SOURCES_AT_ONCE * graph.row_cost)
-        )
+    def paired(self, pair_index: Nodes) -> Tensor:
+        ends = self.lookup.pairs(pair_index, "pair_index").contiguous().numpy()
+        return torch.from_numpy(self._methods.paired(*ends))
 
-        def advance(part: int, rest: slice) -> int:
-            own = starts[rest][:size]
-            found = out[rest]
-            for k in range(0, len(own), search.SOURCES_AT_ONCE):
-                rows = slice(k, k + search.SOURCES_AT_ONCE)
-                search.bit_search(graph.offsets, graph.heads, own[rows], ends, found[rows])
-            return len(own)
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the graph with its names, and the index if it is built, to one file.
 
-        run_rounds(advance, len(starts), parts)
-        return torch.from_numpy(out)
+        Args:
+            path: The file, which `pyg_gmembed.load` opens. It replaces an old one only once it is
+                whole.
+        """
+        header = {key: getattr(self, key) for key in _SAVED_SETTINGS}
+        tensors = prefixed("graph", self.arcs())
+        save_names(self.names, header, tensors)
+        if self._methods.index is not None:
+            tensors |= prefixed("labels", self._methods.index.state_dict())
+        container.write(path, "index", header, tensors)
 
-    def paired(self, pair_index: Tensor) -> Tensor:
-        first, second = self.lookup.pairs(pair_index, "pair_index")
-        # Rows of targets are padded, so sources with about as many are searched together.
-        _, row, count = first.unique(return_inverse=True, return_counts=True)
-        group = torch.frexp(count.double()).exponent[row] // 2
-        out = torch.empty(len(first), dtype=torch.float64)
-        for value in group.bincount().nonzero():
-            own = group == value
-            out[own] = self._padded_search(first[own], second[own])
-        return out
-
-    def nearest(self, sources: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        graph = self.compressed
-        nodes = self._checked(sources, "sources")
-        if self.is_zone is None:
-            return self._nearest(graph.start[nodes], k)
-        dist, index = self._nearest(graph.start[nodes], as_count(k, "k") + 1)
-        is_own = index == torch.from_numpy(nodes)[:, None]  # a round trip may end at a zone
-        kept = is_own.argsort(dim=1, stable=True)[:, :k]
-        return dist.gather(1, kept), index.gather(1, kept)
-
-    def _nearest(self, starts: np.ndarray, k: int) -> tuple[Tensor, Tensor]:
-        graph = self.compressed
-        dist, index = no_nodes(len(starts), k)
-        rows = graph.rows_by_length if self.has_lengths else (graph.offsets, graph.heads)
-        find = search.nearest_by_length if self.has_lengths else search.nearest_by_hops
-        useful = len(starts) * self.nearest_cost(k) // WORK_PER_THREAD
-        parts = max(1, min(torch.get_num_threads(), useful))
-        size = max(1, ROUND_TIME // min(graph.row_cost, _NEAREST_TIME * k))
-
-        def advance(part: int, rest: slice) -> int:
-            own = slice(rest.start, min(rest.start + size, rest.stop))
-            find(*rows, graph.order, starts[own], index.numpy()[own], dist.numpy()[own])
-            return own.stop - own.start
-
-        run_rounds(advance, len(starts), parts)
-        return dist, index
+    def arcs(self) -> State:
+        """@private The graph as a file holds it, with an undirected edge once."""
+        graph = self.as_input()
+        kept = slice(None) if self.directed else graph.tails < graph.heads
+        arrays = {
+            "edges": np.stack([graph.tails[kept], graph.heads[kept]]).astype(np.int32),
+            "lengths": None if graph.lengths is None else graph.lengths[kept],
+            "is_zone": graph.is_zone,
+        }
+        return {name: torch.from_numpy(x) for name, x in arrays.items() if x is not None}
 
     def reversed(self) -> Distances:
         return self._reversed if self.directed else self
 
-    def undirected(self) -> "GraphDistances":
+    def undirected(self) -> GraphDistances:
         return GraphDistances(self.as_input(), directed=False) if self.directed else self
 
     def as_input(self) -> InputGraph:
@@ -185,6 +326,12 @@ class GraphDistances(Distances):
     def row_cost(self) -> int:
         return self.compressed.row_cost
 
+    def pair_cost(self) -> float:
+        return self._methods.pair_cost
+
+    def expect(self, cost: float) -> None:
+        self._methods.expect(cost)
+
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         graph = self.compressed
         bits = graph.lengths.view(np.int64)
@@ -203,32 +350,78 @@ class GraphDistances(Distances):
     def _checked(self, nodes: Nodes, name: str) -> np.ndarray:
         return self.lookup.indices(nodes, name).reshape(-1).numpy()
 
-    def _padded_search(self, first: Tensor, second: Tensor) -> Tensor:
-        sources, row, count = first.unique(return_inverse=True, return_counts=True)
-        order = row.argsort(stable=True)
-        column = torch.empty_like(row)
-        column[order] = torch.arange(len(row)) - (count.cumsum(0) - count)[row[order]]
-        targets = sources[:, None].repeat(1, int(count.max())).index_put_((row, column), second)
-        graph = self.compressed
-        found = self._search(graph.start[sources.numpy()], graph.place[targets.numpy()])
-        return torch.from_numpy(found)[row, column].double()
+    @on_cpu()
+    def _one_node(self, node: Nodes, name: str) -> int:
+        if len(found := self._checked(node, name)) != 1:
+            raise ValueError(f"'{name}' must be one node, not {len(found)}.")
+        return int(found[0])
 
-    def _search(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """One search a source, to one row of targets each or one for all. Nodes are rows here."""
-        graph = self.compressed
-        out = np.empty((len(sources), targets.shape[1]), graph.dtype)
-        states = [graph.new_state() for _ in range(graph.threads_for(len(sources)))]
+    @on_cpu()
+    def _mask(self, among: Nodes) -> np.ndarray:
+        return self.lookup.selection(among, "among").numpy()
 
-        def advance(part: int, rest: slice) -> int:
-            own = targets if len(targets) == 1 else targets[rest]
-            return search.search_rows(
-                *graph.rows, sources[rest], own, states[part], out[rest], graph.nodes_per_round
-            )
+    def _broadcast_distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For two views of one shape. A large table is searched from its shorter side."""
+        sources, targets = (
+            side[tuple(slice(None if stride else 1) for stride in side.strides)]
+            for side in (first, second)
+        )
+        if first.size <= _MANY_PAIRS or sources.size * targets.size > first.size:
+            return self._methods.paired(first.ravel(), second.ravel()).reshape(first.shape)
+        if targets.size < sources.size:
+            table = _searches.table(self.compressed.reversed, targets.ravel(), sources.ravel()).T
+        else:
+            table = self._methods.table(sources.ravel(), targets.ravel())
+        places = (np.arange(side.size).reshape(side.shape) for side in (sources, targets))
+        return table[tuple(places)].astype(np.float64, copy=False)
 
-        run_rounds(advance, len(sources), len(states))
-        if self.is_zone is not None:  # its search starts in one row, and finds it in another
-            out[graph.order[sources, None] == graph.order[targets]] = 0
-        return out
+    def _nearest(
+        self, nodes: np.ndarray, k: int, among: np.ndarray | None, incoming: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A search meets k of few members late, so those are measured from all nodes instead."""
+        graph = self.compressed.reversed if incoming else self.compressed
+        members = np.empty(0, np.int64) if among is None else np.flatnonzero(among)
+        by_rows = len(members) * (graph.row_cost + 20 * len(nodes))
+        if self.has_index:
+            by_rows = min(by_rows, len(members) * len(nodes) * int(self.pair_cost()))
+        if among is None or by_rows > len(nodes) * graph.plain_cost * min(1, k / len(members)):
+            return _searches.nearest(graph, nodes, k, among)
+
+        dist, index = np.full((len(nodes), k), np.inf), np.full((len(nodes), k), -1)
+        for part in np.array_split(members, 1 + len(members) * len(nodes) // (4 * _MANY_PAIRS)):
+            ends = np.broadcast_arrays(nodes[:, None], part)
+            found = self._broadcast_distances(*ends[:: -1 if incoming else 1])
+            found[ends[0] == ends[1]] = np.inf
+            dist, index = np.hstack([dist, found]), np.hstack([index, ends[1]])
+            best = dist.argsort(axis=1, kind="stable")[:, :k]
+            dist, index = np.take_along_axis(dist, best, 1), np.take_along_axis(index, best, 1)
+        return dist, index
+
+
+def graph_of_arcs(arcs: State, num_nodes: int) -> InputGraph:
+    """The reverse of `GraphDistances.arcs`. The kernels trust the result, so it is checked."""
+    tails, heads = as_pairs(arcs["edges"], num_nodes, "edges").numpy()
+    lengths = arcs["lengths"].double().numpy() if "lengths" in arcs else None
+    is_zone = arcs["is_zone"].bool().numpy() if "is_zone" in arcs else None
+    if lengths is not None and (lengths.shape != tails.shape or not (lengths >= 0).all()):
+        raise TypeError("the edges' lengths are not one number of at least 0 each")
+    if is_zone is not None and is_zone.shape != (num_nodes,):
+        raise TypeError("'is_zone' has the wrong shape")
+    return InputGraph(tails, heads, lengths, num_nodes, None, is_zone=is_zone)
+
+
+def read_index(path: str | PathLike[str]) -> GraphDistances:
+    """The reverse of `GraphDistances.save`."""
+    header, tensors = container.read(path, "index")
+    with container.expecting(path, "index"):
+        count = header["num_nodes"]
+        graph = graph_of_arcs(under("graph", tensors), count)
+        graph = replace(graph, names=load_names(header, tensors, count))
+        distances = GraphDistances(graph, directed=bool(header["directed"]))
+        vars(distances).update((key, header[key]) for key in _SAVED_SETTINGS)
+        if saved := under("labels", tensors):
+            distances._methods.index = HubLabels.from_state_dict(saved, count)
+    return distances
 
 
 def as_distances(

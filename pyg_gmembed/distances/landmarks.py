@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from pyg_gmembed._kernels import hashing
 from pyg_gmembed._kernels.landmarks import component_landmarks, narrow_gaps
+from pyg_gmembed._kernels.search import new_state
 from pyg_gmembed._kernels.threads import run_parts
 from pyg_gmembed._support.checks import Groups, as_count, as_seed
 from pyg_gmembed._support.devices import to_float64
@@ -248,11 +249,11 @@ def _measure(
         rest = np.flatnonzero(~by_row)
         parts = max(1, min(graph.threads_for(chosen.shape[1]), len(rest)))
         layout = (*graph.rows, graph.place[members], starts, np.where(usable, np.inf, -1.0))
-        states = [graph.new_state() for _ in range(parts)]
 
         def work(columns: tuple[int, int], part: int) -> None:
             own = rest[part::parts].copy()
-            component_landmarks(*layout, own, columns, spread, states[part], chosen, out)
+            with graph.scratch(new_state) as state:
+                component_landmarks(*layout, own, columns, spread, state, chosen, out)
 
         width = max(1, graph.nodes_per_round // max(1, int(groups.sizes[rest].sum())))
         for start in range(0, len(out), width):  # in rounds, between which Ctrl-C is heard

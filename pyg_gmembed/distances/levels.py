@@ -20,7 +20,7 @@ from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from pyg_gmembed._kernels import hashing, sampling
-from pyg_gmembed._kernels.search import sample_reached
+from pyg_gmembed._kernels.search import new_state, sample_reached
 from pyg_gmembed._kernels.threads import run_rounds
 from pyg_gmembed._support.checks import Groups
 from pyg_gmembed.distances._distances import Distances
@@ -401,7 +401,6 @@ class ReachedLevel(TopLevel):
         graph = self.scope.distances.compressed
         assert graph is not None
         starts, seed = graph.start[sources], int(rng.integers(2**62))
-        states = [graph.new_state() for _ in range(graph.threads_for(len(sources)))]
         pieces = {}
 
         def advance(part: int, rest: slice) -> int:
@@ -410,13 +409,13 @@ class ReachedLevel(TopLevel):
             )
             shape = height, self._width
             out = np.zeros(height, np.int64), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-            done, rows = sample_reached(
-                *graph.rows, starts[rest], self._share, seed, states[part], out
-            )
+            with graph.scratch(new_state) as state:
+                arguments = starts[rest], self._share, seed, state, out
+                done, rows = sample_reached(*graph.rows, *arguments)
             pieces[rest.start] = [array[:rows] for array in out]
             return done
 
-        run_rounds(advance, len(sources), len(states))
+        run_rounds(advance, len(sources), graph.threads_for(len(sources)))
         in_order = [pieces.pop(start) for start in sorted(pieces)]
         owner, targets, dist = map(np.concatenate, zip(*in_order, strict=True))
         node = graph.order.astype(np.int32)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _MAX_SUGGESTED_FROM = 50_000
+_INTEGERS = frozenset([int, np.int64, np.int32])
 
 
 class UnknownNodeError(KeyError, IndexError):
@@ -74,6 +75,10 @@ class NodeLookup:
             self._resolved(node, _Question()) if isinstance(node, int | str | np.integer) else node
         )
 
+    def is_index(self, node: Any) -> bool:
+        """Whether a result of `index` is one node's. All else, errors included, needs `indices`."""
+        return type(node) in _INTEGERS and 0 <= node < self.num_nodes
+
     def find(self, ids: Any, side: str | None = None, unknown: Any = None) -> Tensor:
         """The indices of ids or names, for which even a tensor's integers are taken."""
         found = self._resolved(ids, _Question(side, unknown, only_ids=True))
@@ -85,6 +90,15 @@ class NodeLookup:
             return as_pairs(self._resolved(pairs, _Question()), self.num_nodes, name)
         columns = pair_columns(pairs, self.names.headings)
         return torch.stack([self.indices(ids, name, self.side_of(label)) for label, ids in columns])
+
+    def broadcast(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
+        """Checked indices, as views of one shape."""
+        first, second = self.indices(u, "u"), self.indices(v, "v")
+        try:
+            return tuple(torch.broadcast_tensors(first, second))
+        except RuntimeError:
+            shapes = f"{list(first.shape)} and {list(second.shape)}"
+            raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None
 
     def mask(self, nodes: Nodes, name: str, side: str | None = None) -> Tensor:
         """A checked ``[N]`` mask, from a mask or from a list of nodes."""

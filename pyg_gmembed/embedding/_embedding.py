@@ -202,10 +202,12 @@ class Embedding:
         tensor([[3., 4.],
                 [2., 3.]])
         """
-        if self._single_pair.serves(*(pair := (self.lookup.index(u), self.lookup.index(v)))):
-            return self._single_pair.answer(*pair, clamp)
+        lookup, single = self.lookup, self._single_pair
+        a, b = lookup.index(u), lookup.index(v)
+        if single.is_usable and lookup.is_index(a) and lookup.is_index(b) and a != b:
+            return single.answer(a, b, clamp)
         with on_cpu():
-            first, second = self._pairs(u, v)
+            first, second = self.lookup.broadcast(u, v)
             out = torch.empty(first.shape, dtype=self.decoder.unit.dtype)
             for ends, span in blocks(first, second):
                 out.view(-1)[span] = self.state.answer(ends, clamp)
@@ -228,7 +230,7 @@ class Embedding:
         >>> Embedding.from_points(torch.rand(5, 1), nx.path_graph(5)).bounds(0, 3)
         (tensor(3.), tensor(3.))
         """
-        first, second = self._pairs(u, v)
+        first, second = self.lookup.broadcast(u, v)
         lower = torch.empty(first.shape, dtype=torch.float32)
         upper = torch.empty_like(lower)
         for ends, span in blocks(first, second):
@@ -481,11 +483,3 @@ class Embedding:
 
     def _mask(self, nodes: Nodes | None, name: str) -> Tensor | None:
         return None if nodes is None else self.lookup.selection(nodes, name)
-
-    def _pairs(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
-        first, second = self.lookup.indices(u, "u"), self.lookup.indices(v, "v")
-        try:
-            return tuple(torch.broadcast_tensors(first, second))
-        except RuntimeError:
-            shapes = f"{list(first.shape)} and {list(second.shape)}"
-            raise ValueError(f"'u' and 'v' have shapes {shapes}, which do not broadcast.") from None

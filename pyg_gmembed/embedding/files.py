@@ -1,105 +1,24 @@
-"""Saved files: their container, and the embedding's, which docs/formats.md describes.
-
-Each is safetensors with a kind, a version, a checksum and a JSON header. Nothing is unpickled.
-"""
+"""The embedding's file, which docs/formats.md describes."""
 
 import copy
-import json
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from pyg_gmembed._support.container import expecting, plain, read, write
 from pyg_gmembed._support.devices import on_cpu
-from pyg_gmembed._support.files import replacing
 from pyg_gmembed._support.state import State, prefixed, under
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
-from pyg_gmembed.embedding import _migrate
 from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History
-from pyg_gmembed.io.names import Names
+from pyg_gmembed.io.names import load_names, save_names
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import BUILT_IN, Space
 
 _SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in BUILT_IN}
 _ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
-
-
-def _checksum(version: int, header: str, tensors: dict[str, Tensor]) -> str:
-    total = zlib.crc32(header.encode())
-    if _migrate.checksum_covers_layout(version):
-        layout = [[name, str(t.dtype), list(t.shape)] for name, t in sorted(tensors.items())]
-        total = zlib.crc32(json.dumps(layout).encode(), total)
-    for name in sorted(tensors):
-        if tensors[name].numel():
-            total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
-    return f"{total:08x}"
-
-
-def write(path: str | PathLike[str], kind: str, header: Any, tensors: dict[str, Tensor]) -> None:
-    version = _migrate.current_version(kind)
-    own = {}
-    seen = set()
-    for name, tensor in tensors.items():
-        tensor = tensor.detach().cpu().contiguous()
-        address = tensor.untyped_storage().data_ptr()
-        own[name] = tensor.clone() if address in seen else tensor  # safetensors refuses shared ones
-        seen.add(address)
-    text = json.dumps(header)
-    metadata = {"format": f"pyg_gmembed {kind}", "version": str(version), "header": text}
-    with replacing(path) as draft:
-        try:
-            save_file(own, draft, {**metadata, "crc32": _checksum(version, text, own)})
-        except SafetensorError as error:
-            raise OSError(f"Cannot write {path}: {error}") from error
-
-
-def read(path: str | PathLike[str], kind: str) -> tuple[Any, dict[str, Tensor]]:
-    """The header and tensors in today's format."""
-    version = _migrate.current_version(kind)
-    Path(path).open("rb").close()  # the library's own errors name no file
-    try:
-        # Through one descriptor, as another process may replace the file.
-        with safe_open(path, "pt", backend="pread") as file:
-            metadata = file.metadata() or {}
-            # A clone lies in torch's own, aligned memory.
-            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
-    except SafetensorError as error:
-        raise ValueError(f"{path} is cut off, or is not a pyg_gmembed {kind} ({error}).") from None
-    if metadata.get("format") != f"pyg_gmembed {kind}":
-        raise ValueError(f"{path} is not a pyg_gmembed {kind}, but another safetensors file.")
-    if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:
-        raise ValueError(
-            f"{path} has format version {found}, and this release reads up to {version}. "
-            "Upgrade pyg_gmembed."
-        )
-    if metadata.get("crc32") != _checksum(int(found), metadata.get("header", ""), tensors):
-        raise ValueError(f"{path} is damaged: its checksum does not match.")
-    with expecting(path, kind):
-        return _migrate.upgraded(kind, int(found), json.loads(metadata["header"]), tensors)
-
-
-@contextmanager
-def expecting(path: str | PathLike[str], kind: str) -> Iterator[None]:
-    """Blame the file for a part that is missing, or has the wrong type or shape."""
-    try:
-        yield
-    except (LookupError, TypeError, RuntimeError, UnicodeError, AttributeError) as error:
-        raise ValueError(f"{path} does not hold a whole {kind} ({error!r}).") from None
-
-
-def plain(value: Any) -> Any:
-    """A value as it comes back from a header."""
-    return json.loads(json.dumps(value))
 
 
 def describe_space(space: Space) -> dict[str, Any]:
@@ -143,12 +62,8 @@ def write_embedding(
     for name, value in (parts | prefixed("pretrained", pretrained or {})).items():
         section: dict[str, Any] = tensors if isinstance(value, Tensor) else header
         section[name] = value
-    del header["names"]  # they go in tensors, as the header holds at most 100 MB
-    if (names := state.graph.names) is not None:
-        header |= {"id_types": names.id_types, "headings": names.headings}
-        encoded = [name.encode(errors="surrogatepass") for name in names]
-        tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
-        tensors["name_lengths"] = torch.tensor(list(map(len, encoded)), dtype=torch.int32)
+    del header["names"]
+    save_names(state.graph.names, header, tensors)
     tensors |= (state.landmarks if bounds else replace(state.landmarks, dist=None)).state_dict()
     tensors |= prefixed("decoder", state.decoder.state_dict())
     tensors |= prefixed("encoder", {} if state.encoder is None else state.encoder.state_dict())
@@ -166,7 +81,7 @@ def read_embedding(
         with torch.device("meta"):
             _load_model(header, tensors, space, encoder)
         encoder, decoder = _load_model(header, tensors, space, encoder)
-        found = header | tensors | {"names": _names(header, tensors)}
+        found = header | tensors | {"names": load_names(header, tensors, len(tensors["raw"]))}
         *factors, rounds = tensors["rule"].tolist()
         state = EmbeddingState(
             raw=tensors["raw"],
@@ -206,11 +121,8 @@ def _check_arrays(tensors: State) -> None:
     }
     if "features" in tensors:
         layouts["features"] = ("float32", (count, tensors["features"].size(1)))
-    if "name_bytes" in tensors:
-        layouts["name_bytes"] = ("uint8", (int(tensors["name_lengths"].sum()),))
-        layouts["name_lengths"] = ("int32", (count,))
     for name, tensor in tensors.items():
-        if name.startswith(("encoder.", "decoder.", "pretrained.", "reachability.")):
+        if name.startswith(("encoder.", "decoder.", "pretrained.", "name_", "reachability.")):
             continue
         dtype, shape = layouts[name]
         if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:
@@ -283,12 +195,3 @@ def _load_weights(module: nn.Module, state: State) -> None:
             raise TypeError(f"the weight '{name}' has the wrong type")
     module.load_state_dict(state, assign=True)  # the file's types, whatever the default is
     module.eval()
-
-
-def _names(header: dict[str, Any], tensors: State) -> Names | None:
-    if "name_bytes" not in tensors:
-        return None
-    data = tensors["name_bytes"].numpy().tobytes()
-    ends = tensors["name_lengths"].cumsum(0).tolist()
-    names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise([0, *ends]))
-    return Names(names, header["id_types"], header["headings"])

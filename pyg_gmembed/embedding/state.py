@@ -27,7 +27,6 @@ MANY_POINTS = 1 << 21  # of more, queries keep no second copy
 _CHUNK = 1 << 18  # pairs
 
 _BLOCK = 1 << 18  # pairs
-_INTEGERS = frozenset([int, np.int64, np.int32])
 
 
 class GraphRecord(NamedTuple):
@@ -227,16 +226,11 @@ class SinglePair:
         self._rule = state.rule[:]  # numba takes a plain tuple faster
         is_usable = state.decoder.has_standard_formula and state.decoder.unit.element_size() >= 4
         is_usable &= state.landmarks.zone_slack is None and len(state.raw) <= MANY_POINTS
+        self.is_usable = is_usable
         self._is_one_sided = state.is_one_sided
-        self._count = len(state.raw) if is_usable else 0
-
-    def serves(self, u: Any, v: Any) -> bool:
-        """Anything else, errors included, takes the general path."""
-        are_integers = type(u) in _INTEGERS and type(v) in _INTEGERS
-        return are_integers and 0 <= u < self._count and 0 <= v < self._count and u != v
 
     def answer(self, u: Any, v: Any, clamp: bool) -> Tensor:
-        """The answer for two integers that this `serves`."""
+        """The answer for the indices of two different nodes, if this `is_usable`."""
         table = self._state.landmarks
         estimate = self._estimate(u, v) if u < v or self._is_one_sided else self._estimate(v, u)
         if self._component[u] != self._component[v]:

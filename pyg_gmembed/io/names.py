@@ -7,11 +7,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import torch
 from torch import Tensor
 
 LITERAL = "literal"  # the type of ids that Arrow has none for: tuples, huge integers, or a mix
@@ -135,6 +137,26 @@ def node_names(names: Sequence[Any] | None, num_nodes: int) -> NodeNames:
     """A graph without names has its indices as text."""
     own = Names(map(str, range(num_nodes)), {"": INDEX}) if names is None else Names.of(names)
     return NodeNames(own, own.id_types, own.headings)
+
+
+def save_names(names: Names | None, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Add any names to a file's parts. They go in tensors, as a header holds at most 100 MB."""
+    if names is not None:
+        header |= {"id_types": names.id_types, "headings": names.headings}
+        encoded = [name.encode(errors="surrogatepass") for name in names]
+        tensors["name_bytes"] = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
+        tensors["name_lengths"] = torch.from_numpy(np.array(list(map(len, encoded)), np.int32))
+
+
+def load_names(header: dict[str, Any], tensors: dict[str, Tensor], count: int) -> Names | None:
+    if "name_bytes" not in tensors:
+        return None
+    data = tensors["name_bytes"].numpy().tobytes()
+    ends = [0, *tensors["name_lengths"].cumsum(0).tolist()]
+    if (len(ends), ends[-1]) != (count + 1, len(data)):
+        raise TypeError("the names have the wrong type or shape")
+    names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise(ends))
+    return Names(names, header["id_types"], header["headings"])
 
 
 def as_name(node: Any) -> str:

@@ -10,11 +10,11 @@ import torch
 from scipy.sparse import sparray, spmatrix
 from torch_geometric.data import Batch, Data, HeteroData, TemporalData
 
+from pyg_gmembed._support import container
 from pyg_gmembed._support.checks import as_count, as_seed
 from pyg_gmembed._support.devices import standard_settings, training_settings
 from pyg_gmembed._support.feedback import progress_bar
 from pyg_gmembed.distances import GraphLike
-from pyg_gmembed.embedding import files
 from pyg_gmembed.embedding.files import describe_space, load_space
 from pyg_gmembed.io import Graph
 from pyg_gmembed.io.graph import LENGTH_ATTR
@@ -71,7 +71,7 @@ class PretrainedEncoder(LandmarkSetEncoder):
             "num_hops": self.num_hops,
             "ties": self.ties,
         }
-        files.write(path, "encoder", header, self.state_dict())
+        container.write(path, "encoder", header, self.state_dict())
 
     def extra_repr(self) -> str:
         return f"add_landmarks={self.add_landmarks}, num_hops={self.num_hops}"
@@ -199,8 +199,8 @@ def load_encoder(
     ...     load_encoder(f"{folder}/encoder.safetensors").space.num_components
     3
     """
-    header, tensors = files.read(path, "encoder")
-    with files.expecting(path, "encoder"):
+    header, tensors = container.read(path, "encoder")
+    with container.expecting(path, "encoder"):
         # Sizes from the file are tried without memory, against the weights that it holds.
         with torch.device("meta"):
             settings = header["num_landmarks"], header["length_attr"]

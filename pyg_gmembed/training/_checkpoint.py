@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from pyg_gmembed._support import container
 from pyg_gmembed._support.devices import seeded_globally
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.state import checksum
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding import files
 from pyg_gmembed.embedding.files import describe_model
 from pyg_gmembed.training._config import FitConfig
 from pyg_gmembed.training._distributed import ProcessGroup
@@ -38,7 +38,7 @@ class Checkpoint:
         self._state = None
         if path is not None:
             exists = group.rank == 0 and Path(path).exists()
-            if saved := group.broadcast(files.read(path, "checkpoint") if exists else None):
+            if saved := group.broadcast(container.read(path, "checkpoint") if exists else None):
                 self._header, self._state = saved
 
     @property
@@ -48,7 +48,7 @@ class Checkpoint:
 
     def plans(self, identity: dict[str, Any], fresh: list[StagePlan]) -> list[StagePlan]:
         """The stages to run. A saved run keeps its own, so any later release can finish it."""
-        identity = files.plain(identity | {"ranks": self._group.size})
+        identity = container.plain(identity | {"ranks": self._group.size})
         saved = self._header.get("identity", {})
         others = self._header.get("also_accepts", {})
         recorded = [name for name in identity if name in saved]
@@ -74,7 +74,7 @@ class Checkpoint:
             return
         state = training.state_dict()
         if self._group.rank == 0:
-            files.write(self._path, "checkpoint", self._header, state)
+            container.write(self._path, "checkpoint", self._header, state)
 
 
 def identity_of(problem: Problem, model: Model) -> dict[str, Any]:

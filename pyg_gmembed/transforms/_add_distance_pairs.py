@@ -18,6 +18,7 @@ from pyg_gmembed.transforms.attach import device_of, has_marks_of_sampling, mark
 
 _MIN_DRAWS = 32  # so that some are left after the holdout
 _SPARE_DRAWS = 16  # times as many, where some pairs have no path
+_EXPECTED_BATCHES = 500  # an index is built if it costs less than their searches
 
 
 @functional_transform("add_distance_pairs")
@@ -36,10 +37,12 @@ class AddDistancePairs(BaseTransform):
 
     Args:
         num_pairs: P, or with ``per_graph`` the number for each graph.
-        distances: The full graph's distances.
+        distances: The full graph's distances. Their index is built now, if it pays within 500
+            batches, so that loader workers share it.
         near: With ``distances``, the share of pairs that are edges of the batch. Nodes that were
             sampled at random lie far apart, so a model would learn nothing of short distances.
-        num_sources: The most searches that one graph's pairs may cost.
+        num_sources: The most searches that one graph's pairs may cost. Where an index or a search
+            from both ends is cheaper than that, pairs need not share their sources.
         length_attr: The edges' lengths, where ``distances`` are not given.
         directed: Whether edges are one-way, as in `GraphDistances`, where ``distances`` are not
             given. A pair's distance runs from its first node.
@@ -82,6 +85,8 @@ class AddDistancePairs(BaseTransform):
         self.holdout = None if holdout is None else as_seed(holdout)
         self.per_graph = per_graph
         self.generator = generator
+        if distances is not None:
+            distances.expect(_EXPECTED_BATCHES * min(self._costs(distances)))
 
     def forward(self, data: Data) -> Data:
         distances, ids = self._lookup(data)
@@ -99,6 +104,9 @@ class AddDistancePairs(BaseTransform):
         index = np.empty((2, 0), np.int64)
         dist = np.empty(0, np.float32)
         count = max(2 * self.num_pairs, _MIN_DRAWS)
+        if self.distances is not None and np.argmin(self._costs(distances)) == 0:
+            limit = len(nodes)
+            count = max(self.num_pairs + self.num_pairs // 8, _MIN_DRAWS)
         component = distances.components().numpy()[nodes]
         if distances.reachability is None:
             picks = _draw(component, quota, count, limit, rng)
@@ -106,7 +114,7 @@ class AddDistancePairs(BaseTransform):
             picks = _draw(component, quota, _SPARE_DRAWS * count, limit, rng)
             picks = _with_paths(picks, nodes, distances.reachability, quota, count)
         if picks.size:
-            dist = _measure(distances, nodes[picks], many_graphs)
+            dist = distances.paired(torch.from_numpy(nodes[picks])).float().numpy()
             own = nodes[picks]
             if many_graphs and self.holdout is not None:  # each graph reserves by its own numbers
                 own = own - data.ptr[data.batch].cpu().numpy()[own]
@@ -119,6 +127,10 @@ class AddDistancePairs(BaseTransform):
             far = slice(self.num_pairs - len(near_dist))
             index, dist = np.hstack([index[:, far], near_index]), np.hstack([dist[far], near_dist])
         return _with_pairs(data, torch.from_numpy(index), torch.from_numpy(dist))
+
+    def _costs(self, distances: Distances) -> tuple[float, float]:
+        """Of a batch whose pairs are independent, and of one whose pairs share few sources."""
+        return self.num_pairs * distances.pair_cost(), self.num_sources * distances.row_cost()
 
     def _near_pairs(
         self,
@@ -240,11 +252,3 @@ def _with_paths(
     """Of the pairs of positions that have a path, keep ``count`` for each quota."""
     picks = picks[:, reachability.reaches(*nodes[picks])]
     return picks[:, _take_from_each(quota[picks[0]], count)]
-
-
-def _measure(distances: Distances, pairs: np.ndarray, many_graphs: bool) -> np.ndarray:
-    index = torch.from_numpy(pairs)
-    if many_graphs:
-        return distances.paired(index).float().numpy()
-    (sources, row), (targets, column) = (side.unique(return_inverse=True) for side in index)
-    return distances.between(sources, targets)[row, column].float().numpy()

@@ -7,8 +7,8 @@ from helpers import all_pairs, graph, grid, mixtures, path, true_distances
 from torch_geometric.data import Data
 
 import pyg_gmembed as gm
+from pyg_gmembed._support import container
 from pyg_gmembed.distances import MatrixDistances
-from pyg_gmembed.embedding import files
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
 
 
@@ -85,9 +85,9 @@ def test_a_loaded_result_gives_the_same_features_and_knows_its_graph(pretrained,
     with pytest.raises(TypeError, match="an Embedding from fit"):
         gm.fit(data, init=pretrained)
 
-    header, tensors = files.read(tmp_path / "e", "embedding")
+    header, tensors = container.read(tmp_path / "e", "embedding")
     for edges in (tensors["pretrained.edges"] + 3, tensors["pretrained.edges"][:1]):
-        files.write(tmp_path / "e", "embedding", header, tensors | {"pretrained.edges": edges})
+        container.write(tmp_path / "e", "embedding", header, tensors | {"pretrained.edges": edges})
         with pytest.raises(ValueError, match="whole embedding"):
             gm.load(tmp_path / "e")
 

@@ -7,8 +7,8 @@ from torch_geometric.data import Batch
 from torch_geometric.utils import to_networkx
 
 import pyg_gmembed as gm
+from pyg_gmembed._support import container
 from pyg_gmembed.datasets import RandomTree
-from pyg_gmembed.embedding import files
 from pyg_gmembed.io import Graph
 from pyg_gmembed.mixture import quantile_features
 from pyg_gmembed.transforms import AddDistanceProfile, AddLandmarkDistances
@@ -97,8 +97,8 @@ def test_bad_input_names_its_fault(encoder, tmp_path):
     with pytest.raises(ValueError, match="not a pyg_gmembed encoder"):
         gm.load_encoder(RELEASED / "v2-mixture.gmembed")
     encoder.save(tmp_path / "e")
-    header, tensors = files.read(tmp_path / "e", "encoder")
+    header, tensors = container.read(tmp_path / "e", "encoder")
     header["space_config"]["num_components"] = 10**9
-    files.write(tmp_path / "e", "encoder", header, tensors)
+    container.write(tmp_path / "e", "encoder", header, tensors)
     with pytest.raises(ValueError, match="whole encoder"):
         gm.load_encoder(tmp_path / "e")

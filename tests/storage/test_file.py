@@ -10,8 +10,8 @@ from helpers import RELEASED, graph, path
 from safetensors.torch import load_file, save_file
 
 import pyg_gmembed as gm
+from pyg_gmembed._support import container
 from pyg_gmembed._support.files import replacing
-from pyg_gmembed.embedding import files
 from pyg_gmembed.io import Graph
 from pyg_gmembed.spaces import Space
 
@@ -72,7 +72,7 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
             return open, (str(tmp_path / "sprung"), "w")
 
     whole, tensors = saved.read_bytes(), {k: v.clone() for k, v in load_file(saved).items()}
-    header = files.read(saved, "embedding")[0]
+    header = container.read(saved, "embedding")[0]
     newer = {"format": "pyg_gmembed embedding", "version": "99"}
     damage = [
         (lambda: saved.write_bytes(whole[:-10]), "cut off"),
@@ -81,7 +81,7 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
         (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
         (lambda: save_file(tensors, saved), "another safetensors file"),
         (lambda: save_file(tensors, saved, newer), "version 99.*Upgrade"),
-        (lambda: files.write(saved, "embedding", header, {}), "whole embedding"),
+        (lambda: container.write(saved, "embedding", header, {}), "whole embedding"),
     ]
     for spoil, message in damage:
         spoil()

@@ -15,8 +15,8 @@ def current_version(kind: str) -> int:
     return len(_STEPS[kind]) + 1
 
 
-def checksum_covers_layout(version: int) -> bool:
-    return version > 1
+def checksum_covers_layout(kind: str, version: int) -> bool:
+    return version > 1 or kind == "index"
 
 
 def upgraded(kind: str, version: int, header: Header, tensors: State) -> File:
@@ -164,4 +164,5 @@ _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
     "embedding": [_unchanged, _unchanged, _embedding_3_to_4, _embedding_4_to_5, _embedding_5_to_6],
     "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4],
     "encoder": [_encoder_1_to_2],
+    "index": [],
 }

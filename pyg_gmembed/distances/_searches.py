@@ -1,0 +1,150 @@
+"""The searches of a `CompressedGraph`, on all of torch's threads. Nodes are checked indices."""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_gmembed._kernels import bidirectional, search
+from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
+from pyg_gmembed.distances._compressed import CompressedGraph
+
+_MIN_BIT_SOURCES = 6
+_MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
+_NEAREST_TIME = 100  # nanoseconds for each node that `nearest` meets
+_NO_BUDGET = 2**62
+
+
+def shares_passes(graph: CompressedGraph, num_sources: int) -> bool:
+    """Whether 64 sources at a time are searched together."""
+    is_tiny = graph.num_rows * graph.plain_cost < _MIN_BIT_TIME
+    return graph.is_shallow and num_sources >= _MIN_BIT_SOURCES and not is_tiny
+
+
+def table(graph: CompressedGraph, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """``[S, T]``, by a search from each source."""
+    starts, ends = graph.start[sources], graph.place[targets]
+    if not shares_passes(graph, len(starts)):
+        spans = np.tile([0, len(ends)], (len(starts), 1))
+        out = _plain_searches(graph, starts, spans, ends).reshape(len(starts), len(ends))
+        if not graph.is_symmetric:  # a zone's search starts in one row, and finds it in another
+            out[sources[:, None] == targets] = 0
+        return out
+
+    out = np.empty((len(starts), len(ends)), graph.dtype)
+    parts = min(graph.threads_for(len(starts)), len(starts) // _MIN_BIT_SOURCES)
+    size = search.SOURCES_AT_ONCE * max(1, ROUND_TIME // (search.SOURCES_AT_ONCE * graph.row_cost))
+
+    def advance(part: int, rest: slice) -> int:
+        own = starts[rest][:size]
+        for k in range(0, len(own), search.SOURCES_AT_ONCE):
+            rows = slice(k, k + search.SOURCES_AT_ONCE)
+            search.bit_search(graph.offsets, graph.heads, own[rows], ends, out[rest][rows])
+        return len(own)
+
+    run_rounds(advance, len(starts), parts)
+    return out
+
+
+def by_rows(graph: CompressedGraph, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """``[P]``, by a search from each distinct first end, which stops at its last target."""
+    sources, row, sizes = np.unique(first, return_inverse=True, return_counts=True)
+    order, limits = row.argsort(), np.append(0, sizes.cumsum())
+    out = np.empty(len(first))
+    if not shares_passes(graph, len(sources)):
+        spans = np.column_stack([limits[:-1], limits[1:]])
+        out[order] = _plain_searches(graph, graph.start[sources], spans, graph.place[second[order]])
+        return out
+    size = search.SOURCES_AT_ONCE * graph.threads_for(len(sources))
+    for k in range(0, len(sources), size):
+        pairs = order[limits[k] : limits[min(k + size, len(sources))]]
+        targets, column = np.unique(second[pairs], return_inverse=True)
+        out[pairs] = table(graph, sources[k : k + size], targets)[row[pairs] - k, column]
+    return out
+
+
+def _plain_searches(
+    graph: CompressedGraph, starts: np.ndarray, spans: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    places = np.append(0, np.diff(spans).cumsum())
+    out = np.empty(places[-1], graph.dtype)
+
+    def advance(part: int, rest: slice) -> int:
+        with graph.scratch(search.new_state) as state:
+            arguments = starts[rest], spans[rest], ends, state, out[places[rest.start] :]
+            return search.search_rows(*graph.rows, *arguments, graph.nodes_per_round)
+
+    run_rounds(advance, len(starts), graph.threads_for(len(starts)))
+    return out
+
+
+def from_both_ends(
+    graph: CompressedGraph,
+    first: np.ndarray,
+    second: np.ndarray,
+    cost: float = 1000,
+    skips_arc: bool = False,
+    budget: int = _NO_BUDGET,
+) -> tuple[np.ndarray, int]:
+    """``[P]`` for pairs of two nodes, at about ``cost`` each, and the arcs that were followed.
+
+    The last two arguments are those of `bidirectional`.
+    """
+    starts, ends = graph.start[first], graph.place[second]
+    out = np.empty(len(first))
+    limits, work = (budget, int(ROUND_TIME / graph.arc_cost)), []
+
+    def advance(part: int, rest: slice) -> int:
+        with graph.scratch(bidirectional.new_state) as state:
+            arguments = (starts[rest], ends[rest]), skips_arc, limits, state, out[rest]
+            done, arcs, _ = bidirectional.search_pairs(*graph.two_way, *arguments)
+        work.append(arcs)
+        return done
+
+    run_rounds(advance, len(first), graph.threads_for(len(first), cost))
+    return out, sum(work)
+
+
+def path(graph: CompressedGraph, u: int, v: int) -> np.ndarray:
+    """The nodes of a shortest path between two different ones, or none."""
+    ends, found = (graph.start[[u]], graph.place[[v]]), np.empty(1)
+    with graph.scratch(bidirectional.new_state) as state:
+        arguments = ends, False, (_NO_BUDGET, _NO_BUDGET), state, found
+        middle = bidirectional.search_pairs(*graph.two_way, *arguments)[2]
+        if found[0] == np.inf:
+            return np.empty(0, np.int64)
+        halves, parent = ([middle], [middle]), state[2]
+        for side, half in enumerate(halves):
+            while half[-1] != ends[side][0]:
+                half.append(parent[half[-1], side])
+    return graph.order[halves[0][::-1] + halves[1][1:]].astype(np.int64)
+
+
+def nearest(
+    graph: CompressedGraph, sources: np.ndarray, k: int, among: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """``[S, k]`` distances and nodes, from the mask ``among``, and padded with infinity and −1."""
+    dist, index = np.full((len(sources), k), np.inf), np.full((len(sources), k), -1)
+    wanted = None if among is None else among[graph.order]
+    met = k if among is None else k * len(among) // int(np.count_nonzero(among))
+    cost = min(graph.plain_cost, _NEAREST_TIME * met)
+
+    def advance(part: int, rest: slice) -> int:
+        own = slice(rest.start, min(rest.start + 1 + ROUND_TIME // cost, rest.stop))
+        _fill_nearest(graph, sources[own], wanted, np.inf, (index[own], dist[own]))
+        return own.stop - own.start
+
+    run_rounds(advance, len(sources), graph.threads_for(len(sources), cost))
+    return dist, index
+
+
+def within(graph: CompressedGraph, node: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    dist, index = np.empty((1, graph.num_rows)), np.empty((1, graph.num_rows), np.int64)
+    count = _fill_nearest(graph, np.array([node]), None, radius, (index, dist))
+    return dist[0, :count].copy(), index[0, :count].copy()
+
+
+def _fill_nearest(graph: CompressedGraph, sources: np.ndarray, *arguments: Any) -> int:
+    rows = np.column_stack([graph.start[sources], graph.place[sources]])
+    if graph.has_lengths:
+        return search.nearest_by_length(*graph.rows_by_length, graph.order, rows, *arguments)
+    return search.nearest_by_hops(graph.offsets, graph.heads, graph.order, rows, *arguments)
