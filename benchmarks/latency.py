@@ -51,7 +51,7 @@ def start_up(args):
 
 
 def exact_methods(data):
-    """Searches, which but for SciPy's stop at their target, and an index."""
+    """Searches, which but for SciPy's stop at their target, and two indexes."""
     count = data.num_nodes
     tails, heads = data.edge_index.numpy()
     lengths = data.edge_length.numpy()
@@ -69,6 +69,7 @@ def exact_methods(data):
 
     return {
         "Our exact search": lambda u, v: ours.between([u], [v]),
+        "Our index": GraphDistances(data).build_index().distance,
         "SciPy's Dijkstra": lambda u, v: dijkstra(matrix, indices=u)[v],
         "NetworKit's bidirectional Dijkstra": bidirectional,
         "Pandana's contraction hierarchies": index.shortest_path_length,

@@ -37,6 +37,9 @@ class DistancePairLoader(DataLoader[Data]):
     nodes, so that it is cheap to encode. Each epoch has new batches, and they do not depend on the
     number of threads or workers. In a process group, each rank gets ``num_batches`` of its own.
 
+    Above 8,192 nodes, uniform pairs come from the index of `GraphDistances`, which is built now if
+    it pays for one epoch. Without one, they start from at most 2,048 nodes at a time.
+
     Args:
         data: The graph.
         batch_size: The number of pairs in a batch.
@@ -86,7 +89,8 @@ class DistancePairLoader(DataLoader[Data]):
             raise ValueError(f"The graph has {data.num_nodes} nodes, unlike {distances}.")
         seed = int(torch.randint(2**62, ())) if seed is None else seed
         ladder = Ladder(distances, nodes=nodes, holdout=holdout, seed=seed)
-        batches = _Batches(data, ladder.gathered(near), batch_size, num_batches)
+        pairs = ladder.for_loader(near, batch_size * num_batches)
+        batches = _Batches(data, pairs, batch_size, num_batches)
         batches[0]  # searches now, once, and not in every worker
         kwargs.setdefault("sampler", _Steps(num_batches))
         super().__init__(batches, batch_size=None, **kwargs)

@@ -3,6 +3,7 @@
 import ast
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -73,6 +74,16 @@ def test_only_the_profile_tells_a_gin_one_ring_from_two(run, tmp_path):
 def test_only_the_bias_shows_a_transformer_the_edges(run):
     out = run("graph_transformer", "--dataset Toy --epochs 100 --steps 20")
     assert numbers(out, "plain")[0] < 0.8 < numbers(out, "pretrained")[0]
+
+
+def test_graphsage_learns_a_road_graph_alone_and_on_two_ranks(run):
+    Path("roads.txt").write_text(
+        "".join(f"{u} {v}\n" for u, v in grid(20, 20).edge_index.T.tolist())
+    )
+    assert numbers(run("road_graphsage", "--graph roads.txt --steps 150"), "error")[0] < 0.15
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    command = [*launcher, EXAMPLES / "road_graphsage.py", "--graph=roads.txt", "--steps=150"]
+    assert numbers(subprocess.check_output(command, text=True, timeout=300), "error")[0] < 0.15
 
 
 def test_pretraining_classifies_nodes_that_have_no_features(run):

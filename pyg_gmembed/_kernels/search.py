@@ -439,8 +439,9 @@ def nearest_by_length(
             next_arc[top] = arc
             if arc == last:
                 size = pop(keys, items, size)
-            elif (key := reached[top] + lengths[arc]) > keys[1]:
-                size = push(keys, items, pop(keys, items, size), key, top)
+            elif reached[top] + lengths[arc] > keys[1]:
+                size = pop(keys, items, size)
+                size = push(keys, items, size, reached[top] + lengths[arc], top)
             else:
                 node, distance = heads[arc], keys[1]
         for j in range(count):

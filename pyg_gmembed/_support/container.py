@@ -49,6 +49,14 @@ def write(path: str | PathLike[str], kind: str, header: Any, tensors: dict[str, 
             raise OSError(f"Cannot write {path}: {error}") from error
 
 
+def is_saved(path: str | PathLike[str]) -> bool:
+    """Whether a file is named as ours are, or starts as they do. A pipe is left unread."""
+    if Path(path).suffix == ".gmembed" or not Path(path).is_file():
+        return Path(path).suffix == ".gmembed"
+    with Path(path).open("rb") as file:
+        return file.read(9)[5:] == b"\0\0\0{"
+
+
 def holds(path: str | PathLike[str], kind: str) -> bool:
     """Whether a file says that it is of this kind."""
     with suppress(OSError, SafetensorError), safe_open(path, "pt", backend="pread") as file:
@@ -67,7 +75,7 @@ def read(path: str | PathLike[str], kind: str) -> tuple[Any, dict[str, Tensor]]:
             # A clone lies in torch's own, aligned memory.
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except SafetensorError as error:
-        raise ValueError(f"{path} is cut off, or is not a pyg_gmembed {kind} ({error}).") from None
+        raise ValueError(f"{path} is cut off, or is not a pyg_gmembed file ({error}).") from None
     if metadata.get("format") != f"pyg_gmembed {kind}":
         raise ValueError(f"{path} is not a pyg_gmembed {kind}, but another safetensors file.")
     if (found := metadata.get("version")) not in [str(v + 1) for v in range(version)]:

@@ -93,12 +93,13 @@ def to_json(value: Any) -> str:
     return json.dumps(finite, indent=1, ensure_ascii=False)
 
 
-def aligned(rows: Iterable[Sequence[Any]]) -> str:
+def aligned(rows: Iterable[Sequence[Any]], digits: int = 6) -> str:
     """Columns for a terminal, on which control characters must not act."""
     from tabulate import tabulate  # not at the top, as ``gmembed --help`` imports this module
 
     def text(value: Any) -> str:
-        shown = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
+        shown = "" if value is None else str(value)
+        shown = f"{value:.{digits}g}" if isinstance(value, float) else shown
         return shown if shown.isprintable() else repr(shown)[1:-1]
 
     cells = [[text(value) for value in row] for row in rows]

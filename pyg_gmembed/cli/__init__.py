@@ -20,7 +20,7 @@ from pyg_gmembed.cli._parser import parse
 __all__ = ["main"]
 
 _MODULES = dict.fromkeys(["fit", "pretrain", "extend"], "_train")
-_MODULES |= dict.fromkeys(["query", "export"], "_query")
+_MODULES |= dict.fromkeys(["query", "index", "export"], "_query")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -28,6 +28,7 @@ _NODES_FILE = "the nodes in a file with a name on each line"
 _FILES = {
     "graph": "a graph file or a distance matrix",
     "embedding": "a file from 'gmembed fit' or 'gmembed pretrain'",
+    "file": "a graph file or a saved index, for exact answers, or an embedding",
 }
 
 
@@ -45,6 +46,7 @@ def _number(kind: type, holds: Callable[[Any], bool], wanted: str) -> Callable[[
 
 _count = _number(int, lambda n: 0 < n < 2**31, "a whole number above 0")
 _share = _number(float, lambda x: 0 <= x <= 1, "a share from 0 to 1")
+_radius = _number(float, lambda x: x >= 0, "a number of at least 0")
 _exponent = _number(float, lambda x: 0 < x < math.inf, "'learn' or a positive number")
 
 
@@ -122,14 +124,16 @@ def build_parser() -> ArgumentParser:
             sub.add_argument(file, help=_FILES[file])
         if as_json:
             sub.add_argument("--json", action="store_true", help="print the result as JSON")
-        if "graph" in files:
+        if "graph" in files or "file" in files:
             _add_reading(sub)
         return sub
 
     _add_fit(command("fit", "embed a graph, and report the error on unseen pairs", "graph"))
-    _add_query(
-        command("query", "give distances with their bounds, nearest nodes or links", "embedding")
-    )
+    _add_query(command("query", "give distances, routes, nearest nodes or links", "file"))
+    add = command("index", "index a graph's exact distances", "graph", as_json=False).add_argument
+    add("-o", "--output", metavar="FILE", help="default: the graph's name with .index.gmembed")
+    add("--seconds", type=_count, default=600, metavar="N", help="its budget (default: 600)")
+    add("-q", "--quiet", action="store_true", help="show no progress")
 
     evaluate = command("evaluate", "score an embedding against its graph", "embedding", "graph")
     add = evaluate.add_mutually_exclusive_group().add_argument
@@ -219,17 +223,21 @@ def _add_query(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="nodes, two for each pair")
     add("--pairs", metavar="FILE", help=_PAIRS_FILE)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--path", action="store_true", help="list the nodes of each pair's shortest path instead")
+    add("--within", type=_radius, metavar="RADIUS", help="list the nodes this close to each one")
     add("--nearest", type=_count, metavar="K", help="list each named node's K nearest instead")
     add("--recommend", type=_count, metavar="K", help="after pretrain, list K likely new links")
+    add = parser.add_argument
     add(
         "--unknown",
         choices=("error", "popular"),
         default="error",
         help="what --recommend gives a name that the graph lacks (default: error)",
     )
-    add("--among", metavar="FILE", help=f"keep --nearest or --recommend to {_NODES_FILE}")
-    add("--include-self", action="store_true", help="let --nearest find a node itself")
-    add("--incoming", action="store_true", help="let --nearest measure to each node, not from it")
+    add("--among", metavar="FILE", help=f"keep a list to {_NODES_FILE}")
+    add("--include-self", action="store_true", help="let a list have the node itself")
+    add("--incoming", action="store_true", help="let a list measure to each node, not from it")
     add("--clamp", action=BooleanOptionalAction, default=True, help=_CLAMP)
     add("--csv", action="store_true", help="print the result as CSV")
 

@@ -1,4 +1,4 @@
-"""``gmembed query`` and ``export``, which need only a saved file, and so do not wait for PyG."""
+"""``gmembed query``, ``index`` and ``export``. With a saved file, they do not wait for PyG."""
 
 import re
 import sys
@@ -10,90 +10,142 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pyg_gmembed import Embedding, load
+from pyg_gmembed._support.container import is_saved
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.files import aligned, replacing, to_json, write_csv
-from pyg_gmembed.cli._shared import among_mask, check_output, picked, read_pairs, shortest_decimals
+from pyg_gmembed.cli import _shared
+from pyg_gmembed.cli._shared import among_mask, check_output, picked, shortest_decimals
+from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances.lookup import NodeLookup
 from pyg_gmembed.embedding.state import arrays_of
 
 _WORD2VEC = (".emb", ".txt", ".vec", ".w2v")
 
 
-def _listed(arguments: Namespace, result: Any, lookup: NodeLookup, nodes: list[str]) -> Any:
-    """The sources, targets and values of ``--nearest`` or ``--recommend``."""
-    count = min(arguments.nearest or arguments.recommend, result.num_nodes)
-    strangers: dict[str, int] | None = {} if arguments.unknown == "popular" else None
-    if arguments.recommend:
-        sides = list(lookup.names.id_types) if lookup.names.is_two_sided else [None, None]
-        asking = lookup.find(nodes, sides[0], strangers)
-        is_second = sides[1] and int(asking[0]) in lookup.names.sides[sides[1]]
-        among = among_mask(arguments.among, lookup, sides[not is_second])
-        values, found = result.recommend(nodes, count, among=among, unknown=arguments.unknown)
-    else:
-        asking, among = lookup.find(nodes), among_mask(arguments.among, lookup)
-        options = picked(arguments, ("clamp", "incoming")) if isinstance(result, Embedding) else {}
-        options |= {"among": among, "include_self": arguments.include_self}
-        values, found = result.nearest(asking, count, **options)
-    ends = asking[:, None].expand_as(found)[found >= 0], found[found >= 0]
-    return *(reversed(ends) if arguments.incoming else ends), values[found >= 0], strangers
+def run_index(arguments: Namespace) -> None:
+    output = _shared.output_for(arguments, ".index.gmembed")
+    check_output(output, arguments.graph)
+    exact = _read_graph(arguments).build_index(arguments.seconds, progress=arguments.progress)
+    exact.save(output)
+    if not arguments.quiet:
+        what = "and its index" if exact.has_index else "without an index, which does not pay,"
+        print(f"Wrote the graph {what} to {output}.", file=sys.stderr)
 
 
-def _check(arguments: Namespace, has_distances: bool, names: list[str]) -> None:
-    lists = arguments.nearest or arguments.recommend
-    if arguments.recommend and (has_distances or arguments.nearest):
-        raise ValueError("--recommend needs a file from 'gmembed pretrain', and no --nearest.")
-    if not (has_distances or lists):
-        raise ValueError(
-            f"{arguments.embedding} holds pretrained features, so give --nearest K or "
-            "--recommend K. For distances, use 'gmembed fit'."
-        )
-    if not names or (len(names) % 2 and not lists):
-        raise ValueError(
-            "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
-        )
-    needs_nearest = arguments.include_self or arguments.incoming
-    if (arguments.among and not lists) or (needs_nearest and not arguments.nearest):
-        raise ValueError(
-            "--among, --incoming and --include-self go with --nearest, so give that too."
-        )
+def _read_graph(arguments: Namespace) -> GraphDistances:
+    if isinstance(graph := _shared.read_input(arguments), Distances):
+        raise ValueError(f"{arguments.graph} is a matrix of distances, and this needs a graph.")
+    return GraphDistances(graph, directed=arguments.directed)
 
 
 def run_query(arguments: Namespace) -> None:
-    result = load(arguments.embedding)
-    saved = result if isinstance(result, Embedding) else result.embedding
-    names, strangers = arguments.names, None
+    arguments.graph = arguments.file
+    result = load(arguments.file) if is_saved(arguments.file) else _read_graph(arguments)
+    lookup = getattr(result, "embedding", result).lookup
+    names = arguments.names
     if arguments.pairs:
-        pairs = read_pairs(arguments.pairs, saved.lookup)
-        names = names + [saved.names[k] for k in pairs.T.flatten().tolist()]
-    if not arguments.recommend:
-        nodes = saved.index(names)
-    _check(arguments, saved is result, names)
-    if arguments.nearest or arguments.recommend:
-        u, v, values, strangers = _listed(arguments, result, saved.lookup, names)
+        pairs = _shared.read_pairs(arguments.pairs, lookup)
+        names = names + [lookup.names[k] for k in pairs.T.flatten().tolist()]
+    strangers: dict[str, int] | None = {} if arguments.unknown == "popular" else None
+    side = next(iter(lookup.names.id_types)) if lookup.names.is_two_sided else None
+    nodes = lookup.find(names, side, strangers) if arguments.recommend else lookup.find(names)
+    _check(arguments, result, len(nodes))
+
+    if arguments.path:
+        columns = _routes(result, nodes)
+    elif arguments.within is not None or arguments.nearest or arguments.recommend:
+        columns = _lists(arguments, result, lookup, names, nodes)
     else:
         u, v = nodes.view(-1, 2).T
-        values = saved.distance(u, v, arguments.clamp)
+        options = picked(arguments, ["clamp"] * isinstance(result, Embedding))
+        columns = {"source": u, "target": v, "distance": result.distance(u, v, **options)}
+    if isinstance(result, Embedding) and result.state.landmarks.dist is not None:
+        columns["lower"], columns["upper"] = result.bounds(columns["source"], columns["target"])
 
-    numbers = {"score" if arguments.recommend else "distance": values}
-    if saved is result and saved.state.landmarks.dist is not None:
-        numbers["lower"], numbers["upper"] = saved.bounds(u, v)
-    ends = {"source": u, "target": v}
-    labels = [*saved.names.shortest(), *(strangers or ())]
-    columns = {key: [labels[k] for k in side.tolist()] for key, side in ends.items()}
-    columns |= {key: shortest_decimals(values.numpy()) for key, values in numbers.items()}
-    rows = list(zip(*columns.values(), strict=True))
+    labels = [*lookup.names.shortest(), *(strangers or ()), None]  # the last is for padding
+    cells = (
+        shortest_decimals(x.numpy()) if x.is_floating_point() else [labels[k] for k in x.tolist()]
+        for x in columns.values()
+    )
+    rows = list(zip(*cells, strict=True))
     if arguments.json:
         print(to_json([dict(zip(columns, row, strict=True)) for row in rows]))
     elif arguments.csv:
         write_csv(sys.stdout, [list(columns), *rows])
     else:
-        print(aligned([list(columns), *rows]))
+        print(aligned([list(columns), *rows], 12 if isinstance(result, GraphDistances) else 6))
+
+
+def _check(arguments: Namespace, result: Any, num_names: int) -> None:
+    has_distances = isinstance(result, Embedding | GraphDistances)
+    is_near = arguments.nearest or arguments.within is not None
+    lists = is_near or arguments.recommend
+    if arguments.recommend and has_distances:
+        raise ValueError("--recommend needs a file from 'gmembed pretrain'.")
+    if not (has_distances or arguments.nearest or arguments.recommend):
+        raise ValueError(
+            f"{arguments.file} holds pretrained features, so give --nearest K or --recommend K. "
+            "For distances, query the graph's file."
+        )
+    if (arguments.path or arguments.within is not None) and isinstance(result, Embedding):
+        raise ValueError("--path and --within are exact, so query the graph's file or its index.")
+    if not num_names or (num_names % 2 and not lists):
+        raise ValueError(
+            "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."
+        )
+    needs_near = arguments.include_self or arguments.incoming
+    if (arguments.among and not lists) or (needs_near and not is_near):
+        raise ValueError(
+            "--among, --incoming and --include-self go with --nearest or --within, so give one."
+        )
+
+
+def _routes(exact: GraphDistances, nodes: Tensor) -> dict[str, Tensor]:
+    """A row for each node of each pair's path, and one without a node where none leads."""
+    pairs = nodes.view(-1, 2)
+    routes = [exact.path(u, v) for u, v in pairs]
+    along = [exact.between(route[:1], route).view(-1).double() for route in routes]
+    u, v = pairs.repeat_interleave(torch.tensor([len(route) or 1 for route in routes]), 0).T
+    return {
+        "source": u,
+        "target": v,
+        "node": torch.cat([route if len(route) else torch.tensor([-1]) for route in routes]),
+        "distance": torch.cat([own if len(own) else torch.tensor([torch.inf]) for own in along]),
+    }
+
+
+def _lists(
+    arguments: Namespace, result: Any, lookup: NodeLookup, names: list[str], asking: Tensor
+) -> dict[str, Tensor]:
+    """The rows of ``--within``, ``--nearest`` or ``--recommend``."""
+    count = min(arguments.nearest or arguments.recommend or 0, result.num_nodes)
+    if arguments.recommend:
+        sides = list(lookup.names.id_types) if lookup.names.is_two_sided else [None, None]
+        is_second = sides[1] and int(asking[0]) in lookup.names.sides[sides[1]]
+        among = among_mask(arguments.among, lookup, sides[not is_second])
+        values, found = result.recommend(names, count, among=among, unknown=arguments.unknown)
+    else:
+        options = picked(arguments, ["include_self", *["clamp"] * isinstance(result, Embedding)])
+        options |= picked(arguments, ["incoming"] * isinstance(result, Embedding | GraphDistances))
+        options["among"] = among_mask(arguments.among, lookup)
+        if arguments.nearest:
+            values, found = result.nearest(asking, count, **options)
+        else:
+            balls = (result.within(node, arguments.within, **options) for node in asking)
+            values, found = zip(*balls, strict=True)
+    asking = asking.repeat_interleave(torch.tensor(list(map(len, found))))
+    values, found = torch.cat(list(values)), torch.cat(list(found))
+    ends = asking[found >= 0], found[found >= 0]
+    u, v = reversed(ends) if arguments.incoming else ends
+    number = "score" if arguments.recommend else "distance"
+    return {"source": u, "target": v, number: values[found >= 0]}
 
 
 def run_export(arguments: Namespace) -> None:
-    result = load(arguments.embedding)
+    result = _shared.load_result(arguments.embedding)
     saved = result if isinstance(result, Embedding) else result.embedding
     output = arguments.output
     suffix = Path(output or "-.csv").suffix.lower()

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load, pretraining
 from pyg_gmembed._support.files import as_cell, check_writable, escaped
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances.lookup import NodeLookup
 from pyg_gmembed.io.edge_list import edge_table, find_layout
 from pyg_gmembed.io.edge_table import find_ends
@@ -61,10 +62,25 @@ def read_with_attributes(arguments: Namespace, saved: Any) -> tuple[Any, Any]:
     return graph, tables
 
 
+def load_result(path: str) -> Any:
+    """What `fit` or `pretrain` saved."""
+    if isinstance(saved := load(path), GraphDistances):
+        raise ValueError(f"{path} is an index of exact distances, which only 'query' takes.")
+    return saved
+
+
 def load_embedding(path: str) -> Embedding:
     """The embedding that `fit` saved, or the one behind pretrained features."""
-    saved = load(path)
+    saved = load_result(path)
     return saved if isinstance(saved, Embedding) else saved.embedding
+
+
+def output_for(arguments: Namespace, suffix: str) -> str:
+    """The file of ``-o``, or a new one here that is named after the graph."""
+    output = arguments.output or Path(arguments.graph).name.split(".")[0] + suffix
+    if arguments.output is None and Path(output).exists():
+        raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
+    return output
 
 
 def check_output(output: str, *others: str | None) -> None:

@@ -4,9 +4,8 @@ import shlex
 import sys
 import warnings
 from argparse import Namespace
-from pathlib import Path
 
-from pyg_gmembed import Embedding, Pretrained, fit, load, pretrain
+from pyg_gmembed import Embedding, Pretrained, fit, pretrain
 from pyg_gmembed._support.files import to_json
 from pyg_gmembed.cli import _reports, _shared
 from pyg_gmembed.distances import as_distances
@@ -17,11 +16,9 @@ _FITTING = ("space", "floats", "landmarks", "checkpoint", "seed", "device")
 
 
 def run_fit(arguments: Namespace) -> None:
-    output = arguments.output or Path(arguments.graph).name.split(".")[0] + ".gmembed"
-    if arguments.output is None and Path(output).exists():
-        raise FileExistsError(f"{output} exists already. To replace it, name it with -o.")
+    output = _shared.output_for(arguments, ".gmembed")
     _shared.check_output(output, arguments.graph, arguments.checkpoint, arguments.pairs)
-    init = None if arguments.init is None else load(arguments.init)
+    init = None if arguments.init is None else _shared.load_result(arguments.init)
     group = ProcessGroup(distributed=True)
     is_leader = group.rank == 0
     if not is_leader:
@@ -55,7 +52,7 @@ def run_fit(arguments: Namespace) -> None:
 def run_pretrain(arguments: Namespace) -> None:
     output = arguments.output
     _shared.check_output(output, arguments.graph, *arguments.attributes or ())
-    init = None if arguments.init is None else load(arguments.init)
+    init = None if arguments.init is None else _shared.load_result(arguments.init)
     if not isinstance(init, Pretrained | None):
         raise ValueError(f"{arguments.init} is from 'gmembed fit', so use 'gmembed fit --init'.")
     graph, attributes = _shared.read_with_attributes(arguments, init)
@@ -72,7 +69,7 @@ def run_pretrain(arguments: Namespace) -> None:
 
 def run_extend(arguments: Namespace) -> None:
     _shared.check_output(arguments.output, arguments.graph, *arguments.attributes or ())
-    old = load(arguments.embedding)
+    old = _shared.load_result(arguments.embedding)
     if not isinstance(old, Embedding):
         new = old.extend(*_shared.read_with_attributes(arguments, old), append=arguments.append)
     elif arguments.attributes or arguments.append:

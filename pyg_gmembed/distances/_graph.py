@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import pandas
 
 _MANY_PAIRS = 1 << 22  # a larger table of pairs is never listed pair by pair
+_TIE = 1 + 1e-12  # so that 0.1 + 0.2 lies within 0.3
 _SAVED_SETTINGS = ("num_nodes", "directed", "ignores_direction", "length_attr", "node_types")
 
 GraphLike: TypeAlias = Any
@@ -44,12 +45,12 @@ class GraphDistances(Distances):
     """Exact shortest-path distances, routes and nearest nodes, on all of torch's threads.
 
     Pairs are answered by the fastest of three methods: a search from both ends, a search from each
-    source, or an index of hub labels. The index is built once searches have cost as much as it
+    source, or an index of hub labels. The index is built once searches have cost more than it
     will, or by `build_index`. Without it, memory is linear in the graph. Loader workers share both.
 
-    Of repeated edges the shortest counts. No path passes through a node in the mask
-    ``data.is_zone``. The methods take nodes as those of `Embedding` do: by the graph's own ids, or
-    as a tensor of indices.
+    Sums of lengths can differ among the three by rounding, up to about one part in 10¹². Of
+    repeated edges the shortest counts. No path passes through a node in the mask ``data.is_zone``.
+    Nodes are named as for `Embedding`: by the graph's own ids, or by a tensor of indices.
 
     Args:
         data: Any graph that `fit` takes, such as a ``Data`` or a SciPy sparse matrix of lengths.
@@ -195,7 +196,7 @@ class GraphDistances(Distances):
         if isinstance(radius, str) or not radius >= 0:
             raise ValueError(f"'radius' must be a number of at least 0, not {radius!r}.")
         graph = self.compressed.reversed if incoming else self.compressed
-        dist, index = _searches.within(graph, node, float(radius))
+        dist, index = _searches.within(graph, node, float(radius) * _TIE)
         if include_self:
             dist, index = np.append(0, dist), np.append(node, index)
         kept = slice(None) if among is None else self._mask(among)[index]

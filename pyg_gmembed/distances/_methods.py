@@ -1,7 +1,7 @@
 """The choice among three exact methods for pairs: rows, a search from both ends, and the index.
 
 Costs are in nanoseconds, but come from counted work and not from a clock. So the same calls always
-take the same methods. The index is built once searches have cost as much as it will, which at most
+take the same methods. The index is built once searches have cost more than it will, which at most
 doubles the time of any job.
 """
 
@@ -17,7 +17,8 @@ from pyg_gmembed.distances._labels import HubLabels, LabelBuilder
 
 _LEAST_TIME = 2 * 10**7  # of all searches so far: less does not pay for compiling another method
 _LEAST_BUDGET = 2 * 10**8
-_BUILD_ROWS = 500  # a first guess at the cost of a build, in whole searches
+_BUILD_ROWS = 1500  # a first guess at the cost of a build, in whole searches
+_BUILD_SHARE = 0.6  # of the searches so far. The rest pays for earlier builds that gave up.
 _CALL_COST = 50_000  # of the Python around a search
 _LABEL_COST = 250  # of a pair in a typical index
 _REPAYING_PAIRS = 10**6  # an index that costs more than their searches waits until it is needed
@@ -70,7 +71,7 @@ class Methods:
         """
         self._spent += cost
         if self.index is None and self._spent >= self._price and get_worker_info() is None:
-            self.build(self._spent)
+            self.build(_BUILD_SHARE * self._spent)
 
     def build(
         self, budget: float, max_bytes: int | None = None, progress: bool | None = None
@@ -89,7 +90,7 @@ class Methods:
                     self._price = np.inf
                     return None if is_useless else f"{forecast.peak_bytes / 1e9:.2g} GB"
                 if forecast.cost > min(budget, worth):
-                    self._price = max(1.5 * forecast.cost, 4 * self._spent)
+                    self._price = max(2 * forecast.cost, 4 * self._spent)
                     return None if forecast.cost > worth else f"{forecast.cost / 1e9:.2g} seconds"
         self.index = builder.finish()
         return None
@@ -104,7 +105,7 @@ class Methods:
         by_rows: float = count * (graph.row_cost if shares else graph.plain_cost)
         by_pairs = pair_cost = np.inf
         if self._spent + by_rows > _LEAST_TIME:
-            stride = -(-len(first) // min(_PROBES, 1 + count // 8))
+            stride = -(-len(first) // min(_PROBES, 1 + count // 32))
             found, pair_cost = self._probe(first[::stride], second[::stride])
             if stride == 1:
                 self.expect(len(first) * pair_cost + _CALL_COST)

@@ -21,6 +21,7 @@ Sampler = Callable[[levels.Block, int, int], levels.Pairs]  # from a block, a si
 
 _LOWER_PAIRS = 0.5  # for each pair of the top level
 _PAIRS_PER_THREAD = 20_000
+_MODEL_COST = 3000  # nanoseconds for a pair in a training step of a small model
 _SCATTERED, _GATHERED, _FAVOURED = 1, 2, 3  # streams of random numbers
 
 _FAVOURED_ENTRIES = 1 << 21  # the most that a block keeps, unless more pairs are given
@@ -178,6 +179,16 @@ class Ladder(PairSource):
         check_near(near)
         return _Gathered(self, near)
 
+    def for_loader(self, near: float, num_pairs: int) -> PairSource:
+        """@private `gathered`, with an index in place of few sources if that pays for the job."""
+        check_near(near)
+        top, distances = self._sides[0].top, self.scope.distances
+        if not top.has_few_sources or isinstance(top, levels.ReachedLevel):
+            return _Gathered(self, near)
+        searches = len(self._sides) * top.num_sources * distances.row_cost()
+        distances.expect(searches + _MODEL_COST * num_pairs)
+        return _Gathered(self, near, looks_up=distances.pair_cost() < _MODEL_COST)
+
     def _quota_of_top(self, step: int, size: int, rank: int, world_size: int) -> _Quota:
         has_all_pairs = not self._sides[0].top.has_few_sources  # so none need be found backwards
         step, turn = divmod(step, 1 if has_all_pairs else len(self._sides))
@@ -202,14 +213,14 @@ class Ladder(PairSource):
 
 
 class _Gathered(PairSource):
-    def __init__(self, ladder: Ladder, near: float) -> None:
+    def __init__(self, ladder: Ladder, near: float, looks_up: bool = False) -> None:
         self._ladder = ladder
+        self._looks_up = looks_up
         self._near = near
 
     def draw(self, step: int, size: int, rank: int = 0, world_size: int = 1) -> list[levels.Pairs]:
         ladder = self._ladder
         rng = ladder.scope.rng(_GATHERED, step, rank)
-        top = ladder._quota_of_top(step, size, rank, world_size)
         drawn = []
         if self._near:
             drawn = _scattered(ladder._lower_quotas(step, self._near * size, rank, world_size), rng)
@@ -217,9 +228,14 @@ class _Gathered(PairSource):
             count = math.ceil(ladder._favoured_share * (1 - self._near) * size)
             drawn += _scattered([_Quota(ladder._favoured, count)], rng)
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
-        if rest > 0:
-            drawn.append(top.finished(top.block.gathered(rest, max(8, int(2 * size**0.5)), rng)))
-        batch = levels.joined(drawn)
+        side = max(8, int(2 * size**0.5))
+        far = None
+        if rest > 0 and self._looks_up:
+            far = levels.looked_up(ladder._sides[0].top, rest, side, rng)
+        if rest > 0 and far is None:
+            top = ladder._quota_of_top(step, size, rank, world_size)
+            far = top.finished(top.block.gathered(rest, side, rng))
+        batch = levels.joined(drawn if far is None else [*drawn, far])
         return [levels.Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
 
 

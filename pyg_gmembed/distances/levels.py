@@ -302,6 +302,23 @@ class TopLevel(Level):
         return Block(sources, targets, row, dist)
 
 
+def looked_up(top: TopLevel, size: int, side: int, rng: np.random.Generator) -> Pairs | None:
+    """As `Block.gathered`, but from any sources, for distances that are cheap pair by pair."""
+    scope = top.scope
+    sources = rng.choice(top.candidates, side)
+    sources = sources[scope.component[sources].argsort()]
+    owner = scope.component[sources]
+    pool = scope.groups.members[rng.integers(*scope.groups.starts[[owner, owner + 1]])]
+    alike = owner.searchsorted(owner)[:, None], owner.searchsorted(owner, "right")[:, None]
+    targets = pool[rng.integers(*alike, (side, 1 + size // side + size // side // 8))]
+    ends = np.stack([sources.repeat(targets.shape[1]), targets.ravel()])
+    dist = scope.distances.paired(torch.from_numpy(ends)).float().numpy().reshape(targets.shape)
+    if not scope.admit(Block(sources, targets.astype(np.int32), np.arange(side), dist)):
+        return None
+    kept = np.resize(rng.permutation(np.flatnonzero(dist)), size)
+    return Pairs(torch.from_numpy(ends[:, kept]), torch.from_numpy(dist.ravel()[kept]))
+
+
 class BallLevel(Level):
     """Pairs of a source and one of its ``ball`` nearest nodes that the level below leaves out."""
 

@@ -153,7 +153,8 @@ def load_names(header: dict[str, Any], tensors: dict[str, Tensor], count: int) -
         return None
     data = tensors["name_bytes"].numpy().tobytes()
     ends = [0, *tensors["name_lengths"].cumsum(0).tolist()]
-    if (len(ends), ends[-1]) != (count + 1, len(data)):
+    is_text = tensors["name_bytes"].dtype == torch.uint8
+    if not is_text or (len(ends), ends[-1]) != (count + 1, len(data)):
         raise TypeError("the names have the wrong type or shape")
     names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise(ends))
     return Names(names, header["id_types"], header["headings"])

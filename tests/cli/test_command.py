@@ -215,7 +215,11 @@ def test_bench(run, folder):
         ("fit stops.gmembed -o e", "not a text file"),
         ("query stops.gmembed zurich 007", "Did you mean 'Zürich'"),
         ("query stops.gmembed 007", "two nodes"),
-        ("query stops.csv a b", "not a pyg_gmembed embedding"),
+        ("query stops.csv a b", "no node 'a'"),
+        ("query stops.csv far away --incoming", "go with --nearest or --within"),
+        ("query stops.csv far --recommend 2", "gmembed pretrain"),
+        ("index stops.csv -o stops.csv", "would overwrite"),
+        ("export stops.csv", "not a pyg_gmembed file"),
         ("evaluate stops.gmembed stops.csv --hops", "not the embedding's graph"),
         ("export stops.gmembed -o points.xlsx", ".csv, .parquet, .npz"),
         ("plot stops.gmembed stops.csv -o p.png --path far 007", "path"),
@@ -234,6 +238,37 @@ def test_bad_usage_gets_status_2(arguments):
     with pytest.raises(SystemExit) as stop:
         main(arguments.split())
     assert stop.value.code == 2
+
+
+@pytest.mark.parametrize("file", ["stops.csv", "saved"])
+def test_a_graph_or_its_index_gives_exact_answers(run, file):
+    def rows(*arguments):
+        return [
+            list(row.values()) for row in json.loads(run("query", file, *arguments, "--json").out)
+        ]
+
+    assert "and its index" in run("index", "stops.csv", "-o", "saved").err
+    assert rows("Zürich", "007", "007", "far") == [["Zürich", "007", 6], ["007", "far", None]]
+    assert rows("007", "=1+1", "far", "007", "--path") == [
+        *(["007", "=1+1", NAMES[3 - k], 2 * k] for k in range(3)),
+        ["far", "007", None, None],
+    ]
+    assert rows("Zürich", "far", "--within=4") == [
+        ["Zürich", "=1+1", 2],
+        ["Zürich", NAMES[2], 4],
+        ["far", "away", 1],
+    ]
+    assert rows("far", "--within=0") == []
+    assert rows("far", "--nearest=3", "--include-self") == [["far", "far", 0], ["far", "away", 1]]
+    assert "only 'query' takes" in run("export", "saved", status=1).err
+
+
+def test_exact_answers_follow_direction_and_keep_their_digits(run, folder):
+    (folder / "long.csv").write_text("from,to,length\n1,2,1234567.25\n2,3,1\n")
+    assert run("query", "long.csv", "1", "3").out.split()[-1] == "1234568.25"
+    assert run("query", "long.csv", "3", "2", "--directed").out.split()[-1] == "inf"
+    out = run("query", "long.csv", "2", "--within=inf", "--directed", "--incoming").out
+    assert out.split()[3:] == ["1", "2", "1234567.25"]
 
 
 def test_a_querys_csv_serves_as_its_pairs(run, folder):

@@ -33,7 +33,7 @@ def test_it_exports_the_librarys_features_by_name_and_names_its_lengths(capsys):
     assert main(["evaluate", "e", "friends.csv"]) == 0
     assert "hub-averse lengths, not in hops" in capsys.readouterr().out
     assert main(["query", "e", "p0", "p9"]) == 1
-    assert "For distances, use 'gmembed fit'" in capsys.readouterr().err
+    assert "For distances, query the graph" in capsys.readouterr().err
     assert main(["plot", "e", "friends.csv", "-o", "e.svg"]) == 0
 
 

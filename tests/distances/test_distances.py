@@ -15,14 +15,14 @@ from pyg_gmembed.distances import (
     MatrixDistances,
     SphereDistances,
     _compressed,
-    _graph,
+    _searches,
 )
 from pyg_gmembed.distances.landmarks import choose_landmarks
 
 
 @pytest.fixture
 def bit_search_at_any_size(monkeypatch):
-    monkeypatch.setattr(_graph, "_MIN_BIT_TIME", 0)
+    monkeypatch.setattr(_searches, "_MIN_BIT_TIME", 0)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -38,7 +38,8 @@ def test_searches_equal_scipy(n, m, lengths, directed, bit_search_at_any_size):
         assert torch.equal(distances.between(sources, targets).double(), true[sources][:, targets])
     pairs = torch.randint(n, (2, 500))
     for index in (pairs, torch.cat([pairs, pairs * torch.tensor([[0], [1]])], 1), pairs[:, :0]):
-        assert torch.equal(distances.paired(index), true[index[0], index[1]])
+        rounding = 1e-14 * lengths  # two sides add a path's lengths up in another order
+        torch.testing.assert_close(distances.paired(index), true[*index], rtol=rounding, atol=0)
 
 
 def test_wide_levels_of_nodes_with_few_and_many_arcs():
@@ -179,7 +180,7 @@ def entries(monkeypatch):
 
     def spy(*arguments):
         done = search_rows(*arguments)
-        counts.append(done * arguments[4].shape[1])
+        counts.append(int((arguments[4][:done] @ [-1, 1]).sum()))
         return done
 
     monkeypatch.setattr(search, "search_rows", spy)
@@ -209,7 +210,7 @@ def test_results_do_not_depend_on_the_length_of_a_round(lengths, monkeypatch):
 
     torch.set_num_threads(2)
     expected = use()
-    for module in (_graph, _compressed):
+    for module in (_searches, _compressed):
         monkeypatch.setattr(module, "ROUND_TIME", 1)
     torch.testing.assert_close(use(), expected, rtol=0, atol=0)
 

@@ -1,9 +1,12 @@
+from itertools import islice
+
 import pytest
 import torch
 from helpers import cycle, graph, grid, true_distances
 from torch_geometric.data import Batch
 
 from pyg_gmembed._kernels.hashing import reserved
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.loader import DistancePairLoader
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 
@@ -61,3 +64,23 @@ def test_each_graph_of_a_batch_keeps_its_own_reserved_pairs():
     ends = ends[:, ends[0] >= 7] - 7
     met = ends[:, reserved(*ends.numpy(), 0)]
     assert ends.size(1) > 10_000 and true_distances(grid(9, 9))[tuple(met)].unique().tolist() == [1]
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_large_graph_takes_uniform_pairs_from_its_index(directed):
+    side, allowed = 95, torch.arange(95**2 + 900) % 10 > 0
+    lattice = grid(side, side, both_ways=True).edge_index.T.tolist()
+    chain = [(k, k + 1) for k in range(side**2, side**2 + 899)]
+    data = graph(lattice + chain)
+    exact = GraphDistances(data, directed=directed)
+    loader = DistancePairLoader(data, 2000, near=0.02, nodes=allowed, distances=exact, holdout=3)
+    assert exact.has_index
+    batches = list(islice(loader, 60))
+    u, v = torch.cat([batch.n_id[batch.pair_index] for batch in batches], 1)
+    dist, on_chain = torch.cat([batch.pair_dist for batch in batches]), u >= side**2
+    on_grid = (u // side - v // side).abs() + (u % side - v % side).abs()
+    assert torch.equal(dist.long(), on_grid.where(~on_chain, v - u if directed else (v - u).abs()))
+    assert len(dist) == 60 * 2000 and allowed[u].all() and allowed[v].all()
+    assert (dist[reserved(u.numpy(), v.numpy(), 3)] == 1).all()
+    assert len(u[dist > 30].unique()) > 3000 and max(batch.num_nodes for batch in batches) < 300
+    assert 0.06 < on_chain.float().mean() * (1 + directed) < 0.12 and (dist == 1).sum() > 800

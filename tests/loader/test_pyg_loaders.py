@@ -13,7 +13,7 @@ from torch_geometric.transforms import ToUndirected
 
 import pyg_gmembed as gm
 from pyg_gmembed._kernels.hashing import reserved
-from pyg_gmembed.distances import GraphDistances
+from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.loader import UniformNeighborSampler
 from pyg_gmembed.nn import DistanceDecoder, DistortionLoss, GaussianMixtureHead
 from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
@@ -125,14 +125,30 @@ def test_many_small_graphs_before_or_after_batching():
 def test_a_batch_costs_a_bounded_number_of_searches_and_can_hold_pairs_out():
     searched = []
 
-    class Counting(GraphDistances):
+    class Counting(Distances):
+        num_nodes = 400
+
         def between(self, sources, targets=None):
             searched.append(len(sources))
-            return super().between(sources, targets)
+            return true[sources][:, slice(None) if targets is None else targets]
 
     data = prepared(grid(20, 20), 2)
-    batch = AddDistancePairs(5000, Counting(data), num_sources=7, holdout=3)(data)
-    assert searched == [7] and (batch.pair_dist[reserved(*batch.pair_index.numpy(), 3)] == 1).all()
+    true, distances = true_distances(data), Counting()
+    distances.components(), searched.clear()
+    batch = AddDistancePairs(5000, distances, num_sources=7, near=0, holdout=3)(data)
+    assert searched == [7] and not reserved(*batch.pair_index.numpy(), 3).any()
+    batch = AddDistancePairs(5000, GraphDistances(data), num_sources=7, near=0.5, holdout=3)(data)
+    assert batch.pair_dist[reserved(*batch.pair_index.numpy(), 3)].unique().tolist() == [1]
+
+
+def test_with_an_index_pairs_have_sources_of_their_own_and_some_are_near():
+    data = prepared(grid(90, 90), 2)
+    add_pairs = AddDistancePairs(2048, exact := GraphDistances(data))
+    assert exact.has_index
+    batch = add_pairs(data)
+    u, v = batch.pair_index
+    assert torch.equal(batch.pair_dist.long(), (u // 90 - v // 90).abs() + (u % 90 - v % 90).abs())
+    assert len(u) == 2048 and len(u.unique()) > 1800 and 100 <= (batch.pair_dist == 1).sum() < 110
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])

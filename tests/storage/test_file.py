@@ -78,7 +78,7 @@ def test_bad_files_name_their_fault_and_run_nothing(saved, tmp_path):
         (lambda: saved.write_bytes(whole[:-10]), "cut off"),
         (lambda: saved.write_bytes(b""), "cut off"),
         (lambda: saved.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1])), "checksum"),
-        (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed embedding"),
+        (lambda: saved.write_bytes(pickle.dumps(Trap())), "not a pyg_gmembed file"),
         (lambda: save_file(tensors, saved), "another safetensors file"),
         (lambda: save_file(tensors, saved, newer), "version 99.*Upgrade"),
         (lambda: container.write(saved, "embedding", header, {}), "whole embedding"),
