@@ -111,7 +111,7 @@ def sampled_loop(args):
     data, start = example.with_features(real_graph(args.data, "NY")), time.perf_counter()
     exact = GraphDistances(data)
     batches, network = example.batches(data, exact), example.Network(data)
-    step = 2048 / example.train(example.Network(data), batches, 200)
+    step = 2048 / max(example.train(example.Network(data), batches, 150) for _ in range(2))
     steps = int((start + 120 - time.perf_counter()) / step)
     example.train(network, takewhile(lambda _: time.perf_counter() < start + 120, batches), steps)
     heading("Seconds", "Steps", "Error", "On edges")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
@@ -13,7 +14,7 @@ import torch
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from torch_geometric.data import Data
 
-from pyg_gmembed import GaussianMixture
+from pyg_gmembed import Embedding, GaussianMixture
 from pyg_gmembed.training import Training
 
 RELEASED = Path(__file__).parent / "storage" / "released"
@@ -116,6 +117,11 @@ def edges_of(named):
     lengths = data.edge_length.tolist() if "edge_length" in data else [1] * data.num_edges
     ends = (tuple(sorted(names[k] for k in edge)) for edge in data.edge_index.T.tolist())
     return dict(zip(ends, lengths, strict=True))
+
+
+def without_arcs(embedding):
+    """As a matrix gives one, or a file of an earlier release."""
+    return Embedding(replace(embedding.state, exact=None))
 
 
 def mean_error(estimate, true):

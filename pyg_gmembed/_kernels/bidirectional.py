@@ -120,6 +120,33 @@ def meet(
 
 
 @lean_kernel
+def hops_up_to_two(graph: Any, ends: Any, known: Array, is_marked: Array) -> None:
+    """Lower ``known`` ``[P]`` to a pair's hops, where those are 1 or 2. It starts at 2 or 3."""
+    offsets, heads, _, backward = graph
+    for k in range(len(known)):
+        u, v = ends[0][k], ends[1][k]
+        few = heads[offsets[u] : offsets[u + 1]]
+        many = heads[offsets[backward + v] : offsets[backward + v + 1]]
+        goal = v
+        if len(few) > len(many):
+            few, many, goal = many, few, u
+        is_arc = False
+        for w in few:
+            is_arc |= w == goal
+        if is_arc:
+            known[k] = 1
+        elif known[k] > 2:
+            for w in few:
+                is_marked[w] = True
+            for w in many:
+                if is_marked[w]:
+                    known[k] = 2
+                    break
+            for w in few:
+                is_marked[w] = False
+
+
+@lean_kernel
 def search_pairs(
     graph: Any, lengths: Any, ends: Any, skips_arc: bool, limits: Any, state: Any, out: Array
 ) -> tuple[int, int, int]:

@@ -183,10 +183,10 @@ def fill_answers(estimate: Array, bounds: tuple[Array, Array], rule: Rule, out: 
 
 
 @lean_kernel
-def answer_pair(estimate: float, table: Array, u: int, v: int, limits: Limits, rule: Rule) -> float:
-    """One pair's answer from its estimate and the landmark table, in one call from Python."""
+def answer_pair(estimate: float, table: Array, u: int, v: int, limits: Limits, rule: Rule) -> Any:
+    """One pair's answer from its estimate and the landmark table, and its bounds."""
     lower, upper = _bounds(table[u], table[v], limits)
-    return _answer(estimate, lower, upper, rule)
+    return _answer(estimate, lower, upper, rule), lower, upper
 
 
 @lean_kernel

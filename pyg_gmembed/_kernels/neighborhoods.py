@@ -53,6 +53,45 @@ def count_shells(offsets: Array, heads: Array, sources: Array, out: Array, work:
 
 
 @kernel
+def count_shells_together(offsets: Array, heads: Array, sources: Array, out: Array) -> None:
+    """`count_shells` for up to 64 sources, one bit each. A hop costs a pass over the graph.
+
+    A shell's arcs lead back, within it or onward. So those within it tell the rest.
+    """
+    frontier, seen, reached = np.zeros((3, len(offsets) - 1), np.uint64)
+    for s in range(len(sources)):
+        frontier[sources[s]] = seen[sources[s]] = np.uint64(1) << np.uint64(s)
+    inward = np.zeros(64, np.int64)
+    for hop in range(out.shape[1] + 1):
+        nodes, arcs, within = np.zeros((3, 64), np.int64)
+        for v in range(len(frontier)):
+            own = frontier[v]
+            if own == 0:
+                continue
+            _tally(nodes, own, 1)
+            _tally(arcs, own, np.int64(offsets[v + 1] - offsets[v]))
+            for w in heads[offsets[v] : offsets[v + 1]]:
+                reached[w] |= own
+                if w < v and own & frontier[w]:
+                    _tally(within, own & frontier[w], 1)
+        for s in range(len(sources) if hop else 0):
+            out[s, hop - 1, 0] = nodes[s]
+            out[s, hop - 1, 1] = within[s]
+            out[s, hop - 1, 2] = inward[s] - nodes[s]
+        for s in range(64):
+            inward[s] = arcs[s] - 2 * within[s] - inward[s]
+        for v in range(len(frontier)):
+            frontier[v] = reached[v] & ~seen[v]
+            seen[v] |= reached[v]
+
+
+@step
+def _tally(counts: Array, bits: Any, amount: int) -> None:
+    for s in range(64):
+        counts[s] += amount & -np.int64((bits >> np.uint64(s)) & np.uint64(1))
+
+
+@kernel
 def sample_arcs(offsets: Array, nodes: Array, limit: int, rng: Any) -> tuple[Array, Array]:
     """At most ``limit`` distinct arcs of each node (all, if negative), and whose they are."""
     counts = offsets[nodes + 1] - offsets[nodes]

@@ -26,7 +26,7 @@ def upgraded(kind: str, version: int, header: Header, tensors: State) -> File:
 
 
 def _unchanged(header: Header, tensors: State) -> File:
-    """The next version only added entries, and the step to version 4 fills in their defaults."""
+    """The next version only added entries, which are optional or which a later step fills in."""
     return header, tensors
 
 
@@ -134,6 +134,10 @@ def _checkpoint_3_to_4(header: Header, tensors: State) -> File:
     return new | {"tailors_landmarks": False}, tensors
 
 
+def _checkpoint_4_to_5(header: Header, tensors: State) -> File:
+    return header | {"least_kept": 0}, tensors
+
+
 def _encoder_1_to_2(header: Header, tensors: State) -> File:
     return header | {"num_hops": 0, "ties": "index"}, tensors
 
@@ -161,8 +165,15 @@ def _with_one_network(
 
 
 _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
-    "embedding": [_unchanged, _unchanged, _embedding_3_to_4, _embedding_4_to_5, _embedding_5_to_6],
-    "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4],
+    "embedding": [
+        _unchanged,
+        _unchanged,
+        _embedding_3_to_4,
+        _embedding_4_to_5,
+        _embedding_5_to_6,
+        _unchanged,
+    ],
+    "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4, _checkpoint_4_to_5],
     "encoder": [_encoder_1_to_2],
     "index": [],
 }

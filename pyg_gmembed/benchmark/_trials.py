@@ -246,7 +246,7 @@ def _landmark_bounds(scorer: _Scorer, budget: int, measure: str) -> Row:
         for side, name in enumerate(("lower", "upper")):
 
             def bound(ends: Tensor, side: int = side, table: LandmarkTable = table) -> Tensor:
-                return replace(state, landmarks=table).bounds(ends)[side]
+                return replace(state, landmarks=table, exact=None).bounds(ends)[side]
 
             choice = f"{name} bound, {count} {strategy} landmarks"
             trials.append((scorer.score(bound, validates=True)[measure], choice, bound, cost))

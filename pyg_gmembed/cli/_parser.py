@@ -183,7 +183,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 def _add_fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="default: the graph's name with .gmembed, here")
-    add("--no-bounds", action="store_true", help="leave the landmark table out of the file")
+    add("--no-bounds", action="store_true", help="leave the landmark table and the edges out")
     add("-q", "--quiet", action="store_true", help="show no progress")
     add = _add_training(parser)
     add("--space", choices=SPACES, help="default: mixture or mixture-directed; 'auto' tries more")

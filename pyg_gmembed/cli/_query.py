@@ -54,6 +54,8 @@ def run_query(arguments: Namespace) -> None:
     nodes = lookup.find(names, side, strangers) if arguments.recommend else lookup.find(names)
     _check(arguments, result, len(nodes))
 
+    if isinstance(result, Embedding) and (arguments.path or arguments.within is not None):
+        result = result.state.exact
     if arguments.path:
         columns = _routes(result, nodes)
     elif arguments.within is not None or arguments.nearest or arguments.recommend:
@@ -90,8 +92,9 @@ def _check(arguments: Namespace, result: Any, num_names: int) -> None:
             f"{arguments.file} holds pretrained features, so give --nearest K or --recommend K. "
             "For distances, query the graph's file."
         )
-    if (arguments.path or arguments.within is not None) and isinstance(result, Embedding):
-        raise ValueError("--path and --within are exact, so query the graph's file or its index.")
+    lacks_edges = isinstance(result, Embedding) and result.state.exact is None
+    if lacks_edges and (arguments.path or arguments.within is not None):
+        raise ValueError(f"--path and --within need edges, which {arguments.file} lacks.")
     if not num_names or (num_names % 2 and not lists):
         raise ValueError(
             "Name two nodes for each pair, or give --pairs FILE, or name some and --nearest K."

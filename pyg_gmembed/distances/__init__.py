@@ -5,6 +5,7 @@ from pyg_gmembed.distances._graph import (
     GraphDistances,
     GraphLike as GraphLike,
     as_distances as as_distances,
+    graph_of_arcs as graph_of_arcs,
     read_index as read_index,
 )
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances

@@ -57,6 +57,8 @@ class CompressedGraph(SharedArrays):
         self.is_shallow = is_plain and 2 * depth <= search.MAX_DEPTH
         shared_cost = 1 + (self.num_rows + len(self.heads) // 4) * (1 + depth // 12)
         self.row_cost = shared_cost if self.is_shallow else self.plain_cost
+        sizes = np.bincount(self.component)
+        self.reach = float(sizes @ sizes) / max(count, 1) ** 2  # the share that a search meets
         nodes_per_arc = min(1.0, self.num_rows / max(len(self.heads), 1))
         self.arc_cost = (1 + 20 * nodes_per_arc) * (3 if self.has_lengths else 1)  # from both ends
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -88,7 +89,8 @@ class GraphDistances(Distances):
         self.ignores_direction = directed is not None and not directed
         self.is_zone = graph.is_zone
         self.compressed = CompressedGraph(graph, one_way)
-        self._methods = Methods(self.compressed)
+        self.methods = Methods(self.compressed)
+        """@private"""
 
     @property
     def num_edges(self) -> int:
@@ -98,7 +100,7 @@ class GraphDistances(Distances):
     @property
     def has_index(self) -> bool:
         """Whether the index is built."""
-        return self._methods.index is not None
+        return self.methods.index is not None
 
     def build_index(
         self, seconds: float = 600, max_bytes: int | None = None, progress: bool | None = None
@@ -123,7 +125,7 @@ class GraphDistances(Distances):
         max_bytes = None if max_bytes is None else as_count(max_bytes, "max_bytes")
         if self.has_index or self.num_nodes == 0:
             return self
-        if needed := self._methods.build(1e9 * seconds, max_bytes, progress):
+        if needed := self.methods.build(1e9 * seconds, max_bytes, progress):
             warn(f"An index would take over {needed}, so pairs are searched. Raise its budget.")
         return self
 
@@ -141,7 +143,7 @@ class GraphDistances(Distances):
         >>> GraphDistances(nx.path_graph("abcd")).distance("a", ["c", "d"]).tolist()
         [2.0, 3.0]
         """
-        if (index := self._methods.index) is not None:
+        if (index := self.methods.index) is not None:
             a, b = self.lookup.index(u), self.lookup.index(v)
             if self.lookup.is_index(a) and self.lookup.is_index(b):
                 return torch.from_numpy(np.array(index.pair(int(a), int(b))))
@@ -251,11 +253,11 @@ class GraphDistances(Distances):
     def between(self, sources: Nodes, targets: Nodes | None = None) -> Tensor:
         """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
         ends = np.arange(self.num_nodes) if targets is None else self._checked(targets, "targets")
-        return torch.from_numpy(self._methods.table(self._checked(sources, "sources"), ends))
+        return torch.from_numpy(self.methods.table(self._checked(sources, "sources"), ends))
 
     def paired(self, pair_index: Nodes) -> Tensor:
         ends = self.lookup.pairs(pair_index, "pair_index").contiguous().numpy()
-        return torch.from_numpy(self._methods.paired(*ends))
+        return torch.from_numpy(self.methods.paired(*ends))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the graph with its names, and the index if it is built, to one file.
@@ -267,9 +269,17 @@ class GraphDistances(Distances):
         header = {key: getattr(self, key) for key in _SAVED_SETTINGS}
         tensors = prefixed("graph", self.arcs())
         save_names(self.names, header, tensors)
-        if self._methods.index is not None:
-            tensors |= prefixed("labels", self._methods.index.state_dict())
+        if self.methods.index is not None:
+            tensors |= prefixed("labels", self.methods.index.state_dict())
         container.write(path, "index", header, tensors)
+
+    def bare(self) -> GraphDistances:
+        """@private A copy that shares the graph, without its names, caches and index."""
+        other = copy.copy(self)
+        for name in ("lookup", "neighborhoods", "reachability", "_reversed"):
+            vars(other).pop(name, None)
+        other.names, other.methods = None, Methods(self.compressed)
+        return other
 
     def arcs(self) -> State:
         """@private The graph as a file holds it, with an undirected edge once."""
@@ -328,10 +338,10 @@ class GraphDistances(Distances):
         return self.compressed.row_cost
 
     def pair_cost(self) -> float:
-        return self._methods.pair_cost
+        return self.methods.pair_cost
 
     def expect(self, cost: float) -> None:
-        self._methods.expect(cost)
+        self.methods.expect(cost)
 
     def fingerprint(self, landmarks: Tensor | None = None) -> str:
         graph = self.compressed
@@ -368,11 +378,11 @@ class GraphDistances(Distances):
             for side in (first, second)
         )
         if first.size <= _MANY_PAIRS or sources.size * targets.size > first.size:
-            return self._methods.paired(first.ravel(), second.ravel()).reshape(first.shape)
+            return self.methods.paired(first.ravel(), second.ravel()).reshape(first.shape)
         if targets.size < sources.size:
             table = _searches.table(self.compressed.reversed, targets.ravel(), sources.ravel()).T
         else:
-            table = self._methods.table(sources.ravel(), targets.ravel())
+            table = self.methods.table(sources.ravel(), targets.ravel())
         places = (np.arange(side.size).reshape(side.shape) for side in (sources, targets))
         return table[tuple(places)].astype(np.float64, copy=False)
 
@@ -421,7 +431,7 @@ def read_index(path: str | PathLike[str]) -> GraphDistances:
         distances = GraphDistances(graph, directed=bool(header["directed"]))
         vars(distances).update((key, header[key]) for key in _SAVED_SETTINGS)
         if saved := under("labels", tensors):
-            distances._methods.index = HubLabels.from_state_dict(saved, count)
+            distances.methods.index = HubLabels.from_state_dict(saved, count)
     return distances
 
 

@@ -24,6 +24,8 @@ _LABEL_COST = 250  # of a pair in a typical index
 _REPAYING_PAIRS = 10**6  # an index that costs more than their searches waits until it is needed
 _FAST_SEARCH = 1500  # no search counts as faster, so that every small graph gets its index
 _PROBES = 16
+_NEAR_BUDGET = 2048  # arcs, for a pair two hops apart where there are lengths
+_MOST_DEGREE = 512  # with lengths and a higher mean degree, even an edge takes a whole search
 _FLAT = 1 / 16  # of the arcs: where two sides follow more, one side that stops early is as fast
 
 
@@ -64,6 +66,52 @@ class Methods:
             out[k : k + size].reshape(-1)[:] = self.index.paired(*map(np.ravel, ends))
         return out
 
+    def without_own_arc(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """As `paired`, but no path takes the arc from a pair's first node to its second."""
+        graph, out = self._graph, np.empty(len(first))
+        is_arc = _searches.hops_up_to_two(graph, first, second, np.full(len(first), 2)) == 1
+        out[is_arc] = _searches.from_both_ends(
+            graph, first[is_arc], second[is_arc], skips_arc=True
+        )[0]
+        out[~is_arc] = self.paired(first[~is_arc], second[~is_arc])
+        return out
+
+    @cached_property
+    def near_limit(self) -> float:
+        """No pair within two hops is farther apart. It is negative where none is settled."""
+        graph = self._graph
+        if graph.has_lengths and len(graph.heads) > _MOST_DEGREE * graph.num_rows:
+            return -1.0
+        return 2 * float(graph.lengths.max(initial=0)) if graph.has_lengths else 2.0
+
+    def close_bounds(
+        self, ends: np.ndarray, lower: np.ndarray, upper: np.ndarray, rounds_outward: bool
+    ) -> None:
+        """Close the float32 bounds of the ``[2, P]`` pairs that lie within two hops, in place."""
+        graph = self._graph
+        rest = np.flatnonzero((lower < upper) & (lower.astype(np.float64) <= self.near_limit))
+        first, second = ends[0][rest], ends[1][rest]
+        if not graph.has_lengths:
+            hops = _searches.hops_up_to_two(graph, first, second, upper[rest].clip(2, 3))
+            lower[rest], upper[rest] = hops, np.where(hops < 3, hops, upper[rest])
+            return
+        hops = _searches.hops_up_to_two(graph, first, second, np.full(len(rest), 3))
+        true = np.full(len(rest), np.nan)
+        if len(arcs := np.flatnonzero(hops == 1)):
+            true[arcs] = self.paired(first[arcs], second[arcs])
+        if len(two := np.flatnonzero((hops == 2) & (first != second))):
+            true[two] = _searches.from_both_ends(
+                graph, first[two], second[two], budget=_NEAR_BUDGET
+            )[0]
+        rest, true = rest[~np.isnan(true)], true[~np.isnan(true)]
+        near = true.astype(np.float32)
+        lower[rest] = np.nextafter(
+            near, -np.inf, out=near.copy(), where=rounds_outward & (near > true)
+        )
+        upper[rest] = np.nextafter(
+            near, np.inf, out=near.copy(), where=rounds_outward & (near < true)
+        )
+
     def expect(self, cost: float) -> None:
         """Count searches that are done or due, and build the index if it has come to pay.
 
@@ -102,7 +150,7 @@ class Methods:
         is_backward = num_targets < num_sources // 2
         count = num_targets if is_backward else num_sources
         shares = _searches.shares_passes(graph, count)
-        by_rows: float = count * (graph.row_cost if shares else graph.plain_cost)
+        by_rows: float = count * (graph.row_cost if shares else graph.plain_cost * graph.reach)
         by_pairs = pair_cost = np.inf
         if self._spent + by_rows > _LEAST_TIME:
             stride = -(-len(first) // min(_PROBES, 1 + count // 32))

@@ -10,6 +10,7 @@ from pyg_gmembed.distances._compressed import CompressedGraph
 
 _MIN_BIT_SOURCES = 6
 _MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
+_MIN_BIT_REACH = 1 / 16  # a pass is over all components, and a plain search over one
 _NEAREST_TIME = 100  # nanoseconds for each node that `nearest` meets
 _NO_BUDGET = 2**62
 
@@ -17,7 +18,8 @@ _NO_BUDGET = 2**62
 def shares_passes(graph: CompressedGraph, num_sources: int) -> bool:
     """Whether 64 sources at a time are searched together."""
     is_tiny = graph.num_rows * graph.plain_cost < _MIN_BIT_TIME
-    return graph.is_shallow and num_sources >= _MIN_BIT_SOURCES and not is_tiny
+    is_many = num_sources >= _MIN_BIT_SOURCES and graph.reach > _MIN_BIT_REACH
+    return graph.is_shallow and is_many and not is_tiny
 
 
 def table(graph: CompressedGraph, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -102,6 +104,22 @@ def from_both_ends(
 
     run_rounds(advance, len(first), graph.threads_for(len(first), cost))
     return out, sum(work)
+
+
+def hops_up_to_two(
+    graph: CompressedGraph, first: np.ndarray, second: np.ndarray, most: np.ndarray
+) -> np.ndarray:
+    """``[P]``: the fewest arcs between two nodes, or ``most`` if that is less. It is 2 or 3."""
+    starts, ends, hops = graph.start[first], graph.place[second], most.astype(np.int8)
+    cost = 30 + len(graph.heads) / max(graph.num_rows, 1)
+
+    def advance(part: int, rest: slice) -> int:
+        own, is_marked = hops[rest][: 1 + int(ROUND_TIME / cost)], np.zeros(graph.num_rows, bool)
+        bidirectional.hops_up_to_two(graph.two_way[0], (starts[rest], ends[rest]), own, is_marked)
+        return len(own)
+
+    run_rounds(advance, len(hops), graph.threads_for(len(hops), cost))
+    return hops
 
 
 def path(graph: CompressedGraph, u: int, v: int) -> np.ndarray:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Embedding:
-    """A point for each node and a table of landmark distances, which together answer distances.
+    """A point for each node, a table of landmark distances and the graph's arcs, for distances.
 
     `fit`, `load` and `from_points` give one, on the CPU. Wherever a method asks for nodes, it
     takes the graph's own ids, alone or in lists, arrays or columns. A torch tensor holds indices.
@@ -184,8 +184,9 @@ class Embedding:
     def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
         """The best answer from u to v in the graph's units, and infinity where no path leads.
 
-        It lies within the `bounds`. It is one of them, or the points' estimate, by a rule that was
-        chosen for this graph. Without the landmark table, it is that estimate.
+        It lies within the `bounds`, so it is exact for pairs within two hops. Elsewhere it is a
+        bound or the points' estimate, by a rule that was chosen for this graph. Without the
+        landmark table, it is that estimate. `GraphDistances` is exact for all pairs.
 
         Args:
             u: Nodes. Two single ones take a short path to the same result.
@@ -216,6 +217,9 @@ class Embedding:
     @on_cpu()
     def bounds(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         """Certain bounds on the true distances, from the landmarks.
+
+        A small search closes them for pairs within two hops. With lengths, it gives up on a pair
+        that is no edge after 2,048 arcs, and leaves out graphs with a mean degree above 512.
 
         For a matrix that breaks the triangle inequality, they are widened until they hold.
 
@@ -249,15 +253,15 @@ class Embedding:
         clamp: bool = True,
         as_frame: bool = False,
     ) -> tuple[Tensor, Tensor] | pandas.DataFrame:
-        """The nodes that lie closest. The first call builds an index.
+        """The nodes that lie closest, by an exact search of the graph.
 
-        Candidates are the closest points, and the nodes with the shortest paths through a landmark.
-        They are ranked by the mean of their answer and their clamped estimate.
+        An embedding of a matrix, or from a file without the arcs, ranks the closest points and the
+        nodes with the shortest paths through a landmark. Its first call builds an index.
 
         Args:
             u: Nodes.
             k: How many to find for each.
-            among: A mask or nodes, to which the answers are kept. It costs an index of its own.
+            among: A mask or nodes, to which the answers are kept.
             include_self: Whether a node may find itself, as a customer who stands at a depot does.
             incoming: Whether the distances run to ``u``, as from the depot that reaches it soonest.
                 It matters only in a directed graph.
@@ -266,8 +270,8 @@ class Embedding:
                 ``source``, ``target``, ``rank`` and ``distance``.
 
         Returns:
-            What `distance` gives for them, and their indices, each ``[*u.shape, k]`` and closest
-            first. Where paths lead to too few, they are padded with infinity and −1.
+            Their distances and indices, each ``[*u.shape, k]`` and closest first. Where
+            paths lead to too few, they are padded with infinity and −1.
 
         >>> import networkx as nx
         >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -278,8 +282,14 @@ class Embedding:
         nodes = self.lookup.indices(u, "u")
         if k > self.num_nodes:
             require_memory(128 * nodes.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
-        index = self._index_among(self._mask(among, "among"), incoming and self.directed)
-        answer, found = index.find(nodes.flatten(), k, clamp, include_self)
+        mask, exact = self._mask(among, "among"), self.state.exact
+        if clamp and exact is not None:
+            options = {"include_self": include_self, "incoming": incoming}
+            true, found = exact.nearest(nodes, k, among=mask, **options)
+            answer = true.to(self.decoder.unit.dtype)
+        else:
+            index = self._index_among(mask, incoming and self.directed)
+            answer, found = index.find(nodes.flatten(), k, clamp, include_self)
         if as_frame:
             return ranked_frame(self.names, nodes, found, {"distance": answer})
         return answer.view(*nodes.shape, k), found.view(*nodes.shape, k)
@@ -315,20 +325,26 @@ class Embedding:
         return features.as_frame(self.names, self._node_features)
 
     def pair_features(
-        self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
-    ) -> Tensor:
+        self,
+        edge_label_index: Nodes,
+        edge_type: tuple[str, str, str] | None = None,
+        *,
+        as_frame: bool = False,
+    ) -> Tensor | pandas.DataFrame:
         """The first five columns of `pyg_gmembed.pretraining.Pretrained.pair_features`.
 
         Args:
             edge_label_index: ``[2, P]`` nodes, or a table with a row for each pair.
             edge_type: For a ``HeteroData``, the edge type whose ends they number.
+            as_frame: Whether to return a pandas table with named columns, and a table's own index.
 
         >>> import networkx as nx
         >>> Embedding.from_points(torch.eye(3), nx.path_graph(3)).pair_features([[0], [2]]).shape
         torch.Size([1, 5])
         """
         ends = features.pairs_of_type(self.state, self.lookup, edge_label_index, edge_type)
-        return features.pair_features(self.state, self._node_features, ends)
+        x = features.pair_features(self.state, self._node_features, ends)
+        return features.pair_frame(x, edge_label_index) if as_frame else x
 
     @standard_settings()
     def encode(self, landmark_dist: Numbers, component: int | Tensor | None = None) -> Points:
@@ -440,9 +456,9 @@ class Embedding:
 
         Args:
             path: The file, which `load` opens.
-            bounds: False leaves out the landmark table, so that answers come from the points
-                alone. `bounds` and `extend` need it. So does `encode` after refinement, but above
-                100,000 nodes it makes do without.
+            bounds: False leaves out the landmark table and the graph's edges, which the file
+                otherwise holds. Answers then come from the points alone. `bounds` and `extend` need
+                the table. So does `encode` after refinement, up to 100,000 nodes.
         """
         write_embedding(self.state, path, bounds)
 

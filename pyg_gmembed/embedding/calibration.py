@@ -14,7 +14,7 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable, Sample, best_rule, default_count
 from pyg_gmembed.distances.ladder import Ladder
 from pyg_gmembed.distances.levels import Pairs, is_reserved, picked
-from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History, arrays_of
+from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History, arrays_of, exact_of
 from pyg_gmembed.mixture import GaussianMixture
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Mixture, Normed, Points, Space
@@ -23,7 +23,8 @@ _SEARCH_TIME = 10**9  # in the unit of `Distances.row_cost`
 _SOURCES = (64, 1024)
 _DRAWN = 1 << 21  # pairs, of which one in 128 validates
 _LEAST_VALIDATED = 700  # nodes: fewer have under 2,000 validation pairs, which mislead by chance
-_NEAREST = 4
+_NEAREST = 4  # near pairs of each source
+_SPACING = 8  # among its nearest nodes, where a search settles the very nearest
 _SAMPLE = 1 << 15  # pairs
 
 _SCALE_SOURCES = 256
@@ -57,7 +58,8 @@ def calibrated_rule(
         batches.append(_usable(ends, distances.paired(ends), holdout))
 
     sources = drawn.pair_index[0].unique()
-    dist, nearest = distances.nearest(sources, _NEAREST)
+    step = 1 if state.exact is None else _SPACING
+    dist, nearest = (x[:, step - 1 :: step] for x in distances.nearest(sources, step * _NEAREST))
     near_ends = torch.stack([sources.repeat_interleave(_NEAREST), nearest.flatten()])
     near = _usable(near_ends, dist.flatten(), holdout)
     samples = [_sample(state, pairs) for pairs in batches if len(pairs.pair_dist)]
@@ -106,6 +108,7 @@ def state_of_points(
         graph=GraphRecord.of(distances, landmarks),
         history=History(holdout, torch.zeros(len(raw), dtype=torch.bool), torch.empty(0)),
         point_shapes={name: list(array.shape[1:]) for name, array in arrays.items()},
+        exact=exact_of(distances),
     )
     if decoder is None:
         ladder = Ladder(distances, near=0, holdout=holdout, num_sources=_SCALE_SOURCES)

@@ -34,6 +34,12 @@ _FEW_NODES = 0.01  # as a share of all
 _FILLING_HOPS = 8
 _FITTED_NODES = 1 << 15
 
+_PAIR_COLUMNS = """
+estimate mixture_distance mixture_cosine across_components smaller_component lower_degree
+higher_degree adamic_adar walk_2 walk_3 walk_4 walk_5_to_10 attribute_cosine source_out_degree
+target_out_degree source_in_degree target_in_degree directed_paths reverse_arc feature_cosine
+""".split()  # noqa: SIM905
+
 _MAX_COLUMNS = 128
 _MAX_QUANTILES = 32
 _WHITENING = 1 / 3  # each axis is divided by this power of its variance; ½ would equalise them
@@ -235,6 +241,14 @@ def pairs_of_type(
 def pair_features(state: EmbeddingState, x: Tensor, ends: Tensor) -> Tensor:
     """The columns that `Embedding.pair_features` lists, from the node features ``x``."""
     return torch.cat([_columns(state, x, part) for part in ends.split(_CHUNK, 1)])
+
+
+def pair_frame(x: Tensor, pairs: Nodes) -> pandas.DataFrame:
+    """The first columns of `_PAIR_COLUMNS`, on the index of ``pairs`` if that is a table."""
+    import pandas
+
+    index = pairs.index if isinstance(pairs, pandas.DataFrame) else None
+    return pandas.DataFrame(x.numpy(), index, _PAIR_COLUMNS[: x.size(1)])
 
 
 def _columns(state: EmbeddingState, x: Tensor, ends: Tensor) -> Tensor:

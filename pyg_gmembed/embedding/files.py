@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pyg_gmembed._support.container import expecting, plain, read, write
 from pyg_gmembed._support.devices import on_cpu
 from pyg_gmembed._support.state import State, prefixed, under
+from pyg_gmembed.distances import GraphDistances, graph_of_arcs
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
 from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History
 from pyg_gmembed.io.names import load_names, save_names
@@ -65,6 +66,7 @@ def write_embedding(
     del header["names"]
     save_names(state.graph.names, header, tensors)
     tensors |= (state.landmarks if bounds else replace(state.landmarks, dist=None)).state_dict()
+    tensors |= prefixed("graph", state.exact.arcs() if bounds and state.exact else {})
     tensors |= prefixed("decoder", state.decoder.state_dict())
     tensors |= prefixed("encoder", {} if state.encoder is None else state.encoder.state_dict())
     write(path, "embedding", header, tensors)
@@ -93,12 +95,20 @@ def read_embedding(
             rule=AnswerRule(*factors)._replace(rounds=bool(rounds)),
             point_shapes=header["point_shapes"],
             features=tensors.get("features"),
+            exact=_load_graph(tensors),
         )
         if state.graph.node_types is not None:
             state.raw.split(list(state.graph.node_types.values()))  # fails unless they add up
         if state.point_shapes is not None:
             _ = state.points  # fails unless the shapes fill a row
     return state, under("pretrained", found)
+
+
+def _load_graph(tensors: State) -> GraphDistances | None:
+    if not (arcs := under("graph", tensors)):
+        return None
+    graph = graph_of_arcs(arcs, len(tensors["raw"]))
+    return GraphDistances(graph, directed=bool(tensors["directed_table"]))
 
 
 def _check_arrays(tensors: State) -> None:
@@ -122,7 +132,9 @@ def _check_arrays(tensors: State) -> None:
     if "features" in tensors:
         layouts["features"] = ("float32", (count, tensors["features"].size(1)))
     for name, tensor in tensors.items():
-        if name.startswith(("encoder.", "decoder.", "pretrained.", "name_", "reachability.")):
+        if name.startswith(
+            ("encoder.", "decoder.", "pretrained.", "graph.", "name_", "reachability.")
+        ):
             continue
         dtype, shape = layouts[name]
         if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:

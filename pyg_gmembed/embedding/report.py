@@ -77,6 +77,8 @@ def evaluate(
     is_sample = kind in ("held out", "sampled")
     point_bytes = state.raw[0].nbytes
     table_bytes = 0 if state.landmarks.dist is None else state.landmarks.dist[0].nbytes
+    if state.exact is not None:
+        table_bytes += sum(x.nbytes for x in state.exact.arcs().values()) // len(state.raw)
     return {
         "pairs": kind,
         "confidence_interval": scores.breakdown.interval() if is_sample else None,

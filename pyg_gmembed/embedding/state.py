@@ -13,7 +13,7 @@ from torch import Tensor
 from pyg_gmembed import io
 from pyg_gmembed._kernels.landmarks import answer_pair
 from pyg_gmembed._support.devices import on_cpu
-from pyg_gmembed.distances import Distances, GraphLike, as_distances
+from pyg_gmembed.distances import Distances, GraphDistances, GraphLike, as_distances
 from pyg_gmembed.distances.adjacency import has_path
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
 from pyg_gmembed.io.graph import LENGTH_ATTR, with_direction
@@ -71,6 +71,11 @@ class GraphRecord(NamedTuple):
             )
 
 
+def exact_of(distances: Distances) -> GraphDistances | None:
+    """The arcs that an embedding keeps. A subclass may measure something else."""
+    return distances.bare() if type(distances) is GraphDistances else None
+
+
 class History(NamedTuple):
     """What training did."""
 
@@ -97,6 +102,9 @@ class EmbeddingState:
 
     # [N, F], where they do not follow from the points alone: after `pretrain` or a warm start.
     features: Tensor | None = None
+
+    # The graph, which settles near pairs. Matrices, pretraining and earlier files have none.
+    exact: GraphDistances | None = None
 
     @property
     def component(self) -> Tensor:
@@ -148,16 +156,21 @@ class EmbeddingState:
         return own, torch.arange(ends.numel()).view_as(ends)
 
     def bounds(self, ends: Tensor) -> tuple[Tensor, ...]:
-        return self._known_anyway(ends, *self._table_bounds(ends))
+        return self._known_anyway(ends, *self._closed_bounds(ends, rounds_outward=True))
 
-    def _table_bounds(self, ends: Tensor) -> Iterator[Tensor]:
-        return map(torch.from_numpy, self.landmarks.bounds(*ends.contiguous().numpy()))
+    def _closed_bounds(self, ends: Tensor, rounds_outward: bool = False) -> Iterator[Tensor]:
+        """The landmarks' bounds, which a small search closes for near pairs."""
+        pairs = ends.contiguous().numpy()
+        bounds = self.landmarks.bounds(*pairs)
+        if self.exact is not None:
+            self.exact.methods.close_bounds(pairs, *bounds, rounds_outward)
+        return map(torch.from_numpy, bounds)
 
     def answer(self, ends: Tensor, clamp: bool = True) -> Tensor:
         """From the points and, if it is to ``clamp`` and has one, the landmark table."""
         if not clamp or self.landmarks.dist is None:
             return self.estimate(ends)
-        answer = self.combined(self._decoded(ends), *self._table_bounds(ends))
+        answer = self.combined(self._decoded(ends), *self._closed_bounds(ends))
         return self._known_anyway(ends, answer)[0]
 
     def combined(self, estimate: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
@@ -242,7 +255,13 @@ class SinglePair:
         if not clamp or table.dist is None:
             return estimate
         rows = table.dist.numpy(), int(u), int(v)
-        return estimate.fill_(answer_pair(estimate.item(), *rows, table.limits, self._rule))
+        answer, lower, upper = answer_pair(estimate.item(), *rows, table.limits, self._rule)
+        exact = self._state.exact
+        if exact is not None and lower < upper and lower <= exact.methods.near_limit:
+            lower, upper = np.array([[lower], [upper]], np.float32)
+            exact.methods.close_bounds(np.array([[u], [v]]), lower, upper, False)
+            answer = self._state.rule.apply(estimate.numpy()[None], lower, upper).item()
+        return estimate.fill_(answer)
 
     @cached_property
     @on_cpu()

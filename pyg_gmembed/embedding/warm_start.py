@@ -18,7 +18,7 @@ from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances.bounds import LandmarkTable
 from pyg_gmembed.distances.landmarks import bounds_between, sample_rows, suited_strategy
 from pyg_gmembed.embedding.features import advice, new_indices, require_all, warn_of_lost_nodes
-from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord
+from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, exact_of
 from pyg_gmembed.nn import encode_rows
 from pyg_gmembed.spaces import BUILT_IN
 
@@ -93,6 +93,7 @@ def warm_start(
     raw[~is_kept] = encode_rows(encoder, rows)  # placing reads these, if they are landmarks
     graph = GraphRecord.of(distances, landmarks)
     state = replace(old, raw=raw, landmarks=landmarks, graph=graph, history=history, features=None)
+    state = replace(state, exact=exact_of(distances))
     placed = raw.index_put((~is_kept,), place(state, rows, component[~is_kept]))
     return WarmStart(
         replace(state, raw=placed), new_index, old_index, old_component, is_old_landmark

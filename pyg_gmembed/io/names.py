@@ -149,7 +149,7 @@ def save_names(names: Names | None, header: dict[str, Any], tensors: dict[str, T
 
 
 def load_names(header: dict[str, Any], tensors: dict[str, Tensor], count: int) -> Names | None:
-    if "name_bytes" not in tensors:
+    if not tensors.keys() & {"name_bytes", "name_lengths"}:
         return None
     data = tensors["name_bytes"].numpy().tobytes()
     ends = [0, *tensors["name_lengths"].cumsum(0).tolist()]

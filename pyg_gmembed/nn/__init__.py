@@ -13,4 +13,5 @@ __all__ = [
     "LandmarkSetEncoder",
     "MixtureReadout",
     "ProbabilisticTransformer",
+    "ShortestPathBias",
 ]

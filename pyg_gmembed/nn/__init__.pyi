@@ -1,4 +1,4 @@
-from ._bias import DistanceBias as DistanceBias
+from ._bias import DistanceBias as DistanceBias, ShortestPathBias as ShortestPathBias
 from ._decoder import DistanceDecoder as DistanceDecoder, DistortionLoss as DistortionLoss
 from ._encoder import (
     LandmarkEncoder as LandmarkEncoder,

@@ -1,7 +1,8 @@
-"""Distances between points as a bias on attention, and its way into torch's attention layers."""
+"""Distances between nodes as a bias on attention, and its way into torch's attention layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -47,7 +48,7 @@ class DistanceBias(nn.Module):
     @torch.no_grad()
     def reset_parameters(self) -> None:
         """Draw new weights."""
-        self.slope.copy_(4 * 0.5 ** torch.arange(len(self.slope)))
+        self.slope.copy_(_slopes(len(self.slope)))
         self.hidden.reset_parameters()
         self.output.reset_parameters()
 
@@ -74,26 +75,9 @@ class DistanceBias(nn.Module):
         is_sorted = batch is None or (batch.shape == nodes.shape and not (batch.diff() < 0).any())
         if not is_sorted or (distances is not None and distances.num_nodes != len(z)):
             raise ValueError(f"'batch' must hold {len(z)} points' graphs, in ascending order.")
-        dense, is_node = to_dense_batch(nodes, batch, batch_size=batch_size)
-        is_pair = is_node.unsqueeze(2) & is_node.unsqueeze(1)
-        graph, row, column = is_pair.triu(1).nonzero().T
-        ends = torch.stack([dense[graph, row], dense[graph, column]])
-
-        values = self._values(z, ends, distances)
-        bias = values.new_full((*is_pair.shape, len(self.slope)), -torch.inf)
-        bias[graph, row, column] = values
-        if self.space.directed:
-            values = self._values(z, ends.flip(0), distances)
-        bias[graph, column, row] = values
-        place = torch.arange(dense.size(1), device=dense.device)
-        bias[:, place, place] = self._heads(self.slope.new_zeros(1))
-        bias = bias.permute(0, 3, 1, 2).contiguous()
-        may_take_fast_path = not (self.training and bias.requires_grad)
-        return (
-            bias.as_subclass(_AdditiveMask)
-            if may_take_fast_path and not torch.compiler.is_compiling()
-            else bias
-        )
+        own = self._heads(self.slope.new_zeros(1))
+        values = partial(self._values, z, distances)
+        return _dense(self, values, own, (nodes, batch, batch_size), self.space.directed)
 
     def applied(
         self, model: nn.Module, z: Points, batch: Tensor | Data | None = None
@@ -116,7 +100,7 @@ class DistanceBias(nn.Module):
         """
         return _biased(model, self(z, batch))
 
-    def _values(self, z: Points, ends: Tensor, distances: GraphDistances | None) -> Tensor:
+    def _values(self, z: Points, distances: GraphDistances | None, ends: Tensor) -> Tensor:
         values = self._heads(self.space.distance(z, ends).to(self.slope.dtype))
         if distances is None:
             return values
@@ -130,6 +114,88 @@ class DistanceBias(nn.Module):
     def _without_path(self) -> Tensor:
         """It starts as for a far pair, and the MLP learns it at an input that no distance gives."""
         return self.output(self.hidden(self.slope.new_full([1], -1)).relu()) - self.slope
+
+
+class ShortestPathBias(nn.Module):
+    """Graphormer's bias on attention (Ying et al., 2021): a number for each head and hop count.
+
+    The hops are exact, and are searched for in each call. Head h starts at −slopeₕ · log(1 + hops),
+    as in `DistanceBias`. Pairs that no path joins have a number of their own.
+
+    Args:
+        num_heads: The number of attention heads.
+        max_hops: Farther pairs share this count's numbers.
+        directed: Whether hops follow the edges' direction, from the node that attends. By default,
+            as in `GraphDistances`.
+
+    >>> path = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
+    >>> ShortestPathBias(num_heads=4)(path)[0, 2, 0].neg().expm1().round().tolist()
+    [0.0, 1.0, 2.0]
+    """
+
+    def __init__(self, num_heads: int, max_hops: int = 20, directed: bool | None = None) -> None:
+        super().__init__()
+        check_sizes(num_heads=num_heads, max_hops=max_hops)
+        self.max_hops = max_hops
+        self.directed = directed
+        self.weight = nn.Parameter(torch.empty(max_hops + 2, num_heads))  # the last is for no path
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Go back to the start."""
+        hops = torch.arange(len(self.weight))
+        self.weight.copy_(-hops.log1p().outer(_slopes(self.weight.size(1))))
+
+    def forward(self, batch: Data) -> Tensor:
+        """``[B, num_heads, N, N]`` for a graph or a `Batch`, as `DistanceBias.forward` gives it."""
+        if not isinstance(batch, Data):
+            raise TypeError(f"'batch' must be a Data or a Batch, not a {type(batch).__name__}.")
+        exact = GraphDistances(batch, None, self.directed)
+
+        def values(ends: Tensor) -> Tensor:
+            hops = exact.paired(ends)
+            rows = hops.clamp(max=self.max_hops).long() + hops.isinf()
+            return self.weight.index_select(0, rows.to(ends.device))
+
+        nodes = torch.arange(exact.num_nodes, device=self.weight.device)
+        graphs = nodes, batch.batch, getattr(batch, "num_graphs", None)
+        return _dense(self, values, self.weight[0], graphs, exact.directed)
+
+    def applied(self, model: nn.Module, batch: Data) -> AbstractContextManager[None]:
+        """A context in which the bias enters a model's attention, as in `DistanceBias.applied`."""
+        return _biased(model, self(batch))
+
+
+def _slopes(num_heads: int) -> Tensor:
+    return 4 * 0.5 ** torch.arange(num_heads)
+
+
+def _dense(
+    module: nn.Module,
+    values_of: Callable[[Tensor], Tensor],
+    own: Tensor,
+    graphs: Any,
+    directed: bool,
+) -> Tensor:
+    """``[B, H, N, N]`` from the ``[P, H]`` values of ``[2, P]`` pairs, and a node's ``own``."""
+    nodes, batch, batch_size = graphs
+    dense, is_node = to_dense_batch(nodes, batch, batch_size=batch_size)
+    is_pair = is_node.unsqueeze(2) & is_node.unsqueeze(1)
+    graph, row, column = is_pair.triu(1).nonzero().T
+    ends = torch.stack([dense[graph, row], dense[graph, column]])
+
+    values = values_of(ends)
+    bias = values.new_full((*is_pair.shape, values.size(1)), -torch.inf)
+    bias[graph, row, column] = values
+    bias[graph, column, row] = values_of(ends.flip(0)) if directed else values
+    place = torch.arange(dense.size(1), device=dense.device)
+    bias[:, place, place] = own
+    bias = bias.permute(0, 3, 1, 2).contiguous()
+    may_take_fast_path = not (module.training and bias.requires_grad)
+    if may_take_fast_path and not torch.compiler.is_compiling():
+        return bias.as_subclass(_AdditiveMask)
+    return bias
 
 
 @contextmanager

@@ -108,8 +108,12 @@ class Pretrained:
 
     @standard_settings()
     def pair_features(
-        self, edge_label_index: Nodes, edge_type: tuple[str, str, str] | None = None
-    ) -> Tensor:
+        self,
+        edge_label_index: Nodes,
+        edge_type: tuple[str, str, str] | None = None,
+        *,
+        as_frame: bool = False,
+    ) -> Tensor | pandas.DataFrame:
         """A vector for each pair of nodes, as input to a link predictor. Every entry is finite.
 
         Embed only edges that carry no label, or the features give the labels away. A pair that is
@@ -131,6 +135,7 @@ class Pretrained:
         Args:
             edge_label_index: ``[2, P]`` nodes, or a table with a row for each pair.
             edge_type: For a ``HeteroData``, the edge type whose ends they number.
+            as_frame: Whether to return a pandas table with named columns, and a table's own index.
 
         >>> import networkx as nx
         >>> from pyg_gmembed import pretrain
@@ -147,7 +152,8 @@ class Pretrained:
             )
         cosines = [cosine_similarity(*self._features[part]) for part in ends.split(CHUNK, 1)]
         of_points = features.pair_features(state, self._mixture_features, ends)
-        return torch.cat([of_points, self._links.columns(ends), torch.cat(cosines)[:, None]], 1)
+        x = torch.cat([of_points, self._links.columns(ends), torch.cat(cosines)[:, None]], 1)
+        return features.pair_frame(x, edge_label_index) if as_frame else x
 
     @standard_settings()
     def recommend(

@@ -15,7 +15,9 @@ from pyg_gmembed._support.devices import seeded_globally
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.state import checksum
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.embedding.files import describe_model
+from pyg_gmembed.distances.landmarks import LEAST_KEPT
+from pyg_gmembed.embedding.files import describe_model, describe_space
+from pyg_gmembed.spaces import Space
 from pyg_gmembed.training._config import FitConfig
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import step_kind
@@ -34,7 +36,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str] | None, group: ProcessGroup) -> None:
         self._path = path
         self._group = group
-        self._header: dict[str, Any] = {"tailors_landmarks": True}
+        self._header: dict[str, Any] = {"tailors_landmarks": True, "least_kept": LEAST_KEPT}
         self._state = None
         if path is not None:
             exists = group.rank == 0 and Path(path).exists()
@@ -42,9 +44,15 @@ class Checkpoint:
                 self._header, self._state = saved
 
     @property
-    def has_plain_landmarks(self) -> bool:
-        """Whether an earlier release began the run, on landmarks not chosen for their bounds."""
-        return not self._header["tailors_landmarks"]
+    def earlier_landmarks(self) -> tuple[bool, int] | None:
+        """For `Problem.of`: how an earlier release chose them, if one began the run."""
+        choice = not self._header["tailors_landmarks"], self._header["least_kept"]
+        return None if choice == (False, LEAST_KEPT) else choice
+
+    def spaces_among(self, spaces: list[Space]) -> list[Space]:
+        """The space that a saved run has chosen, or else all."""
+        saved = self._header.get("identity", {}).items()
+        return [s for s in spaces if container.plain(describe_space(s)).items() <= saved] or spaces
 
     def plans(self, identity: dict[str, Any], fresh: list[StagePlan]) -> list[StagePlan]:
         """The stages to run. A saved run keeps its own, so any later release can finish it."""

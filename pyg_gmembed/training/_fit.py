@@ -21,7 +21,7 @@ from pyg_gmembed.distances.levels import Pairs, picked
 from pyg_gmembed.embedding import Embedding
 from pyg_gmembed.embedding.calibration import calibrated_rule
 from pyg_gmembed.embedding.features import with_features_of
-from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History
+from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History, exact_of
 from pyg_gmembed.embedding.warm_start import place
 from pyg_gmembed.io.graph import LENGTH_ATTR
 from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder
@@ -140,10 +140,10 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     problem = Problem.of(distances, config, _checkpoint.searching_group(distances, config))
     group = _checkpoint.agreeing_group(problem)
     checkpoint = _checkpoint.Checkpoint(config.checkpoint, group)
-    if checkpoint.has_plain_landmarks:
-        problem = Problem.of(distances, config, ProcessGroup(), plain_landmarks=True)
+    if choice := checkpoint.earlier_landmarks:
+        problem = Problem.of(distances, config, ProcessGroup(), *choice)
 
-    space = _best_space(problem, group, bar)
+    space = _best_space(checkpoint.spaces_among(problem.spaces), problem, group, bar)
     model = Model.initial(problem, space)
     plans = checkpoint.plans(_checkpoint.identity_of(problem, model), plan_stages(problem, space))
     training = build_training(problem, model, plans, group)
@@ -172,9 +172,8 @@ def _train(training: Training, checkpoint: _checkpoint.Checkpoint, bar: tqdm) ->
         checkpoint.save_if_due(training)
 
 
-def _best_space(problem: Problem, group: ProcessGroup, bar: tqdm) -> Space:
-    """The problem's only space, or the one whose trial fit ends with the least error."""
-    spaces = problem.spaces
+def _best_space(spaces: list[Space], problem: Problem, group: ProcessGroup, bar: tqdm) -> Space:
+    """The only space, or the one whose trial fit ends with the least error."""
     if len(spaces) == 1:
         return spaces[0]
     bar.set_description("choosing the space")
@@ -276,6 +275,7 @@ def _finished_state(
         graph=GraphRecord.of(distances, problem.landmarks),
         history=History(problem.holdout, trained & (rounds > 0), losses, len(losses) - rounds),
         encoder=encoder.eval(),
+        exact=exact_of(distances),
     )
     if rounds:
         raw[~trained] = place(state, encoder_input[~trained], state.component[~trained])

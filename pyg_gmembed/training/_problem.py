@@ -16,7 +16,12 @@ from pyg_gmembed._support.feedback import require_memory, warn
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances.bounds import NUM_LANDMARKS, LandmarkTable, default_count
 from pyg_gmembed.distances.ladder import DEFAULT_NEAR, Ladder
-from pyg_gmembed.distances.landmarks import sample_rows, suited_strategy, typical_distance
+from pyg_gmembed.distances.landmarks import (
+    LEAST_KEPT,
+    sample_rows,
+    suited_strategy,
+    typical_distance,
+)
 from pyg_gmembed.distances.levels import BLOCK_ENTRIES, Pairs, holdout_for
 from pyg_gmembed.embedding.state import EmbeddingState
 from pyg_gmembed.embedding.warm_start import mean_change, warm_start
@@ -62,8 +67,9 @@ class Problem:
         config: FitConfig,
         group: ProcessGroup,
         plain_landmarks: bool = False,
+        least_kept: int = LEAST_KEPT,
     ) -> Self:
-        """Choose the landmarks and measure them. Only old checkpoints need plain ones."""
+        """Choose the landmarks and measure them. Only old checkpoints need the last two."""
         if distances.num_nodes == 0:
             raise ValueError("The graph has no nodes.")
         nodes = config.train_nodes
@@ -87,7 +93,7 @@ class Problem:
         if plain_landmarks and isinstance(choice, str) and choice == "auto":
             choice = suited_strategy(distances)
         shared = group.sharing_searches(distances)
-        landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
+        landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout, least_kept)
         landmarks = landmarks if plain_landmarks else landmarks.rescaled()
         _check_lengths(distances, landmarks)
         return cls(config, distances, landmarks, allowed, pairs, holdout)

@@ -14,7 +14,7 @@ from pyg_gmembed.distances.adjacency import Reachability
 from pyg_gmembed.distances.ladder import check_near
 from pyg_gmembed.io.convert import from_data
 from pyg_gmembed.io.graph import LENGTH_ATTR
-from pyg_gmembed.transforms.attach import device_of, has_marks_of_sampling, mark_slices
+from pyg_gmembed.transforms.attach import device_of, is_sampled, mark_slices
 
 _MIN_DRAWS = 32  # so that some are left after the holdout
 _SPARE_DRAWS = 16  # times as many, where some pairs have no path
@@ -164,7 +164,7 @@ class AddDistancePairs(BaseTransform):
         """The distances to use, and the number that each of the input's nodes has in them."""
         if self.distances is None:
             distances = GraphDistances(from_data(data, self.length_attr), directed=self.directed)
-            if _is_sampled(data):
+            if is_sampled(data):
                 raise ValueError(
                     "This is a sampled batch, whose own paths are not the graph's. Use "
                     "AddDistancePairs(num_pairs, distances=GraphDistances(full_data))."
@@ -196,19 +196,6 @@ def _with_pairs(data: Data, index: Tensor, dist: Tensor) -> Data:
     data.pair_row_index = torch.arange(data.num_nodes, device=device)  # tells if pairs are stale
     data.pair_index, data.pair_dist = index.contiguous().to(device), dist.to(device)
     return data
-
-
-def _is_sampled(data: Data) -> bool:
-    if has_marks_of_sampling(data):
-        return True
-    if (table := data.get("landmark_dist")) is not None:  # a whole graph holds its own landmarks
-        lacks_landmark = (table > 0).any(0) & ~(table == 0).any(0)
-        if lacks_landmark.any():
-            return True
-    if "n_id" not in data:
-        return False
-    whole = torch.arange(len(data.n_id), device=data.n_id.device)
-    return not torch.equal(data.n_id, whole - data.ptr[data.batch] if "ptr" in data else whole)
 
 
 def _seed_nodes(data: Data, num_nodes: int) -> np.ndarray:

@@ -27,8 +27,7 @@ def attach(data: Data | HeteroData, value: Tensor, attr_name: str | None) -> Dat
         for side, rows in zip(("_s", "_t"), parts, strict=True):
             name = (attr_name or "x") + side
             data[name] = rows if attr_name else _appended(data[name], rows)
-            if _can_split(data):
-                mark_slices(data, None, name, data._slice_dict["x" + side])
+            mark_slices_like(data, None, name, "x" + side)
         return data
     stores = data.node_stores
     parts = [value] if len(stores) == 1 else value.split([store.num_nodes for store in stores])
@@ -49,6 +48,14 @@ def attached(data: Data | HeteroData, name: str) -> Tensor:
 
 def _can_split(data: Any) -> bool:
     return isinstance(data, Batch) and hasattr(data, "_slice_dict")
+
+
+def mark_slices_like(data: Any, kind: Any, name: str, model: str) -> None:
+    """`mark_slices` for an attribute that has a row for each entry of a ``model``."""
+    if _can_split(data):
+        known = data._slice_dict if kind is None else data._slice_dict[kind]
+        if model in known:
+            mark_slices(data, kind, name, known[model])
 
 
 def mark_slices(
@@ -98,6 +105,20 @@ def device_of(data: Data | HeteroData) -> torch.device:
 
 def has_marks_of_sampling(data: Any) -> bool:
     return any(mark in store for store in data.stores for mark in _MARKS_OF_SAMPLING)
+
+
+def is_sampled(data: Any) -> bool:
+    """Also for the loaders that leave no marks, as far as other attributes tell."""
+    if has_marks_of_sampling(data) or isinstance(data, HeteroData):
+        return has_marks_of_sampling(data)
+    if (table := data.get("landmark_dist")) is not None:  # a whole graph holds its own landmarks
+        lacks_landmark = (table > 0).any(0) & ~(table == 0).any(0)
+        if lacks_landmark.any():
+            return True
+    if "n_id" not in data:
+        return False
+    whole = torch.arange(len(data.n_id), device=data.n_id.device)
+    return not torch.equal(data.n_id, whole - data.ptr[data.batch] if "ptr" in data else whole)
 
 
 def require_whole(data: Any, transform: object) -> None:

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from helpers import all_pairs, directed_truth, graph, mean_error, one_way_town
+from helpers import all_pairs, directed_truth, graph, mean_error, one_way_town, without_arcs
 from hypothesis import given, strategies as st
 
 import pyg_gmembed as gm
@@ -142,7 +142,12 @@ def test_the_default_learns_direction_and_a_symmetric_space_is_scored_against_it
 def test_which_depot_reaches_a_customer_soonest(streets):
     _, embedding, true = streets
     depots, nodes = torch.tensor([3, 60, 77, 150, 201, 250]), torch.arange(256)
-    dist, found = embedding.nearest(nodes, 1, among=depots, include_self=True, incoming=True)
+    options = {"among": depots, "include_self": True, "incoming": True}
+    assert torch.equal(
+        embedding.nearest(nodes, 1, **options)[1][:, 0], depots[true[depots].argmin(0)]
+    )
+    embedding = without_arcs(embedding)
+    dist, found = embedding.nearest(nodes, 1, **options)
     assert torch.equal(dist[:, 0], embedding.distance(found[:, 0], nodes))
     best, wrong_way = true[depots].amin(0), depots[true[:, depots].argmin(1)]
     delay = (true[found[:, 0], nodes] - best).mean()

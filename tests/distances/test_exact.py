@@ -248,7 +248,7 @@ class Corners(torch.utils.data.Dataset):
         return 2
 
     def __getitem__(self, k):
-        index = self.exact._methods.index
+        index = self.exact.methods.index
         is_shared = index.hubs.base is not None and index.hubs.base.base.is_shared()
         return float(self.exact.distance(k, 99)), is_shared
 

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from helpers import graph, grid, mean_error, path, random_graph, true_distances
+from helpers import graph, grid, mean_error, path, random_graph, true_distances, without_arcs
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
@@ -71,8 +71,9 @@ def test_the_answer_is_within_2_percent_of_the_best_plain_one(case):
 
 @pytest.mark.parametrize("among", [None, range(0, 400, 7)])
 @pytest.mark.parametrize("k", [1, 10])
-def test_nearest_gives_distances_own_numbers_in_order(case, k, among):
+def test_without_arcs_nearest_gives_distances_own_numbers_in_order(case, k, among):
     data, embedding, true = case
+    embedding = without_arcs(embedding)
     nodes = torch.arange(data.num_nodes)
     true = findable(true, among)
     answer, found = embedding.nearest(nodes, k, among=among)
@@ -88,7 +89,7 @@ def test_nearest_gives_distances_own_numbers_in_order(case, k, among):
 @pytest.mark.parametrize("among", [None, range(0, 400, 7)])
 def test_nearest_finds_no_fewer_of_the_truly_nearest_than_the_points_do(case, among):
     data, embedding, true = case
-    true = findable(true, among)
+    embedding, true = without_arcs(embedding), findable(true, among)
 
     def hits(k, clamp):
         found = embedding.nearest(range(data.num_nodes), k, among=among, clamp=clamp)[1]
@@ -105,14 +106,14 @@ def test_of_two_equal_answers_the_one_with_a_known_path_is_nearer():
     table = LandmarkTable.choose(GraphDistances(data), 1, [1])
     raw = torch.tensor([[0.0], [1.0], [2.0], [3.1], [2.9]])
     rule = AnswerRule(rounds=True)
-    embedding = gm.Embedding(replace(state, raw=raw, landmarks=table, rule=rule))
+    embedding = gm.Embedding(replace(state, raw=raw, landmarks=table, rule=rule, exact=None))
     assert embedding.distance(0, [3, 4]).tolist() == [3, 3]
     assert embedding.nearest(0, 1, among=[3, 4])[1].tolist() == [3]
 
 
 def test_a_hubs_neighbours_find_it_wherever_their_points_lie():
     stars = graph([(0, 1), *((leaf % 2, leaf) for leaf in range(2, 400))])
-    embedding = gm.Embedding.from_points(torch.randn(400, 8), stars)
+    embedding = without_arcs(gm.Embedding.from_points(torch.randn(400, 8), stars))
     answer, found = embedding.nearest(range(2, 400), k=1)
     assert torch.equal(found.flatten(), torch.arange(2, 400) % 2) and (answer == 1).all()
 
@@ -125,6 +126,16 @@ def test_a_customer_who_stands_at_a_depot_finds_that_one(clamp):
     assert found.tolist() == [[2, 7, -1], [2, 7, -1]]
     assert answer.round().tolist() == [[0, 5, math.inf], [1, 4, math.inf]]
     assert line.nearest(2, 1, **options)[1].tolist() == [7]
+
+
+@pytest.mark.parametrize("count", [4, 8])
+def test_a_few_landmarks_tell_a_trees_leaves_apart_as_well_as_the_farthest(count):
+    tree = nx.balanced_tree(2, 6)
+    fits = (
+        gm.fit(tree, num_landmarks=count, landmarks=way, steps=2) for way in ("auto", "farthest")
+    )
+    default, farthest = (len(own.landmark_dist.unique(dim=0)) for own in fits)
+    assert default >= farthest
 
 
 def test_default_landmarks_find_the_bridges_that_degree_and_spread_miss():

@@ -81,7 +81,7 @@ def test_the_report_equals_the_naive_formulas(fitted, town):
         "upper_bound_distortion": (upper / true[u, v] - 1).abs().mean(),
         "map": np.mean(precisions),
         "point_bytes_per_node": 60,
-        "bytes_per_node": 60 + 4 + 8,
+        "bytes_per_node": 60 + 4 + 8 + 8 * 333 // 180,  # points, component, table and edges
     }
     assert {k: report[k] for k in expected} == pytest.approx(
         {k: float(value) for k, value in expected.items()}, rel=1e-4

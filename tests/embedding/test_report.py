@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from helpers import graph, grid, path, true_distances
+from helpers import graph, grid, path, true_distances, without_arcs
 from matplotlib.figure import Figure
 from torch_geometric.data import Batch
 
@@ -83,7 +83,7 @@ def test_a_sample_weighs_components_by_their_pairs(monkeypatch):
 def test_the_best_constant_is_that_of_a_scan(lengths):
     edges = list(nx.gnp_random_graph(80, 0.3, seed=0).edges)
     data = graph(edges, lengths=1 + torch.rand(len(edges)) / 10 if lengths else None)
-    report = quick_fit(data, num_landmarks=2).evaluate(data, clamp=False)
+    report = without_arcs(quick_fit(data, num_landmarks=2)).evaluate(data, clamp=False)
     true = true_distances(data)[*torch.triu_indices(80, 80, 1)]
     best = (true[:, None] / true - 1).abs().mean(1).min()
     assert report["constant_distortion"] == pytest.approx(float(best), 1e-3)

@@ -13,6 +13,7 @@ from helpers import (
     mean_error,
     path,
     true_distances,
+    watching_steps,
     with_telling_lengths,
 )
 
@@ -107,3 +108,11 @@ def test_a_few_given_pairs_do_not_outweigh_the_graph(count, share):
     batches = Ladder(GraphDistances(grid(20, 20)), near=0, pairs=repeated).draw(0, 4000)
     uniform, favoured = (batch.weight * len(batch.pair_dist) for batch in batches)
     assert favoured / (uniform + favoured) == pytest.approx(share, rel=0.02)
+
+
+def test_a_resumed_run_keeps_its_space_without_new_trials(tmp_path):
+    options = {"steps": 220, "num_landmarks": 8, "checkpoint": tmp_path / "run"}
+    whole = gm.fit(grid(6, 6), "auto", **options)
+    with watching_steps() as steps:
+        resumed = gm.fit(grid(6, 6), "auto", **options)
+    assert steps == list(range(200, 220)) and torch.equal(resumed.state.raw, whole.state.raw)

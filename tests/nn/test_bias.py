@@ -2,12 +2,12 @@ from copy import deepcopy
 
 import pytest
 import torch
-from helpers import graph, pot_mw2_squared
+from helpers import graph, pot_mw2_squared, random_graph, true_distances
 from torch_geometric.data import Batch
 from torch_geometric.nn import GPSConv
 from torch_geometric.utils import to_dense_batch
 
-from pyg_gmembed.nn import DistanceBias
+from pyg_gmembed.nn import DistanceBias, ShortestPathBias
 from pyg_gmembed.spaces import Mixture, Normed
 
 
@@ -54,6 +54,32 @@ def fragments():
     """Two graphs, of which the first has two components, and an empty one."""
     graphs = [graph([(0, 1), (2, 3), (3, 4)], 5), graph([(0, 1), (1, 2)], 3), graph([], 0)]
     return Batch.from_data_list(graphs)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_exact_hops_pick_their_own_numbers(directed):
+    graphs = [random_graph(0, 30, 35, lengths=True), random_graph(1, 9, 20, lengths=True)]
+    module = ShortestPathBias(3, max_hops=4, directed=directed)
+    torch.nn.init.normal_(module.weight)
+    bias = module(Batch.from_data_list(graphs))
+    for data, own in zip(graphs, bias, strict=True):
+        del data.edge_length
+        hops, n = true_distances(data, directed), data.num_nodes
+        rows = hops.clamp(max=4).masked_fill(hops.isinf(), 5).long()
+        assert torch.equal(own[:, :n, :n], module.weight[rows].permute(2, 0, 1))
+        assert torch.equal(module(data)[0], own[:, :n, :n]) and own[:, :n, n:].isneginf().all()
+
+
+def test_exact_hops_enter_a_layer_and_learn(fragments):
+    module, conv, x = ShortestPathBias(2), GPSConv(8, None, heads=2), torch.randn(8, 8)
+    assert module(fragments).shape == (3, 2, 5, 5)
+    batch = Batch.from_data_list(fragments[:2])
+    with module.applied(conv, batch):
+        out = conv(x, batch.edge_index, batch.batch)
+    (out * x).sum().backward()
+    assert module.weight.grad.any(1).nonzero().view(-1).tolist() == [0, 1, 2, 21]
+    with pytest.raises(TypeError, match="Data or a Batch"):
+        module(batch.batch)
 
 
 def test_pairs_without_a_path_get_one_learned_constant(fragments):

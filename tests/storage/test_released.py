@@ -11,6 +11,7 @@ from helpers import RELEASED, all_pairs, edges_of, true_distances, watching_step
 from safetensors import safe_open
 
 import pyg_gmembed as gm
+from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.nn import LandmarkEncoder, ProbabilisticTransformer
 from pyg_gmembed.spaces import Mixture
 
@@ -131,6 +132,23 @@ def test_a_checkpoint_keeps_the_landmarks_that_its_release_chose_by_default(tmp_
     assert not torch.equal(resumed.landmarks, gm.fit(tree, **options).landmarks)
 
 
+def test_a_checkpoint_keeps_the_few_central_landmarks_of_its_release(tmp_path):
+    tree, options = nx.balanced_tree(3, 3), {"floats": 4, "num_landmarks": 8, "steps": 210}
+    file = shutil.copy(RELEASED / "v4-central.checkpoint", tmp_path)
+    with watching_steps() as steps:
+        resumed = gm.fit(tree, "linf", checkpoint=file, **options)
+    assert steps[0] == 200 and 0 in resumed.landmarks
+    assert 0 not in gm.fit(tree, "linf", **options).landmarks
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*.index")), ids=lambda file: file.stem)
+def test_an_index_opens_whole(file, graph):
+    exact = gm.load(file)
+    assert exact.has_index and exact.names == graph.names
+    assert torch.equal(exact.paired(PAIRS), true_distances(graph.data).flatten())
+    assert [exact.names[k] for k in exact.path("007", "Bern")] == ["007", "Basel", "Zürich", "Bern"]
+
+
 def test_a_checkpoint_with_a_network_for_each_component_goes_on_as_one_network(graph, tmp_path):
     wide = ProbabilisticTransformer(4, num_components=2, hidden_channels=3 * 4)
     with watching_steps() as steps:
@@ -142,6 +160,7 @@ def test_a_checkpoint_with_a_network_for_each_component_goes_on_as_one_network(g
 
 def test_every_version_has_a_file(graph, tmp_path):
     gm.fit(graph, steps=200, checkpoint=tmp_path / "new.state").save(tmp_path / "new.gmembed")
-    for new in (tmp_path / "new.state", tmp_path / "new.gmembed"):
+    GraphDistances(graph).save(tmp_path / "new.index")
+    for new in tmp_path.glob("new.*"):
         versions = {version_of(file) for file in RELEASED.glob(f"*{new.suffix}")}
         assert versions == set(range(1, version_of(new) + 1))

@@ -4,11 +4,11 @@ import networkx as nx
 import pytest
 import torch
 from helpers import graph, grid, random_graph
-from torch_geometric.data import Batch, HeteroData
+from torch_geometric.data import Batch, HeteroData, TemporalData
 from torch_geometric.transforms import ToSparseTensor
 
 from pyg_gmembed.datasets import RandomTree
-from pyg_gmembed.transforms import AddDistanceProfile
+from pyg_gmembed.transforms import AddDistanceProfile, _add_distance_profile
 
 
 def by_networkx(data, num_hops):
@@ -32,6 +32,23 @@ def test_it_counts_what_networkx_does(seed, num_hops):
     found = AddDistanceProfile(num_hops)(data).distance_profile
     torch.testing.assert_close(found, by_networkx(data, num_hops))
     assert "distance_profile" not in data
+
+
+@pytest.mark.parametrize("num_hops", [2, 9])
+def test_many_sources_at_once_count_the_same(num_hops, monkeypatch):
+    torch.set_num_threads(2)
+    monkeypatch.setattr(_add_distance_profile, "_TIME_PER_THREAD", 1)
+    monkeypatch.setattr(_add_distance_profile, "_SHARED_ARC_TIME", 0)
+    for data in (random_graph(0, 200, 260), random_graph(1, 131, 900)):
+        found = AddDistanceProfile(num_hops)(data).distance_profile
+        torch.testing.assert_close(found, by_networkx(data, num_hops))
+
+
+def test_events_count_as_edges():
+    data = random_graph(0)
+    events = TemporalData(*data.edge_index, t=torch.arange(data.num_edges))
+    found = AddDistanceProfile(3)(events).distance_profile
+    torch.testing.assert_close(found, by_networkx(data, 3)[: events.num_nodes])
 
 
 def test_threads_share_a_large_graph():
@@ -69,15 +86,13 @@ def test_other_forms_of_a_graph():
 
 
 def test_a_large_graph_with_hubs_is_refused_with_a_number_of_hops_that_fits():
-    count = 200_000
+    count = 1_000_000
     data = graph([], count)
     leaves = torch.arange(1, count)
-    data.edge_index = torch.stack(
-        [leaves, (leaves - 1) // 450]
-    )  # a root, 450 hubs and their leaves
+    data.edge_index = torch.stack([leaves, (leaves - 1) // 1000])  # a root, hubs and leaves
     with pytest.raises(ValueError, match="Use num_hops=2"):
         AddDistanceProfile()(data)
-    assert AddDistanceProfile(1)(data).distance_profile[0, 0].expm1().round() == 450
+    assert AddDistanceProfile(1)(data).distance_profile[0, 0].expm1().round() == 1000
     data.edge_index = torch.stack([leaves, 0 * leaves])
     with pytest.raises(ValueError, match="Not even one hop"):
         AddDistanceProfile(1)(data)
