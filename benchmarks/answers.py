@@ -1,6 +1,8 @@
 """The default `fit`: its answers beside its points and bounds, its nearest nodes, and the cost."""
 
 import statistics
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,6 +13,7 @@ from pyg_gmembed.distances import GraphDistances
 
 GRAPHS = ["phylo_tree", "diseasome", "csphd", "wla6", "facebook", "grqc", "power", "lastfm"]
 GRAPHS += ["jinan", "road-california", "github-social", "wordnet"]
+DIRECTED = ["manhattan", "berlin", "wikispeedia", "cit-hepth", "email-eu-core"]
 NUM_PAIRS, NUM_SOURCES, NUM_QUERIES, K = 10**6, 2000, 300, 10
 
 
@@ -40,6 +43,21 @@ def recall(embedding, distances, clamp):
     return float((distances.between(nodes).gather(1, found) <= limit * (1 + 1e-9)).float().mean())
 
 
+def exact_within_two_hops(embedding, distances):
+    """The share of right answers, on pairs that one or two random steps join."""
+    tails, heads = distances.edges()
+    first = torch.randint(len(tails), (NUM_PAIRS // 10,))
+    degree = tails.bincount(minlength=distances.num_nodes)[heads[first]]
+    order = tails.argsort(stable=True)
+    places = (
+        torch.searchsorted(tails[order], heads[first]) + (torch.rand(len(first)) * degree).long()
+    )
+    ends = torch.stack([tails[first], heads[order[places.clamp(max=len(order) - 1)]]])
+    ends = torch.cat([ends[:, degree > 0], torch.stack([tails, heads])[:, first]], 1)
+    is_right = torch.isclose(embedding.distance(*ends).double(), distances.paired(ends), 1e-6, 0)
+    return float(is_right.double().mean())
+
+
 def scores(folder, name, seed):
     torch.manual_seed(seed)
     distances = GraphDistances(load(folder, name))
@@ -48,6 +66,7 @@ def scores(folder, name, seed):
     names = ("mean", "points", "clamped", "lower_bound", "upper_bound", "edge")
     return [
         *(report[f"{name}_distortion"] for name in names),
+        exact_within_two_hops(embedding, distances),
         *uniform_errors(embedding, distances),
         recall(embedding, distances, True),
         recall(embedding, distances, False),
@@ -56,28 +75,30 @@ def scores(folder, name, seed):
 
 
 def errors(args):
-    columns = "Answer, Points, Clamped, Lower bound, Upper bound, Answer on edges, Uniform pairs"
+    columns = "Answer, Points, Clamped, Lower bound, Upper bound, On edges, Exact within two hops, Uniform pairs"
     heading("Graph", *columns.split(", "), "The best plain", "Nearest", "By points", "Bytes")
     tasks = [(args.data, name, seed) for name in args.graphs for seed in range(args.seeds)]
     found = side_by_side(scores, tasks, args.threads)
     for name in args.graphs:
         means = map(statistics.fmean, zip(*(next(found) for _ in range(args.seeds)), strict=True))
-        row(name, *map(format, means, [*[".4f"] * 5, ".2f", ".4f", ".4f", ".2f", ".2f", ".0f"]))
+        row(
+            name,
+            *map(format, means, [*[".4f"] * 5, ".2f", ".4f", ".4f", ".4f", ".2f", ".2f", ".0f"]),
+        )
 
 
 def cost(args):
-    heading("Graph", "A million answers", "A million estimates", "Ratio", "nearest over by points")
-    for name in ("power", "jinan", "github-social"):
-        data = load(args.data, name)
-        embedding, pairs = gm.fit(data), torch.randint(data.num_nodes, (2, NUM_PAIRS))
-
-        def seconds(method, *arguments):
-            return [best_time(lambda c=c: method(*arguments, clamp=c), 3) for c in (True, False)]
-
-        answers, estimates = seconds(embedding.distance, *pairs)
-        nearest, by_points = seconds(embedding.nearest, pairs[0, :100])
-        ratios = f"{answers / estimates:.2f}", f"{nearest / by_points:.1f}"
-        row(name, f"{answers:.3f} s", f"{estimates:.3f} s", *ratios)
+    """The speed of answers does not depend on the steps of training, so these fits are short."""
+    heading(
+        "Graph", "Answers a second", "As a share of those without arcs", "`nearest`, times as fast"
+    )
+    for name in [*args.graphs, *DIRECTED]:
+        embedding = gm.fit(load(args.data, name), steps=40)
+        both = embedding, gm.Embedding(replace(embedding.state, exact=None))
+        pairs = torch.randint(embedding.num_nodes, (2, NUM_PAIRS))
+        own, plain = (best_time(partial(e.distance, *pairs), 3) for e in both)
+        nearest, by_points = (best_time(partial(e.nearest, pairs[0, :100]), 2) for e in both)
+        row(name, f"{NUM_PAIRS / own:,.0f}", f"{plain / own:.2f}", f"{by_points / nearest:.0f}")
 
 
 if __name__ == "__main__":

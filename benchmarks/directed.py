@@ -4,6 +4,7 @@ import resource
 import statistics
 
 import torch
+from answers import exact_within_two_hops
 from common import arguments, heading, real_graph, row, side_by_side, timed
 
 import pyg_gmembed as gm
@@ -20,14 +21,25 @@ def exact_but_undirected(data):
 
 
 def errors(args):
-    heading("Graph", "Reachable", "Exact, undirected", "Answer", "Points", "Lower", "Upper", "Arcs")
+    heading(
+        "Graph",
+        "Reachable",
+        "Exact, undirected",
+        "Answer",
+        "Points",
+        "Lower",
+        "Upper",
+        "Arcs",
+        "Two hops",
+    )
     for name in args.graphs:
         data = real_graph(args.data, name)
-        fits = (gm.fit(data, seed=seed) for seed in range(args.seeds))
+        fits = [gm.fit(data, seed=seed) for seed in range(args.seeds)]
         reports = [embedding.evaluate(data, ranking=False) for embedding in fits]
         means = [statistics.fmean(r[f"{kind}_distortion"] for r in reports) for kind in ERRORS]
         cells = (f"{error:.3f}" for error in (exact_but_undirected(data), *means))
-        row(name, f"{reports[0]['reachable_share']:.0%}", *cells)
+        near = exact_within_two_hops(fits[0], GraphDistances(data))
+        row(name, f"{reports[0]['reachable_share']:.0%}", *cells, f"{near:.4f}")
 
 
 def one_fit(folder, name, directed, threads):

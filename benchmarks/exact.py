@@ -1,4 +1,4 @@
-"""Exact distances: the index, the search from both ends, and GraphSAGE on sampled batches.
+"""Exact distances: the index, the search from both ends, and the transforms that use them.
 
 The peer *rows* is one search from each source, which stops at its last target: what
 `GraphDistances` does for pairs without the other two methods.
@@ -10,18 +10,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from unittest import mock
 
 import networkx as nx
 import torch
 from common import arguments, best_time, heading, real_graph, row, side_by_side, timed
+from labelled import load
+from torch_geometric.data import Data
+from torch_geometric.loader import LinkLoader
+from torch_geometric.transforms import RandomLinkSplit
+from torch_geometric.utils import to_networkx
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances, _searches
-from pyg_gmembed.loader import DistancePairLoader
-from pyg_gmembed.transforms import AddDistancePairs
+from pyg_gmembed.loader import DistancePairLoader, UniformNeighborSampler
+from pyg_gmembed.transforms import AddDistancePairs, AddDistanceProfile, AddLinkDistances
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 NUM_PAIRS, FEW_PAIRS = 100_000, 200
@@ -154,8 +159,55 @@ def pair_loader(args):
         row(label, f"{set_up:.1f} s", f"{seconds:.1f} s", len(torch.cat(sources).unique()))
 
 
+def features(args):
+    heading("Work", "Ours", "Peer", "Its time", "Ratio")
+    cora = load(args.data, "Cora")
+    train = RandomLinkSplit(is_undirected=True)(
+        Data(edge_index=cora.edge_index, num_nodes=cora.num_nodes)
+    )[0]
+    network = to_networkx(train, to_undirected=True)
+
+    def without_edge(u, v):
+        if had_edge := network.has_edge(u, v):
+            network.remove_edge(u, v)
+        try:
+            return nx.shortest_path_length(network, u, v)
+        except nx.NetworkXNoPath:
+            return -1
+        finally:
+            network.add_edges_from([(u, v)] * had_edge)
+
+    def by_networkx():
+        return list(map(without_edge, *train.edge_label_index.tolist()))
+
+    assert AddLinkDistances()(train).edge_label_dist.tolist() == by_networkx()
+    times = {
+        ("Cora's training links", "networkx"): (lambda: AddLinkDistances()(train), by_networkx)
+    }
+
+    data = real_graph(args.data, "github-social")
+    sampler, transform = (
+        UniformNeighborSampler(data, [10, 10]),
+        AddLinkDistances(GraphDistances(data)),
+    )
+    loader = LinkLoader(data, sampler, batch_size=512, neg_sampling="binary", shuffle=True)
+    batches = list(islice(loader, 50))
+    times["50 batches of 1,024 links on github-social", "Their sampling"] = (
+        lambda: list(map(transform, batches)),
+        lambda: list(islice(loader, 50)),
+    )
+    exact, nodes = GraphDistances(data), torch.arange(data.num_nodes)
+    times["`AddDistanceProfile()` there", "Rows from all nodes"] = (
+        lambda: AddDistanceProfile()(data),
+        lambda: [exact.between(part).shape for part in nodes.split(256)],
+    )
+    for (work, peer), calls in times.items():
+        own, theirs = (best_time(call, 3) for call in calls)
+        row(work, f"{own:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / own:.2f}")
+
+
 if __name__ == "__main__":
-    sections = [pairs, build, small_worlds, jobs, sampled_loop, ranks, pair_loader]
+    sections = [pairs, build, small_worlds, jobs, sampled_loop, ranks, pair_loader, features]
     sections = {section.__name__.replace("_", "-"): section for section in sections}
     args = arguments(__doc__, sections, threads=1)
     compile_kernels()

@@ -7,6 +7,7 @@ import ast
 import copy
 import shutil
 import tempfile
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -20,13 +21,14 @@ from torch import nn
 from torch_geometric import seed_everything
 from torch_geometric.data import Batch, Data
 from torch_geometric.datasets import TUDataset
-from torch_geometric.nn import GINEConv, global_add_pool, global_mean_pool
+from torch_geometric.nn import GINEConv, GPSConv, global_add_pool, global_mean_pool
 from torch_geometric.transforms import AddLaplacianEigenvectorPE, AddRandomWalkPE
 
 import pyg_gmembed as gm
+from pyg_gmembed.nn import DistanceBias, ShortestPathBias
 from pyg_gmembed.transforms import AddDistanceProfile, AddLandmarkCoordinates, AddLandmarkDistances
 
-WIDTH = 64
+WIDTH, HEADS = 64, 4
 BOND_TYPES = 8
 
 
@@ -118,6 +120,27 @@ class Network(nn.Module):
         return self.output(self.pool(x, batch.batch))
 
 
+class Transformer(nn.Module):
+    """As Graphormer, without bonds: it knows of the edges only by degrees and by its bias."""
+
+    def __init__(self, bias, points_of):
+        super().__init__()
+        self.atom, self.degree = nn.Embedding(64, WIDTH), nn.Embedding(8, WIDTH)
+        self.layers = nn.ModuleList(GPSConv(WIDTH, None, HEADS) for _ in range(3))
+        self.bias, self.points_of, self.output = bias, points_of, mlp(1)
+
+    def forward(self, batch):
+        x = self.atom(batch.x) + self.degree(batch.edge_index[0].bincount(minlength=len(batch.x)))
+        with (
+            self.bias.applied(self.layers, *self.points_of(batch), batch)
+            if self.bias
+            else nullcontext()
+        ):
+            for layer in self.layers:
+                x = layer(x, batch.edge_index, batch.batch)
+        return self.output(global_add_pool(x, batch.batch))
+
+
 def mlp(num_outputs):
     return nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, num_outputs))
 
@@ -156,12 +179,12 @@ def batches(graphs, size):
     return [Batch.from_data_list(graphs[k : k + size]) for k in range(0, len(graphs), size)]
 
 
-def trained_scores(splits, task, label):
+def trained_scores(splits, task, label, model=None):
     """On validation and test graphs, at the epoch with the best of the first."""
     _, num_outputs, pool, size, epochs, loss, score = task
     train = batches([splits[0][k] for k in torch.randperm(len(splits[0]))], size)
     held_out = [batches(part, 256) for part in splits[1:]]
-    model = Network(train[0].pe.size(1), num_outputs, pool)
+    model = model or Network(train[0].pe.size(1), num_outputs, pool)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, epochs * len(train))
     history = []
@@ -193,6 +216,36 @@ def accuracy(name, args):
             scores = trained_scores(graphs, TASKS[name], label)
             for column, value in zip(("Validation", "Test"), scores, strict=True):
                 yield name, label, column, abs(value)
+
+
+def biases(args):
+    splits = zinc(Path(args.data))
+    encoder = gm.pretrain_encoder(splits[0], seed=0)
+
+    def with_points(batch):
+        with torch.no_grad():
+            z = encoder(encoder.add_landmarks(batch).landmark_dist, batch.batch)
+        parts = (part.split(batch.ptr.diff().tolist()) for part in (z.weight, z.mean, z.std))
+        return [
+            g.update({"w": w, "m": m, "s": s})
+            for g, w, m, s in zip(batch.to_data_list(), *parts, strict=True)
+        ]
+
+    splits = [[g for batch in batches(part, 128) for g in with_points(batch)] for part in splits]
+    models = {
+        "None": lambda: Transformer(None, None),
+        "`DistanceBias`": lambda: Transformer(
+            DistanceBias(encoder.space, HEADS), lambda b: [gm.GaussianMixture(b.w, b.m, b.s)]
+        ),
+        "`ShortestPathBias`": lambda: Transformer(ShortestPathBias(HEADS), lambda b: []),
+    }
+    task = (*TASKS["zinc"][:4], 12, *TASKS["zinc"][5:])
+    for seed in range(args.seeds):
+        for label, model in models.items():
+            seed_everything(seed)
+            scores = trained_scores(splits, task, label, model())
+            for column, value in zip(("Validation", "Test"), scores, strict=True):
+                yield "Bias", label, column, abs(value)
 
 
 def speed(args):
@@ -233,7 +286,7 @@ def renumbering(args):
 
 if __name__ == "__main__":
     sections = {name: partial(accuracy, name) for name in TASKS}
-    sections |= {"speed": speed, "renumbering": renumbering}
+    sections |= {"biases": biases, "speed": speed, "renumbering": renumbering}
     labels = ["None", "Laplacian", "Random walks", "Profile", "Encoder", "Its mixtures alone"]
     args = arguments(__doc__, sections, seeds=3, encodings=labels)
     for name in args.only:

@@ -11,7 +11,6 @@ from scipy.sparse.csgraph import dijkstra
 from torch_geometric.data import Data
 
 import pyg_gmembed as gm
-from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.spaces import Mixture
 
 SPACES = {"default": Mixture(5), "order-1": Mixture(7, order=1, weights="uniform")}
@@ -32,10 +31,9 @@ def real(folder, name, space, threads):
     cells += [f"{report['edge_distortion']:.2f}", report["bytes_per_node"]]
     cells += [f"{seconds:.0f} s", peak_memory()]
 
-    pairs, distances = torch.randint(data.num_nodes, (2, 10**6)), GraphDistances(data)
+    pairs = torch.randint(data.num_nodes, (2, 10**6))
     estimates = 10**6 / best_time(lambda: embedding.distance(*pairs), 2)
-    searches = 200 / timed(lambda: distances.paired(pairs[:, :200]))[0]
-    cells += [f"{estimates:,.0f}", f"{searches:,.0f}"]
+    cells += [f"{estimates:,.0f}"]
     extra = {"FLA": against_scipy, "NY": nearest}.get(name)
     return cells, extra and f"{name}: {extra(data, embedding, seconds)}"
 
@@ -54,7 +52,7 @@ def nearest(data, embedding, seconds):
         estimates = embedding.distance(node, everyone, clamp=False).index_fill_(0, node, torch.inf)
         return estimates.topk(10, largest=False).values
 
-    building = timed(lambda: embedding.nearest(nodes[0]))[0]
+    building = timed(lambda: embedding.nearest(nodes[0], clamp=False))[0]
     own = best_time(lambda: embedding.nearest(nodes, clamp=False), 3)
     peer, expected = timed(lambda: torch.stack([scan(node) for node in nodes]))
     torch.testing.assert_close(embedding.nearest(nodes, clamp=False)[0], expected)
@@ -86,7 +84,7 @@ if __name__ == "__main__":
     args = arguments(__doc__, ["real", "scaling"], graphs=graphs, space="default", sizes=sizes)
     if "real" in args.only:
         columns = "Graph, Nodes, Answer, Points, Lower bound, Upper bound, Edges, Bytes, Fit"
-        heading(*columns.split(", "), "Peak", "Answers a second", "Searches a second")
+        heading(*columns.split(", "), "Peak", "Answers a second")
         notes = []
         for name in args.graphs:
             ((cells, note),) = side_by_side(real, [(args.data, name, args.space, args.threads)], 1)
