@@ -75,7 +75,7 @@ def scores(folder, name, seed):
 
 
 def errors(args):
-    columns = "Answer, Points, Clamped, Lower bound, Upper bound, On edges, Exact within two hops, Uniform pairs"
+    columns = "Answer, Points, Clamped, Lower, Upper, Edges, Exact within two hops, Uniform pairs"
     heading("Graph", *columns.split(", "), "The best plain", "Nearest", "By points", "Bytes")
     tasks = [(args.data, name, seed) for name in args.graphs for seed in range(args.seeds)]
     found = side_by_side(scores, tasks, args.threads)

@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from torch_geometric.data import Data
 
 from pyg_gmembed import Embedding, GaussianMixture
+from pyg_gmembed.embedding.calibration import calibrated_rule
 from pyg_gmembed.training import Training
 
 RELEASED = Path(__file__).parent / "storage" / "released"
@@ -121,7 +122,8 @@ def edges_of(named):
 
 def without_arcs(embedding):
     """As a matrix gives one, or a file of an earlier release."""
-    return Embedding(replace(embedding.state, exact=None))
+    state = replace(embedding.state, exact=None)
+    return Embedding(replace(state, rule=calibrated_rule(state, embedding.state.exact)))
 
 
 def mean_error(estimate, true):

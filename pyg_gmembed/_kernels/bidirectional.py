@@ -24,7 +24,7 @@ def new_state(num_nodes: int, num_arcs: int, lengths: Any, dtype: Any) -> tuple[
     return (
         np.full((num_nodes, 2), np.inf, dtype),
         np.empty((2, num_nodes + 1), np.uint32),
-        np.empty((num_nodes, 2), np.uint32),
+        np.empty((2, num_nodes + 1), np.uint32),
         np.empty(heap),
         np.empty(heap, np.uint32),
         np.empty((4, 2), np.uint64),
@@ -36,7 +36,7 @@ def _breadth_first(graph: Any, ends: Any, skips_arc: bool, budget: int, state: A
     """Add a level at a time, until the sides touch."""
     offsets, heads, _, _ = graph
     dist, met, parent, _, _, (count, done, pending, base) = state
-    work = 0
+    work, spare = 0, np.uint32(len(dist))
     while count[0] > done[0] and count[1] > done[1]:
         for side in range(2):
             for k in range(done[side], count[side] if pending[side] == 0 else done[side]):
@@ -48,19 +48,21 @@ def _breadth_first(graph: Any, ends: Any, skips_arc: bool, budget: int, state: A
             return np.nan, _NOBODY, work
         size = count[side]
         banned = ends[1 - side] if skips_arc and done[side] == 0 else _NOBODY
+        level = dist[met[side, done[side]], side] + np.float32(1)
         for k in range(done[side], count[side]):
             v = met[side, k]
-            level = dist[v, side] + np.float32(1)
             for arc in range(offsets[base[side] + v], offsets[base[side] + v + _ONE]):
                 w = heads[arc]
-                if dist[w, side] > level and w != banned:
-                    dist[w, side] = level
-                    parent[w, side] = v
-                    met[side, size] = w
-                    size += _ONE
-                    if dist[w, 1 - side] < np.inf:
-                        count[side] = size
-                        return np.float64(level) + dist[w, 1 - side], w, work
+                if w == banned:
+                    continue
+                is_new = dist[w, side] > level  # hard to predict, so nothing branches on it
+                dist[w, side] = min(dist[w, side], level)
+                parent[side, w if is_new else spare] = v
+                met[side, size] = w
+                size += np.uint64(is_new)
+                if dist[w, 1 - side] < np.inf:
+                    count[side] = size
+                    return np.float64(level) + dist[w, 1 - side], w, work
         done[side], count[side], pending[side] = count[side], size, _ZERO
     return np.inf, _NOBODY, work
 
@@ -92,7 +94,7 @@ def _dijkstra(graph: Any, ends: Any, skips_arc: bool, budget: int, state: Any) -
                 met[side, count[side]] = w
                 count[side] += np.uint64(dist[w, side] == np.inf)
                 dist[w, side] = through
-                parent[w, side] = v
+                parent[side, w] = v
                 size[side] = push(own_keys, own_items, size[side], through, w)
                 if through + dist[w, 1 - side] < best:
                     best, middle = through + dist[w, 1 - side], w

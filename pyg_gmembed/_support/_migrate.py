@@ -135,7 +135,7 @@ def _checkpoint_3_to_4(header: Header, tensors: State) -> File:
 
 
 def _checkpoint_4_to_5(header: Header, tensors: State) -> File:
-    return header | {"least_kept": 0}, tensors
+    return header | {"few_landmarks": 0}, tensors
 
 
 def _encoder_1_to_2(header: Header, tensors: State) -> File:

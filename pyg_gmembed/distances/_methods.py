@@ -15,7 +15,7 @@ from pyg_gmembed.distances import _searches
 from pyg_gmembed.distances._compressed import CompressedGraph
 from pyg_gmembed.distances._labels import HubLabels, LabelBuilder
 
-_LEAST_TIME = 2 * 10**7  # of all searches so far: less does not pay for compiling another method
+_LEAST_TIME = 2 * 10**6  # of all searches so far: less does not pay for compiling another method
 _LEAST_BUDGET = 2 * 10**8
 _BUILD_ROWS = 1500  # a first guess at the cost of a build, in whole searches
 _BUILD_SHARE = 0.6  # of the searches so far. The rest pays for earlier builds that gave up.
@@ -24,6 +24,7 @@ _LABEL_COST = 250  # of a pair in a typical index
 _REPAYING_PAIRS = 10**6  # an index that costs more than their searches waits until it is needed
 _FAST_SEARCH = 1500  # no search counts as faster, so that every small graph gets its index
 _PROBES = 16
+_SLOW_SEARCH = 10**5
 _NEAR_BUDGET = 2048  # arcs, for a pair two hops apart where there are lengths
 _MOST_DEGREE = 512  # with lengths and a higher mean degree, even an edge takes a whole search
 _FLAT = 1 / 16  # of the arcs: where two sides follow more, one side that stops early is as fast
@@ -181,6 +182,6 @@ class Methods:
         for count in (_PROBES, 16 * _PROBES):
             ends = np.random.default_rng(0).integers(len(self._graph.place), size=(2, count))
             cost = self._probe(*ends[:, ends[0] != ends[1]])[1]
-            if cost * 16 * _PROBES > _LEAST_TIME:
+            if cost > _SLOW_SEARCH:
                 break
         return cost

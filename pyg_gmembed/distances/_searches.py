@@ -133,7 +133,7 @@ def path(graph: CompressedGraph, u: int, v: int) -> np.ndarray:
         halves, parent = ([middle], [middle]), state[2]
         for side, half in enumerate(halves):
             while half[-1] != ends[side][0]:
-                half.append(parent[half[-1], side])
+                half.append(parent[side, half[-1]])
     return graph.order[halves[0][::-1] + halves[1][1:]].astype(np.int64)
 
 

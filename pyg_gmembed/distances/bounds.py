@@ -20,7 +20,6 @@ from pyg_gmembed.distances._graph import GraphDistances
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 from pyg_gmembed.distances.adjacency import Reachability
 from pyg_gmembed.distances.landmarks import (
-    LEAST_KEPT,
     NO_PATH,
     both_ways,
     choose_landmarks,
@@ -130,7 +129,6 @@ class LandmarkTable:
         seed: int = 0,
         allowed: Tensor | None = None,
         holdout: int | None = None,
-        least_kept: int = LEAST_KEPT,
     ) -> Self:
         """The table for given ``landmarks``, or for those that a strategy picks in ``allowed``."""
         if distances.is_zone is not None:
@@ -144,7 +142,7 @@ class LandmarkTable:
         strategy = suited_strategy(distances) if landmarks == "auto" else landmarks
         nodes, _ = choose_landmarks(distances, count, strategy, seed, allowed, measures=False)
         if landmarks == "auto":
-            nodes = covering_landmarks(distances, nodes, allowed, holdout, seed, least_kept)
+            nodes = covering_landmarks(distances, nodes, allowed, holdout, seed)
         return cls._measured(distances, nodes)
 
     @classmethod

@@ -33,7 +33,6 @@ _LARGE_COMPONENT = 4096  # from here on, a component's searches are shared among
 
 # For `covering_landmarks`:
 _KEPT_SHARE = 0.25  # of the landmarks, which stay as they were: training starts from the first ones
-LEAST_KEPT = 8  # central landmarks alone give many nodes one row, which the encoder cannot part
 _LEAST_SHARE = 0.01  # of all pairs: a component with fewer keeps its landmarks
 _SAMPLE = (512, 1024)  # nodes, among which all pairs count: one in 16, between these limits
 _LEAST_SAMPLE = 128  # where searches are slow
@@ -309,12 +308,7 @@ def _check_range(largest: float) -> None:
 
 
 def covering_landmarks(
-    distances: Distances,
-    nodes: Tensor,
-    allowed: Tensor | None,
-    holdout: int | None,
-    seed: int,
-    least_kept: int,
+    distances: Distances, nodes: Tensor, allowed: Tensor | None, holdout: int | None, seed: int
 ) -> Tensor:
     """Replace most of the landmarks ``nodes`` ``[C, L]`` by some with tighter bounds."""
     component = distances.components().numpy()
@@ -325,16 +319,12 @@ def covering_landmarks(
     covering = nodes.numpy().copy()
     for c in np.flatnonzero(is_large):
         members = rng.permutation(np.flatnonzero(usable & (component == c)))
-        covering[c] = _cover(distances, members, covering[c], holdout, least_kept)[: nodes.size(1)]
+        covering[c] = _cover(distances, members, covering[c], holdout)[: nodes.size(1)]
     return torch.from_numpy(covering)
 
 
 def _cover(
-    distances: Distances,
-    members: np.ndarray,
-    landmarks: np.ndarray,
-    holdout: int | None,
-    least_kept: int,
+    distances: Distances, members: np.ndarray, landmarks: np.ndarray, holdout: int | None
 ) -> np.ndarray:
     """Covering landmarks for one component, whose nodes ``members`` are in a random order."""
     affordable = max(_SEARCH_TIME // distances.row_cost(), _LEAST_SAMPLE)
@@ -357,17 +347,13 @@ def _cover(
     counts = (true > np.finfo(np.float32).tiny) & (true < np.inf) & ~is_hidden.reshape(true.shape)
     inverse = np.divide(1, true, out=np.zeros_like(true), where=counts)
     gaps = np.where(counts, np.float32(_USEFUL_GAP), np.float32(0))
-    count = len(landmarks)
-    kept = max(int(_KEPT_SHARE * count), min(count, least_kept))
-    chosen = _greedy(np.ascontiguousarray(columns), inverse, gaps, kept, count)
-    return candidates[chosen].repeat(len(sides))
+    chosen = candidates[_greedy(np.ascontiguousarray(columns), inverse, gaps, len(landmarks))]
+    return chosen.repeat(len(sides))
 
 
-def _greedy(
-    columns: np.ndarray, inverse: np.ndarray, gaps: np.ndarray, kept: int, count: int
-) -> list[int]:
+def _greedy(columns: np.ndarray, inverse: np.ndarray, gaps: np.ndarray, count: int) -> list[int]:
     """Lazy greedy choice: a gain only falls, so it is measured anew only if it might be best."""
-    chosen = list(range(kept))
+    chosen = list(range(int(_KEPT_SHARE * count)))
     for k in chosen:
         narrow_gaps(columns[k], inverse, gaps, True)
     waiting = [(-np.inf, k) for k in range(len(chosen), len(columns))]  # by the last known gain

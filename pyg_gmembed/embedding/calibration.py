@@ -23,8 +23,8 @@ _SEARCH_TIME = 10**9  # in the unit of `Distances.row_cost`
 _SOURCES = (64, 1024)
 _DRAWN = 1 << 21  # pairs, of which one in 128 validates
 _LEAST_VALIDATED = 700  # nodes: fewer have under 2,000 validation pairs, which mislead by chance
-_NEAREST = 4  # near pairs of each source
-_SPACING = 8  # among its nearest nodes, where a search settles the very nearest
+_RANKS = [0, 1, 2, 3]  # of a source's nearest nodes, which make its near pairs
+_RANKS_WITH_ARCS = [1, 3, 7, 15, 31]  # a search settles most of the very nearest
 _SAMPLE = 1 << 15  # pairs
 
 _SCALE_SOURCES = 256
@@ -58,9 +58,9 @@ def calibrated_rule(
         batches.append(_usable(ends, distances.paired(ends), holdout))
 
     sources = drawn.pair_index[0].unique()
-    step = 1 if state.exact is None else _SPACING
-    dist, nearest = (x[:, step - 1 :: step] for x in distances.nearest(sources, step * _NEAREST))
-    near_ends = torch.stack([sources.repeat_interleave(_NEAREST), nearest.flatten()])
+    ranks = _RANKS if state.exact is None else _RANKS_WITH_ARCS
+    dist, nearest = (found[:, ranks] for found in distances.nearest(sources, ranks[-1] + 1))
+    near_ends = torch.stack([sources.repeat_interleave(len(ranks)), nearest.flatten()])
     near = _usable(near_ends, dist.flatten(), holdout)
     samples = [_sample(state, pairs) for pairs in batches if len(pairs.pair_dist)]
     if not samples:

@@ -15,13 +15,12 @@ from pyg_gmembed._support.devices import seeded_globally
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.state import checksum
 from pyg_gmembed.distances import Distances
-from pyg_gmembed.distances.landmarks import LEAST_KEPT
 from pyg_gmembed.embedding.files import describe_model, describe_space
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training._config import FitConfig
 from pyg_gmembed.training._distributed import ProcessGroup
 from pyg_gmembed.training._objective import step_kind
-from pyg_gmembed.training._problem import Problem
+from pyg_gmembed.training._problem import FEW_LANDMARKS, Problem
 from pyg_gmembed.training._recipes import Model, StagePlan
 from pyg_gmembed.training._stages import Training
 
@@ -36,7 +35,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str] | None, group: ProcessGroup) -> None:
         self._path = path
         self._group = group
-        self._header: dict[str, Any] = {"tailors_landmarks": True, "least_kept": LEAST_KEPT}
+        self._header: dict[str, Any] = {"tailors_landmarks": True, "few_landmarks": FEW_LANDMARKS}
         self._state = None
         if path is not None:
             exists = group.rank == 0 and Path(path).exists()
@@ -46,8 +45,8 @@ class Checkpoint:
     @property
     def earlier_landmarks(self) -> tuple[bool, int] | None:
         """For `Problem.of`: how an earlier release chose them, if one began the run."""
-        choice = not self._header["tailors_landmarks"], self._header["least_kept"]
-        return None if choice == (False, LEAST_KEPT) else choice
+        choice = not self._header["tailors_landmarks"], self._header["few_landmarks"]
+        return None if choice == (False, FEW_LANDMARKS) else choice
 
     def spaces_among(self, spaces: list[Space]) -> list[Space]:
         """The space that a saved run has chosen, or else all."""

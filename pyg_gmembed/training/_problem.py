@@ -16,12 +16,7 @@ from pyg_gmembed._support.feedback import require_memory, warn
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances.bounds import NUM_LANDMARKS, LandmarkTable, default_count
 from pyg_gmembed.distances.ladder import DEFAULT_NEAR, Ladder
-from pyg_gmembed.distances.landmarks import (
-    LEAST_KEPT,
-    sample_rows,
-    suited_strategy,
-    typical_distance,
-)
+from pyg_gmembed.distances.landmarks import sample_rows, suited_strategy, typical_distance
 from pyg_gmembed.distances.levels import BLOCK_ENTRIES, Pairs, holdout_for
 from pyg_gmembed.embedding.state import EmbeddingState
 from pyg_gmembed.embedding.warm_start import mean_change, warm_start
@@ -35,6 +30,9 @@ from pyg_gmembed.training._objective import Loss, step_kind
 LEAST_EFFORT = 0.15
 _LARGE_CHANGE = 0.1  # from here on, it trains for as long as a cold one
 _SOURCES_AT_FULL_EFFORT = 3000
+
+# So few, if chosen for their bounds, give many nodes one row, which the encoder cannot tell apart.
+FEW_LANDMARKS = 8
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
 
@@ -67,7 +65,7 @@ class Problem:
         config: FitConfig,
         group: ProcessGroup,
         plain_landmarks: bool = False,
-        least_kept: int = LEAST_KEPT,
+        few_landmarks: int = FEW_LANDMARKS,
     ) -> Self:
         """Choose the landmarks and measure them. Only old checkpoints need the last two."""
         if distances.num_nodes == 0:
@@ -90,10 +88,11 @@ class Problem:
 
         holdout = holdout_for(distances, seed) if holds_out else None
         choice = config.landmarks
-        if plain_landmarks and isinstance(choice, str) and choice == "auto":
+        is_plain = plain_landmarks or width <= few_landmarks * (1 + distances.directed)
+        if is_plain and isinstance(choice, str) and choice == "auto":
             choice = suited_strategy(distances)
         shared = group.sharing_searches(distances)
-        landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout, least_kept)
+        landmarks = LandmarkTable.choose(shared, width, choice, seed, allowed, holdout)
         landmarks = landmarks if plain_landmarks else landmarks.rescaled()
         _check_lengths(distances, landmarks)
         return cls(config, distances, landmarks, allowed, pairs, holdout)

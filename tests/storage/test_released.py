@@ -129,7 +129,7 @@ def test_a_checkpoint_keeps_the_landmarks_that_its_release_chose_by_default(tmp_
         resumed = gm.fit(tree, "linf", checkpoint=file, **options)
     assert steps[0] == 60
     assert torch.equal(resumed.landmarks, gm.fit(tree, landmarks="farthest", **options).landmarks)
-    assert not torch.equal(resumed.landmarks, gm.fit(tree, **options).landmarks)
+    assert 0 not in resumed.landmarks  # which the next release chose, as below
 
 
 def test_a_checkpoint_keeps_the_few_central_landmarks_of_its_release(tmp_path):
