@@ -3,8 +3,8 @@
 The graph is ``(offsets, heads, lengths, backward)``, in compressed rows as in `search`. The arcs
 that enter node v are in row ``backward + v``, and ``backward`` is 0 where those are its own arcs.
 
-*Work* counts the arcs that a search follows. One that would exceed its ``budget`` gives NaN.
-With ``skips_arc``, a path may not take the arc from the pair's first end to its second.
+*Work* counts the arcs that a search follows. With ``skips_arc``, a path may not take the arc from
+the pair's first end to its second.
 """
 
 from typing import Any
@@ -32,7 +32,7 @@ def new_state(num_nodes: int, num_arcs: int, lengths: Any, dtype: Any) -> tuple[
 
 
 @step
-def _breadth_first(graph: Any, ends: Any, skips_arc: bool, budget: int, state: Any) -> Any:
+def _breadth_first(graph: Any, ends: Any, skips_arc: bool, state: Any) -> Any:
     """Add a level at a time, until the sides touch."""
     offsets, heads, _, _ = graph
     dist, met, parent, _, _, (count, done, pending, base) = state
@@ -44,8 +44,6 @@ def _breadth_first(graph: Any, ends: Any, skips_arc: bool, budget: int, state: A
                 pending[side] += offsets[row + _ONE] - offsets[row]
         side = np.int64(pending[1] < pending[0])
         work += np.int64(pending[side])
-        if work > budget:
-            return np.nan, _NOBODY, work
         size = count[side]
         banned = ends[1 - side] if skips_arc and done[side] == 0 else _NOBODY
         level = dist[met[side, done[side]], side] + np.float32(1)
@@ -68,7 +66,7 @@ def _breadth_first(graph: Any, ends: Any, skips_arc: bool, budget: int, state: A
 
 
 @step
-def _dijkstra(graph: Any, ends: Any, skips_arc: bool, budget: int, state: Any) -> Any:
+def _dijkstra(graph: Any, ends: Any, skips_arc: bool, state: Any) -> Any:
     """Settle a node at a time, until the two radii add up to the best path."""
     offsets, heads, lengths, _ = graph
     dist, met, parent, keys, items, (count, size, _, base) = state
@@ -84,8 +82,6 @@ def _dijkstra(graph: Any, ends: Any, skips_arc: bool, budget: int, state: Any) -
             continue
         first, last = offsets[base[side] + v], offsets[base[side] + v + _ONE]
         work += np.int64(last - first)
-        if work > budget:
-            return np.nan, _NOBODY, work
         banned = ends[1 - side] if skips_arc and v == ends[side] else _NOBODY
         for arc in range(first, last):
             w = heads[arc]
@@ -103,7 +99,7 @@ def _dijkstra(graph: Any, ends: Any, skips_arc: bool, budget: int, state: Any) -
 
 @step
 def meet(
-    graph: Any, lengths: Any, ends: Any, skips_arc: bool, budget: int, state: Any
+    graph: Any, lengths: Any, ends: Any, skips_arc: bool, state: Any
 ) -> tuple[float, int, int]:
     """The distance of two different nodes, the node where the sides met, and the work."""
     dist, met, _, _, _, (count, done, pending, base) = state
@@ -112,9 +108,9 @@ def meet(
         met[side, 0] = ends[side]
         count[side], done[side], pending[side], base[side] = 1, 0, 0, side * graph[3]
     if lengths is None:
-        found = _breadth_first(graph, ends, skips_arc, budget, state)
+        found = _breadth_first(graph, ends, skips_arc, state)
     else:
-        found = _dijkstra(graph, ends, skips_arc, budget, state)
+        found = _dijkstra(graph, ends, skips_arc, state)
     for side in range(2):
         for k in range(count[side]):
             dist[met[side, k], side] = np.inf
@@ -150,17 +146,17 @@ def hops_up_to_two(graph: Any, ends: Any, known: Array, is_marked: Array) -> Non
 
 @lean_kernel
 def search_pairs(
-    graph: Any, lengths: Any, ends: Any, skips_arc: bool, limits: Any, state: Any, out: Array
+    graph: Any, lengths: Any, ends: Any, skips_arc: bool, limit: int, state: Any, out: Array
 ) -> tuple[int, int, int]:
-    """Fill ``out``. ``limits`` has the budget of each pair, and the work after which to return.
+    """Fill ``out``. It returns early once the work exceeds a ``limit``.
 
     Returns how many pairs are done, their work, and where the last one's sides met.
     """
     total, middle = 0, _NOBODY
     for k in range(len(out)):
         pair = ends[0][k], ends[1][k]
-        out[k], middle, work = meet(graph, lengths, pair, skips_arc, limits[0], state)
+        out[k], middle, work = meet(graph, lengths, pair, skips_arc, state)
         total += work + 1
-        if total > limits[1]:
+        if total > limit:
             return k + 1, total, middle
     return len(out), total, middle

@@ -448,3 +448,29 @@ def nearest_by_length(
             is_settled[settled[j]] = False
         is_settled[own] = False
     return found
+
+
+@kernel
+def nearest_of_many(
+    offsets: Array, heads: Array, lengths: Any, sources: Array, label: Array, k: int
+) -> tuple[Array, Array]:
+    """``[N, k]``: each node's distances from the first k sources to reach it, and their labels."""
+    dist, owner = np.full((len(offsets) - 1, k), np.inf), np.full((len(offsets) - 1, k), -1)
+    count = np.zeros(len(dist), np.int64)
+    keys = np.empty(len(sources) + k * len(heads) + 2)
+    items = np.empty(len(keys), np.int64)  # a source's label, and then a node's 32 bits
+    size = _ZERO
+    for s in range(len(sources)):
+        size = push(keys, items, size, 0.0, label[s] << 32 | sources[s])
+    while size:
+        d, own, v = keys[1], items[1] >> 32, items[1] & 0xFFFFFFFF
+        size = pop(keys, items, size)
+        if count[v] == k or own in owner[v, : count[v]]:
+            continue
+        dist[v, count[v]], owner[v, count[v]] = d, own
+        count[v] += 1
+        for arc in range(offsets[v], offsets[v + 1]):
+            if count[heads[arc]] < k:
+                through = d + (1.0 if lengths is None else lengths[arc])
+                size = push(keys, items, size, through, own << 32 | heads[arc])
+    return dist, owner

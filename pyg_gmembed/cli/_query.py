@@ -41,9 +41,19 @@ def _read_graph(arguments: Namespace) -> GraphDistances:
     return GraphDistances(graph, directed=arguments.directed)
 
 
+def _opened(arguments: Namespace) -> Any:
+    options = _shared.reading_options(arguments) | {"report": None, "hops": arguments.hops or None}
+    if given := [name for name, value in options.items() if value is not None]:
+        raise ValueError(
+            f"{arguments.file} is saved as it was read, so '{given[0]}' cannot change. Leave the "
+            "reading flags out, or query the graph's file."
+        )
+    return load(arguments.file)
+
+
 def run_query(arguments: Namespace) -> None:
     arguments.graph = arguments.file
-    result = load(arguments.file) if is_saved(arguments.file) else _read_graph(arguments)
+    result = _opened(arguments) if is_saved(arguments.file) else _read_graph(arguments)
     lookup = getattr(result, "embedding", result).lookup
     names = arguments.names
     if arguments.pairs:

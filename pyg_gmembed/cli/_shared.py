@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load, pretraining
+from pyg_gmembed._support.container import is_saved
 from pyg_gmembed._support.files import as_cell, check_writable, escaped
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances.lookup import NodeLookup
@@ -43,6 +44,8 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
 
 def read_input(arguments: Namespace, saved: Any = None) -> Any:
     """The graph, with the columns and sides that a ``saved`` result had."""
+    if is_saved(arguments.graph):
+        raise ValueError(f"{arguments.graph} is a saved result, and this needs the graph's file.")
     reading = reading_options(arguments)
     if saved is not None:
         reading |= {"like": saved.names, "usual_direction": saved.directed}

@@ -103,7 +103,7 @@ class GraphDistances(Distances):
         return self.methods.index is not None
 
     def build_index(
-        self, seconds: float = 600, max_bytes: int | None = None, progress: bool | None = None
+        self, seconds: float = 600, max_bytes: float | None = None, progress: bool | None = None
     ) -> Self:
         """Build the index now, so that a pair takes under a microsecond on most graphs.
 
@@ -120,9 +120,9 @@ class GraphDistances(Distances):
         >>> GraphDistances(nx.path_graph(5)).build_index().has_index
         True
         """
-        if not (isinstance(seconds, Real) and seconds > 0):
-            raise ValueError(f"'seconds' must be a number above 0, not {seconds!r}.")
-        max_bytes = None if max_bytes is None else as_count(max_bytes, "max_bytes")
+        for name, budget in (("seconds", seconds), ("max_bytes", max_bytes or 1)):
+            if not (isinstance(budget, Real) and budget > 0):
+                raise ValueError(f"'{name}' must be a number above 0, not {budget!r}.")
         if self.has_index or self.num_nodes == 0:
             return self
         if needed := self.methods.build(1e9 * seconds, max_bytes, progress):
@@ -195,7 +195,7 @@ class GraphDistances(Distances):
         tensor([1, 2])
         """
         node = self._one_node(u, "u")
-        if isinstance(radius, str) or not radius >= 0:
+        if isinstance(radius, str | list | None) or not radius >= 0:
             raise ValueError(f"'radius' must be a number of at least 0, not {radius!r}.")
         graph = self.compressed.reversed if incoming else self.compressed
         dist, index = _searches.within(graph, node, float(radius) * _TIE)
@@ -240,7 +240,8 @@ class GraphDistances(Distances):
         if k > self.num_nodes:
             require_memory(64 * asking.numel() * k, f"Padding to k={k:,}", "Lower 'k'.")
         nodes, mask = asking.numpy().ravel(), None if among is None else self._mask(among)
-        dist, index = self._nearest(nodes, k, mask, incoming)
+        graph = self.compressed.reversed if incoming else self.compressed
+        dist, index = _searches.nearest(graph, nodes, k, mask)
         if include_self:
             own = slice(None) if mask is None else mask[nodes]
             dist[own], index[own] = np.roll(dist[own], 1, 1), np.roll(index[own], 1, 1)
@@ -251,7 +252,10 @@ class GraphDistances(Distances):
         return values, found
 
     def between(self, sources: Nodes, targets: Nodes | None = None) -> Tensor:
-        """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths."""
+        """The ``[S, T]`` distances, infinite for no path: float32 hops or float64 lengths.
+
+        Without an index it searches from each source. `distance` picks the shorter side.
+        """
         ends = np.arange(self.num_nodes) if targets is None else self._checked(targets, "targets")
         return torch.from_numpy(self.methods.table(self._checked(sources, "sources"), ends))
 
@@ -385,28 +389,6 @@ class GraphDistances(Distances):
             table = self.methods.table(sources.ravel(), targets.ravel())
         places = (np.arange(side.size).reshape(side.shape) for side in (sources, targets))
         return table[tuple(places)].astype(np.float64, copy=False)
-
-    def _nearest(
-        self, nodes: np.ndarray, k: int, among: np.ndarray | None, incoming: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A search meets k of few members late, so those are measured from all nodes instead."""
-        graph = self.compressed.reversed if incoming else self.compressed
-        members = np.empty(0, np.int64) if among is None else np.flatnonzero(among)
-        by_rows = len(members) * (graph.row_cost + 20 * len(nodes))
-        if self.has_index:
-            by_rows = min(by_rows, len(members) * len(nodes) * int(self.pair_cost()))
-        if among is None or by_rows > len(nodes) * graph.plain_cost * min(1, k / len(members)):
-            return _searches.nearest(graph, nodes, k, among)
-
-        dist, index = np.full((len(nodes), k), np.inf), np.full((len(nodes), k), -1)
-        for part in np.array_split(members, 1 + len(members) * len(nodes) // (4 * _MANY_PAIRS)):
-            ends = np.broadcast_arrays(nodes[:, None], part)
-            found = self._broadcast_distances(*ends[:: -1 if incoming else 1])
-            found[ends[0] == ends[1]] = np.inf
-            dist, index = np.hstack([dist, found]), np.hstack([index, ends[1]])
-            best = dist.argsort(axis=1, kind="stable")[:, :k]
-            dist, index = np.take_along_axis(dist, best, 1), np.take_along_axis(index, best, 1)
-        return dist, index
 
 
 def graph_of_arcs(arcs: State, num_nodes: int) -> InputGraph:

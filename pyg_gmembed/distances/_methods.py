@@ -25,7 +25,6 @@ _REPAYING_PAIRS = 10**6  # an index that costs more than their searches waits un
 _FAST_SEARCH = 1500  # no search counts as faster, so that every small graph gets its index
 _PROBES = 16
 _SLOW_SEARCH = 10**5
-_NEAR_BUDGET = 2048  # arcs, for a pair two hops apart where there are lengths
 _MOST_DEGREE = 512  # with lengths and a higher mean degree, even an edge takes a whole search
 _FLAT = 1 / 16  # of the arcs: where two sides follow more, one side that stops early is as fast
 
@@ -71,9 +70,8 @@ class Methods:
         """As `paired`, but no path takes the arc from a pair's first node to its second."""
         graph, out = self._graph, np.empty(len(first))
         is_arc = _searches.hops_up_to_two(graph, first, second, np.full(len(first), 2)) == 1
-        out[is_arc] = _searches.from_both_ends(
-            graph, first[is_arc], second[is_arc], skips_arc=True
-        )[0]
+        arcs = first[is_arc], second[is_arc]
+        out[is_arc] = _searches.from_both_ends(graph, *arcs, skips_arc=True)[0]
         out[~is_arc] = self.paired(first[~is_arc], second[~is_arc])
         return out
 
@@ -97,21 +95,12 @@ class Methods:
             lower[rest], upper[rest] = hops, np.where(hops < 3, hops, upper[rest])
             return
         hops = _searches.hops_up_to_two(graph, first, second, np.full(len(rest), 3))
-        true = np.full(len(rest), np.nan)
-        if len(arcs := np.flatnonzero(hops == 1)):
-            true[arcs] = self.paired(first[arcs], second[arcs])
-        if len(two := np.flatnonzero((hops == 2) & (first != second))):
-            true[two] = _searches.from_both_ends(
-                graph, first[two], second[two], budget=_NEAR_BUDGET
-            )[0]
-        rest, true = rest[~np.isnan(true)], true[~np.isnan(true)]
-        near = true.astype(np.float32)
-        lower[rest] = np.nextafter(
-            near, -np.inf, out=near.copy(), where=rounds_outward & (near > true)
-        )
-        upper[rest] = np.nextafter(
-            near, np.inf, out=near.copy(), where=rounds_outward & (near < true)
-        )
+        rest, true = rest[hops < 3], self.paired(first[hops < 3], second[hops < 3])
+        lower[rest] = upper[rest] = true
+        if rounds_outward:
+            too_high, too_low = rest[lower[rest] > true], rest[upper[rest] < true]
+            lower[too_high] = np.nextafter(lower[too_high], -np.inf)
+            upper[too_low] = np.nextafter(upper[too_low], np.inf)
 
     def expect(self, cost: float) -> None:
         """Count searches that are done or due, and build the index if it has come to pay.
@@ -120,10 +109,11 @@ class Methods:
         """
         self._spent += cost
         if self.index is None and self._spent >= self._price and get_worker_info() is None:
+            self._price = np.inf  # so other threads go on searching
             self.build(_BUILD_SHARE * self._spent)
 
     def build(
-        self, budget: float, max_bytes: int | None = None, progress: bool | None = None
+        self, budget: float, max_bytes: float | None = None, progress: bool | None = None
     ) -> str | None:
         """Build the index, unless searching is about as fast. Says which budget it would exceed."""
         max_bytes = available_memory() // 2 if max_bytes is None else max_bytes
@@ -179,6 +169,8 @@ class Methods:
     @cached_property
     def _search_cost(self) -> float:
         """Of a uniform pair. Where searches are fast, a few would miss the rare slow ones."""
+        if self._graph.num_rows == 0:
+            return 0.0
         for count in (_PROBES, 16 * _PROBES):
             ends = np.random.default_rng(0).integers(len(self._graph.place), size=(2, count))
             cost = self._probe(*ends[:, ends[0] != ends[1]])[1]

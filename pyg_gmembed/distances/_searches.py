@@ -12,7 +12,7 @@ _MIN_BIT_SOURCES = 6
 _MIN_BIT_TIME = 3_000_000  # nanoseconds for all of a graph's searches: less does not pay to compile
 _MIN_BIT_REACH = 1 / 16  # a pass is over all components, and a plain search over one
 _NEAREST_TIME = 100  # nanoseconds for each node that `nearest` meets
-_NO_BUDGET = 2**62
+_MOST_ENTRIES = 1 << 27  # that one search from many members may hold
 
 
 def shares_passes(graph: CompressedGraph, num_sources: int) -> bool:
@@ -85,19 +85,15 @@ def from_both_ends(
     second: np.ndarray,
     cost: float = 1000,
     skips_arc: bool = False,
-    budget: int = _NO_BUDGET,
 ) -> tuple[np.ndarray, int]:
-    """``[P]`` for pairs of two nodes, at about ``cost`` each, and the arcs that were followed.
-
-    The last two arguments are those of `bidirectional`.
-    """
+    """``[P]`` for pairs of two nodes, at about ``cost`` each, and the arcs that were followed."""
     starts, ends = graph.start[first], graph.place[second]
     out = np.empty(len(first))
-    limits, work = (budget, int(ROUND_TIME / graph.arc_cost)), []
+    limit, work = int(ROUND_TIME / graph.arc_cost), []
 
     def advance(part: int, rest: slice) -> int:
         with graph.scratch(bidirectional.new_state) as state:
-            arguments = (starts[rest], ends[rest]), skips_arc, limits, state, out[rest]
+            arguments = (starts[rest], ends[rest]), skips_arc, limit, state, out[rest]
             done, arcs, _ = bidirectional.search_pairs(*graph.two_way, *arguments)
         work.append(arcs)
         return done
@@ -126,7 +122,7 @@ def path(graph: CompressedGraph, u: int, v: int) -> np.ndarray:
     """The nodes of a shortest path between two different ones, or none."""
     ends, found = (graph.start[[u]], graph.place[[v]]), np.empty(1)
     with graph.scratch(bidirectional.new_state) as state:
-        arguments = ends, False, (_NO_BUDGET, _NO_BUDGET), state, found
+        arguments = ends, False, 0, state, found
         middle = bidirectional.search_pairs(*graph.two_way, *arguments)[2]
         if found[0] == np.inf:
             return np.empty(0, np.int64)
@@ -141,10 +137,16 @@ def nearest(
     graph: CompressedGraph, sources: np.ndarray, k: int, among: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """``[S, k]`` distances and nodes, from the mask ``among``, and padded with infinity and −1."""
+    num_members = len(graph.place) if among is None else int(np.count_nonzero(among))
+    if among is not None:
+        # A search meets between the share k / M of the graph, if members lie evenly, and all of it.
+        kept, met = min(k + 1, num_members), len(sources) * min(1, k / num_members) ** 0.5
+        if 4 * kept < met and kept * (graph.num_rows + len(graph.heads)) <= _MOST_ENTRIES:
+            return _from_members(graph.reversed, sources, k, np.flatnonzero(among), kept)
+
     dist, index = np.full((len(sources), k), np.inf), np.full((len(sources), k), -1)
     wanted = None if among is None else among[graph.order]
-    met = k if among is None else k * len(among) // int(np.count_nonzero(among))
-    cost = min(graph.plain_cost, _NEAREST_TIME * met)
+    cost = min(graph.plain_cost, 1 + _NEAREST_TIME * k * len(graph.place) // max(num_members, 1))
 
     def advance(part: int, rest: slice) -> int:
         own = slice(rest.start, min(rest.start + 1 + ROUND_TIME // cost, rest.stop))
@@ -153,6 +155,18 @@ def nearest(
 
     run_rounds(advance, len(sources), graph.threads_for(len(sources), cost))
     return dist, index
+
+
+def _from_members(
+    backward: CompressedGraph, sources: np.ndarray, k: int, members: np.ndarray, kept: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`nearest` for many sources, by one search in which each node keeps its first few members."""
+    found = search.nearest_of_many(*backward.rows, backward.start[members], members, kept)
+    padding = (0, 0), (0, k + 1 - kept)
+    dist = np.pad(found[0][backward.place[sources]], padding, constant_values=np.inf)
+    index = np.pad(found[1][backward.place[sources]], padding, constant_values=-1)
+    others = (index == sources[:, None]).argsort(axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(dist, others, 1), np.take_along_axis(index, others, 1)
 
 
 def within(graph: CompressedGraph, node: int, radius: float) -> tuple[np.ndarray, np.ndarray]:

@@ -184,7 +184,7 @@ class Embedding:
     def distance(self, u: Nodes, v: Nodes, clamp: bool = True) -> Tensor:
         """The best answer from u to v in the graph's units, and infinity where no path leads.
 
-        It lies within the `bounds`, so it is exact for pairs within two hops. Elsewhere it is a
+        It lies within the `bounds`, which close for pairs within two hops. Elsewhere it is a
         bound or the points' estimate, by a rule that was chosen for this graph. Without the
         landmark table, it is that estimate. `GraphDistances` is exact for all pairs.
 
@@ -218,8 +218,8 @@ class Embedding:
     def bounds(self, u: Nodes, v: Nodes) -> tuple[Tensor, Tensor]:
         """Certain bounds on the true distances, from the landmarks.
 
-        A small search closes them for pairs within two hops. With lengths, it gives up on a pair
-        that is no edge after 2,048 arcs, and leaves out graphs with a mean degree above 512.
+        A search closes them for pairs within two hops, unless the graph has lengths and a mean
+        degree above 512.
 
         For a matrix that breaks the triangle inequality, they are widened until they hold.
 

@@ -13,6 +13,7 @@ from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.io.graph import LENGTH_ATTR, typed_pairs
 from pyg_gmembed.transforms.attach import check_attr_name, is_sampled, mark_slices_like
 
+_PREFIXES = ("", "pos_", "neg_")
 _EXPECTED_PAIRS = 500_000  # an index is built if it costs less than their searches
 
 
@@ -31,7 +32,8 @@ class AddLinkDistances(BaseTransform):
     Args:
         distances: Those of the graph that a loader samples from, in which ``n_id`` finds the
             nodes. Their index is built now if it pays, so that loader workers share it.
-        attr_name: Where the float32 distances go.
+        attr_name: Where the float32 distances go. Those of ``pos_edge_label_index`` and
+            ``neg_edge_label_index`` get the same prefix.
         length_attr: The edges' lengths, where ``distances`` are not given.
         directed: Whether edges are one-way, as in `GraphDistances`, where ``distances`` are not
             given. An arc back from a pair's second node is then no part of its own edge.
@@ -52,6 +54,8 @@ class AddLinkDistances(BaseTransform):
     ) -> None:
         if not isinstance(distances, GraphDistances | None):
             raise TypeError("'distances' must be GraphDistances(data), as an edge is left out.")
+        if attr_name is None:
+            raise ValueError("'attr_name' cannot be None: a link's distance has no place in 'x'.")
         check_attr_name(attr_name)
         self.distances = distances
         self.attr_name = attr_name
@@ -62,8 +66,9 @@ class AddLinkDistances(BaseTransform):
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
         kinds = data.edge_types if isinstance(data, HeteroData) else [None]
-        stores = zip(kinds, data.edge_stores, strict=True)
-        if not (labelled := {kind: store for kind, store in stores if "edge_label_index" in store}):
+        stores = dict(zip(kinds, data.edge_stores, strict=True))
+        labelled = [(k, p) for k in kinds for p in _PREFIXES if p + "edge_label_index" in stores[k]]
+        if not labelled:
             raise ValueError("There is no 'edge_label_index'. RandomLinkSplit adds one.")
         if self.distances is None and is_sampled(data):
             raise ValueError(
@@ -71,12 +76,12 @@ class AddLinkDistances(BaseTransform):
                 "AddLinkDistances(distances=GraphDistances(train_data))."
             )
         exact = self.distances or GraphDistances(data, self.length_attr, self.directed)
-        for kind, store in labelled.items():
-            links = store.edge_label_index
+        for kind, prefix in labelled:
+            links = stores[kind][prefix + "edge_label_index"]
             ends = self._ends(data, kind, links, exact).contiguous().numpy()
             dist = torch.from_numpy(exact.methods.without_own_arc(*ends)).nan_to_num(posinf=-1)
-            store[self.attr_name] = dist.float().to(links.device)
-            mark_slices_like(data, kind, self.attr_name, "edge_label_index")
+            stores[kind][prefix + self.attr_name] = dist.float().to(links.device)
+            mark_slices_like(data, kind, prefix + self.attr_name, prefix + "edge_label_index")
         return data
 
     def _ends(self, data: Any, kind: Any, links: Tensor, exact: GraphDistances) -> Tensor:

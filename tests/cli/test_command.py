@@ -212,7 +212,9 @@ def test_bench(run, folder):
         ("fit stops.csv -o nowhere/e", "does not exist"),
         ("fit stops.csv -o e --length km", "headings are from, to, length"),
         ("fit stops.csv -o e --floats 2", "too few"),
-        ("fit stops.gmembed -o e", "not a text file"),
+        ("fit stops.gmembed -o e", "is a saved result"),
+        ("query stops.gmembed far away --hops", "'hops' cannot change"),
+        ("query stops.gmembed far away --undirected", "'directed' cannot change"),
         ("query stops.gmembed zurich 007", "Did you mean 'Zürich'"),
         ("query stops.gmembed 007", "two nodes"),
         ("query stops.csv a b", "no node 'a'"),
@@ -240,15 +242,14 @@ def test_bad_usage_gets_status_2(arguments):
     assert stop.value.code == 2
 
 
-@pytest.mark.parametrize("file", ["stops.csv", "saved"])
+@pytest.mark.parametrize("file", ["stops.csv", "saved", "stops.gmembed"])
 def test_a_graph_or_its_index_gives_exact_answers(run, file):
     def rows(*arguments):
-        return [
-            list(row.values()) for row in json.loads(run("query", file, *arguments, "--json").out)
-        ]
+        found = json.loads(run("query", file, *arguments, "--json").out)
+        return [[row[key] for key in row if key not in ("lower", "upper")] for row in found]
 
     assert "and its index" in run("index", "stops.csv", "-o", "saved").err
-    assert rows("Zürich", "007", "007", "far") == [["Zürich", "007", 6], ["007", "far", None]]
+    assert rows("=1+1", "007", "007", "far") == [["=1+1", "007", 4], ["007", "far", None]]
     assert rows("007", "=1+1", "far", "007", "--path") == [
         *(["007", "=1+1", NAMES[3 - k], 2 * k] for k in range(3)),
         ["far", "007", None, None],

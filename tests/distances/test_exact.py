@@ -3,6 +3,7 @@
 import copy
 import pickle
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import networkx as nx
@@ -84,11 +85,10 @@ def test_a_path_is_a_shortest_one_and_passes_no_zone(case):
             assert "is_zone" not in data or not data.is_zone[route[1:-1]].any()
 
 
-@given(awkward(), st.booleans(), st.booleans(), st.sampled_from([None, 0.05, 0.6]), st.booleans())
-def test_nearest_and_within_equal_a_scan(case, incoming, include_self, share, indexed):
+@given(awkward(), st.booleans(), st.booleans(), st.sampled_from([None, 0.05, 0.6]))
+def test_nearest_and_within_equal_a_scan(case, incoming, include_self, share):
     _, exact, true, _ = case
     n, k = len(true), 4
-    exact = exact.build_index() if indexed else exact
     among = None if share is None else (torch.arange(n) * 0.618 % 1 < share)
     true = true.T.clone() if incoming else true.clone()
     if not include_self:
@@ -98,7 +98,7 @@ def test_nearest_and_within_equal_a_scan(case, incoming, include_self, share, in
     options = {"among": among, "incoming": incoming, "include_self": include_self}
 
     padded = torch.nn.functional.pad(true, (0, k), value=torch.inf)
-    for nodes in (torch.arange(n), torch.tensor([n - 1])):
+    for nodes in (torch.arange(n).repeat(9), torch.tensor([n - 1])):
         dist, index = exact.nearest(nodes, k, **options)
         assert_close(dist, padded[nodes].sort().values[:, :k])
         assert_close(dist, padded[nodes[:, None], index])
@@ -195,6 +195,24 @@ def test_the_index_is_built_once_it_pays_and_not_before():
     for part, expected in zip(pairs.split(2000, 1), true.split(2000), strict=True):
         assert torch.equal(exact.paired(part), expected.double())
     assert exact.has_index
+
+
+def test_threads_that_share_a_graph_build_one_index(monkeypatch):
+    builds, builder = [], _methods.LabelBuilder
+    monkeypatch.setattr(_methods, "LabelBuilder", lambda own: builds.append(1) or builder(own))
+    exact, pairs = GraphDistances(grid(70, 70)), torch.randint(4900, (100, 2, 600))
+    with ThreadPoolExecutor(4) as pool:
+        found = torch.stack(list(pool.map(exact.paired, pairs)))
+    true = (pairs // 70).diff(dim=1).abs() + (pairs % 70).diff(dim=1).abs()
+    assert torch.equal(found, true[:, 0].double()) and exact.has_index and len(builds) <= 2
+
+
+def test_many_nodes_find_a_cluster_of_depots_in_one_search(monkeypatch):
+    monkeypatch.setattr(_searches, "_fill_nearest", None)
+    nodes = torch.arange(2700)
+    dist, index = GraphDistances(grid(100, 30)).nearest(nodes, 1, among=range(2700, 3000))
+    assert torch.equal(dist[:, 0].long(), 90 - nodes // 30)
+    assert torch.equal(index[:, 0], 2700 + nodes % 30)
 
 
 def test_an_expander_gets_no_index_and_loses_little_on_it(monkeypatch):

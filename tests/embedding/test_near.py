@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import all_pairs, directed_truth, graph, grid, true_distances
+from helpers import all_pairs, directed_truth, graph, grid, random_graph, true_distances
 
 import pyg_gmembed as gm
 from pyg_gmembed._support import container
-from pyg_gmembed.distances import GraphDistances, _methods
+from pyg_gmembed.distances import GraphDistances
 
 
 def awkward(lengths, directed, zones):
@@ -54,13 +54,12 @@ def test_near_pairs_and_nearest_nodes_are_exact(lengths, directed, zones, tmp_pa
             )
 
 
-def test_a_search_that_gives_up_leaves_bounds_that_hold(monkeypatch):
-    monkeypatch.setattr(_methods, "_NEAR_BUDGET", 8)
-    embedding, true, hops = awkward(True, False, False)
-    lower, upper = embedding.bounds(torch.arange(400)[:, None], torch.arange(400))
-    assert (lower <= true * (1 + 1e-14)).all() and (true <= upper.double() * (1 + 1e-14)).all()
-    is_open = upper > 1.01 * lower
-    assert is_open[hops == 2].any() and not is_open[hops == 1].any()
+def test_a_small_world_with_lengths_is_exact_within_two_hops_too():
+    data = random_graph(0, 500, 6000, lengths=True)
+    embedding, nodes = gm.Embedding.from_points(torch.randn(500, 3), data), torch.arange(500)
+    is_near = true_distances(graph(data.edge_index.T.tolist())) <= 2
+    found = embedding.distance(nodes[:, None], nodes)
+    torch.testing.assert_close(found[is_near], true_distances(data)[is_near].float())
 
 
 def test_the_points_alone_know_nothing_of_the_arcs(tmp_path):

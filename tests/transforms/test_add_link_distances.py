@@ -61,6 +61,13 @@ def test_sampled_batches_get_the_whole_graphs_distances(workers):
         AddLinkDistances()(batch)
 
 
+def test_split_labels_get_an_attribute_each():
+    split = RandomLinkSplit(is_undirected=True, split_labels=True)
+    train = AddLinkDistances()(split(ToUndirected()(grid(5, 6)))[0])
+    assert torch.equal(train.pos_edge_label_dist, by_networkx(train, train.pos_edge_label_index))
+    assert torch.equal(train.neg_edge_label_dist, by_networkx(train, train.neg_edge_label_index))
+
+
 def test_users_and_items():
     edges, links = (
         torch.tensor([[0, 0, 1, 1, 2], [0, 1, 0, 1, 1]]),
