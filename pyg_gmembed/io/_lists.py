@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from pyg_gmembed.io._records import Column, Records, number_names, sole_column
-from pyg_gmembed.io.table import is_number
+from pyg_gmembed.io.table import is_number, pa
 from pyg_gmembed.io.text import Delimited, Source
 
 _SAMPLE = 2000  # lines
@@ -49,8 +49,6 @@ def read_sif(source: Source) -> Records:
 
 
 def _read_rows(source: Source, delimiter: str, first_neighbour: int) -> Records:
-    import pyarrow as pa
-
     tails: list[str] = []
     heads: list[str] = []
     is_edge: list[bool] = []

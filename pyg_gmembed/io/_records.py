@@ -15,7 +15,7 @@ from pyg_gmembed._kernels.distinct import distinct_texts
 from pyg_gmembed.io import headings
 from pyg_gmembed.io.graph import LENGTH_ATTR, InputGraph, with_return_arcs
 from pyg_gmembed.io.names import Names, plain_spelling
-from pyg_gmembed.io.table import Cells, Origin, folded, is_number, to_number
+from pyg_gmembed.io.table import Cells, Origin, folded, is_number, pa, pc, to_number
 
 _NUMERAL = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d\d?)?")  # 007 is a code instead
 
@@ -92,9 +92,6 @@ def number_names(
     origin: Origin, sides: Sequence[Cells], is_typed: bool = False
 ) -> tuple[list[str], np.ndarray]:
     """The names, by value if all are whole numbers or else as they come, and ``[2, E]`` indices."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     names, codes = distinct_texts(sides, torch.get_num_threads())
     spelled = names
     if not pc.all(pc.string_is_ascii(names)).as_py():

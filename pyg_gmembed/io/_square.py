@@ -12,7 +12,7 @@ from pyg_gmembed.io._records import Records
 from pyg_gmembed.io.edge_list import find_layout
 from pyg_gmembed.io.headings import end_pairs
 from pyg_gmembed.io.names import Names
-from pyg_gmembed.io.table import Table, folded, is_number, to_number
+from pyg_gmembed.io.table import Table, folded, is_number, pa, pc, to_number
 from pyg_gmembed.io.text import Delimited, Row, Source
 
 
@@ -136,9 +136,6 @@ def _refuse_labels(source: Source, top: Row, rest: list[Row]) -> NoReturn:
 
 def _entries(table: Delimited, square: Square, is_sure: bool) -> np.ndarray | None:
     """The numbers, with NaN for blanks. None if words show that this is no matrix."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     names, rows = square
     size = len(names)
     cells = pa.chunked_array([row.fields + [""] * (size - len(row.fields)) for row in rows])

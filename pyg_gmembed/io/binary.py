@@ -18,7 +18,7 @@ from scipy import sparse
 from pyg_gmembed.io._matrices import sparse_records, table_records
 from pyg_gmembed.io._records import Records
 from pyg_gmembed.io.headings import end_pairs, side_names
-from pyg_gmembed.io.table import Options, Origin, ReadError, Table
+from pyg_gmembed.io.table import Options, Origin, ReadError, Table, pa, pc, pq
 from pyg_gmembed.io.text import Source
 
 _TOP_ROWS = 20  # of a sheet, among which its header stands
@@ -37,10 +37,6 @@ def _reading(source: Origin, kind: str) -> Iterator[None]:
 
 def parquet_table(source: Source) -> Table:
     """Texts are read as dictionaries, whose full size is known before they take the memory."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
     with _reading(source, "Parquet file"):
         file = pq.ParquetFile(pa.BufferReader(source.raw))
         flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
@@ -72,8 +68,6 @@ def read_parquet(source: Source) -> Records:
 
 def read_parquet_folder(path: str | PathLike[str], options: Options) -> tuple[Origin, Records]:
     """The parts that Spark, Dask or pandas have written."""
-    import pyarrow.parquet as pq
-
     origin = Origin(options)
     origin.name, origin.flags = str(path), ""
     if not any(Path(path).rglob("*.parq*")):

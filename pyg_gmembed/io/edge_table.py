@@ -19,6 +19,8 @@ from pyg_gmembed.io.table import (
     Table,
     folded,
     is_number,
+    pa,
+    pc,
     to_number,
 )
 
@@ -86,9 +88,6 @@ def pair_columns(frame: Any, usual_ends: list[str] | None) -> list[tuple[str, np
 
 def ids_as_text(table: Table, column: int) -> tuple[Cells, str | None]:
     """A column of ids, and their type. In a text file, they have none."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     cells, kinds, label = table.columns[column], pa.types, table.label(column)
     kind = cells.type
     is_list = [re.fullmatch(r"\[.*\]|\{.*\}", cell) for cell in table.sample(column)]
@@ -309,8 +308,6 @@ def _find_values(table: Table, ends: tuple[int, int], skipped: set[int]) -> list
 
 def _only_duration(table: Table, columns: list[int]) -> int | None:
     """The one column whose type says that it holds durations, unless they date the edges."""
-    import pyarrow as pa
-
     spans = [k for k in columns if pa.types.is_duration(table.columns[k].type)]
     spans = [k for k in spans if not headings.is_timestamp(table.heading(k), table.numbers(k))]
     return spans[0] if len(spans) == 1 else None
@@ -318,8 +315,6 @@ def _only_duration(table: Table, columns: list[int]) -> int | None:
 
 def _sampled_numbers(table: Table, column: int) -> np.ndarray | None:
     """The numbers in a column's first cells, or None if most are not numbers."""
-    import pyarrow as pa
-
     cells = [re.sub(SPACING, r"\1", folded(cell)) for cell in table.sample(column)]
     numbers = [to_number(cell.replace(",", "")) for cell in cells if is_number(cell)]
     is_duration = pa.types.is_duration(table.columns[column].type)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyg_gmembed.io.graph import check_directed
 from pyg_gmembed.io.headings import is_weight, length_rank
 from pyg_gmembed.io.names import LITERAL, Names
 
-Cells = Any  # a pyarrow array; pyarrow is imported only when a table is read
+Cells = Any  # a pyarrow array
 
 MAX_COLUMNS = 256
 SPACING = r"[ '’](\d{3})\b"  # as in 1 234 or 1'234
@@ -23,6 +24,20 @@ _SAMPLE = 200
 _NUMBER = re.compile(r"^[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$", re.ASCII)
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+"
+
+
+class _Deferred:
+    """A module that is imported on first use, so that only reading a table loads pyarrow."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self._module), name)
+
+
+pa, pc = _Deferred("pyarrow"), _Deferred("pyarrow.compute")
+pq, arrow_csv = _Deferred("pyarrow.parquet"), _Deferred("pyarrow.csv")
 
 
 class ReadError(ValueError):
@@ -109,8 +124,6 @@ class Table:
 
     @classmethod
     def of(cls, origin: Origin, frame: Any) -> Self:
-        import pyarrow as pa
-
         if hasattr(frame, "reset_index"):
             return cls._of_pandas(origin, frame)
         try:
@@ -122,8 +135,6 @@ class Table:
     @classmethod
     def _of_pandas(cls, origin: Origin, frame: Any) -> Self:
         """A pandas table, whose index comes first if it may hold an end, and otherwise last."""
-        import pyarrow as pa
-
         frame = frame.to_frame(frame.name or "weight") if frame.ndim == 1 else frame
         own = [(str(label), column) for label, column in frame.items()]
         levels = map(frame.index.get_level_values, range(frame.index.nlevels))
@@ -160,9 +171,6 @@ class Table:
 
     def numbers(self, column: int, strict: bool = False) -> np.ndarray:
         """The cells' values, or else NaN. ``strict`` refuses a doubtful decimal mark."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         cells, is_text = self.columns[column], self.columns[column].type in ("string", "large_utf8")
         if pa.types.is_duration(cells.type):
             return cells.to_numpy() / np.timedelta64(1, "s")
@@ -183,8 +191,6 @@ class Table:
 
     def _with_decimal_points(self, cells: Cells, strict: bool) -> Cells:
         """Numbers that may have a decimal comma, or groups of thousands, as Python writes them."""
-        import pyarrow.compute as pc
-
         matches, decimal = pc.match_substring_regex, self.origin.options.decimal
         for group, mark in (",.", ".,"):  # 1,234.5 leaves no doubt
             if not decimal and pc.any(matches(cells, _GROUPED % group + f"[{mark}]")).as_py():
@@ -226,8 +232,6 @@ class Table:
 
 def _decoded(cells: Cells) -> Cells:
     """Categories as their values. Few of Arrow's functions take the string views of Polars."""
-    import pyarrow as pa
-
     is_coded = pa.types.is_dictionary(cells.type)
     kind = cells.type.value_type if is_coded else cells.type
     kind = pa.large_string() if pa.types.is_string_view(kind) else kind

@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 
 import torch
 
-from pyg_gmembed.io.table import MAX_COLUMNS, Cells, Options, Origin
+from pyg_gmembed.io.table import MAX_COLUMNS, Cells, Options, Origin, arrow_csv, pa, pc
 
 MAX_BYTES = 8 << 30
 MAX_EXPANSION = 500
@@ -202,8 +202,6 @@ class Delimited:
 
     def columns(self, picks: Sequence[int]) -> list[Cells]:
         """As text, which is blank where a row ends early."""
-        import pyarrow as pa
-
         if regular := self._regular_columns():
             blank = pa.chunked_array(
                 [pa.repeat("", len(regular[0]) * (max(picks) >= len(regular)))]
@@ -234,10 +232,6 @@ class Delimited:
 
     def _regular_columns(self) -> list[Cells]:
         """All columns at once, or none if a row needs `_checked_rows` to skip or refuse it."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-        from pyarrow import csv as arrow_csv
-
         data = self.source.data
         offset = sum(map(len, islice(io.BytesIO(data), self.start - 1)))
 

@@ -16,7 +16,7 @@ from pyg_gmembed.io.edge_list import find_layout
 from pyg_gmembed.io.edge_table import ids_as_text
 from pyg_gmembed.io.headings import is_id, is_row_names
 from pyg_gmembed.io.names import plain_spelling, without_point
-from pyg_gmembed.io.table import Options, Origin, Table, folded, is_number, is_table, to_number
+from pyg_gmembed.io.table import Options, Origin, Table, folded, is_number, is_table, pa, to_number
 from pyg_gmembed.io.text import Source
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
@@ -67,8 +67,6 @@ def read_attributes(
 
 def _frame_table(frame: Any) -> Table:
     """A DataFrame's columns, and its index or else the numbers of its rows."""
-    import pyarrow as pa
-
     frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
     table = Table.of(Origin(Options()), frame)
     if hasattr(frame, "index") and len(table.columns) > frame.shape[1]:  # it has the index
@@ -107,8 +105,6 @@ def _id_column(table: Table, lookup: NodeLookup, side: str | None) -> int:
 
     Numbers may do so by chance. So they must come first, or be headed as ids, or name every node.
     """
-    import pyarrow as pa
-
     names = lookup.names
     ids = names.bare(side) if side else names.all_bare()
     num_ids = len(set(ids))
@@ -163,8 +159,6 @@ def _nodes_of(
 
 def _encoded(table: Table, column: int, names: list[str]) -> csr_array:
     """A column's numbers or vectors, or its categories, or its words where most texts differ."""
-    import pyarrow as pa
-
     cells, label = table.columns[column], table.heading(column)
     if pa.types.is_nested(cells.type):
         return _of_lists(table, label, cells.to_pylist())
