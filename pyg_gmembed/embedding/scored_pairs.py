@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed._kernels import hashing
-from pyg_gmembed._support.checks import Groups
 from pyg_gmembed.distances import Distances
 from pyg_gmembed.distances.levels import MAX_SIDE, is_fresh, is_reserved
 from pyg_gmembed.embedding.state import EmbeddingState
@@ -155,16 +154,9 @@ def pairs_from_one_node(
     """In each component with a node in the mask ``candidates``, the pairs of a random such node."""
     component = state.component.numpy()
     order = np.random.default_rng(0).permutation(np.flatnonzero(candidates.numpy()))
-    found, first = np.unique(component[order], return_index=True)
-    source = np.full(len(state.landmarks.nodes), -1)
-    source[found] = order[first]
-    members = Groups.of(component).members
-    targets = members[source[component[members]] >= 0]
-    if among is not None:
-        targets = targets[among.numpy()[targets]]
-    for start in range(0, len(targets), _BATCH):
-        part = targets[start : start + _BATCH]
-        yield _measured(distances, np.stack([source[component[part]], part]))
+    sources = order[np.unique(component[order], return_index=True)[1]]
+    is_target = np.isin(component, component[sources]) & (among is None or among.numpy())
+    return _pairs_within(component, distances, sources, np.flatnonzero(is_target), np.not_equal)
 
 
 def _sample(
