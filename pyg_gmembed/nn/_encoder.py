@@ -3,7 +3,7 @@
 import copy
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ _FLATTENING = 0.15  # distances to landmarks overstate the longest axes
 _LEAST_VARIANCE = 1e-4  # as a share of the largest
 _SAMPLE = 1024
 _CHUNK = 1 << 12  # rows
+_START = ("whitening", "shortcut", "output_scale")  # the linear maps of a start from the landmarks
 
 
 class Linear(nn.Linear):
@@ -68,9 +69,9 @@ class LandmarkEncoder(Calibrated):
 
     centre: Tensor
     spread: Tensor
-    whitening: Tensor | None
-    shortcut: Tensor
-    output_scale: Tensor
+    whitening: Tensor | None  # [L, L], in front of the network
+    shortcut: Tensor  # [L, F], past it
+    output_scale: Tensor  # [F], behind it
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class LandmarkEncoder(Calibrated):
         self.network = relu_network([self.num_landmarks, *hidden, space.num_floats], generator)
         self.register_buffer("centre", torch.zeros(num_landmarks))
         self.register_buffer("spread", torch.ones(()))
-        for name in LandmarkStart._fields:
+        for name in _START:
             self.register_buffer(name, None)
 
     def reset_parameters(self) -> None:
@@ -120,7 +121,7 @@ class LandmarkEncoder(Calibrated):
         if from_landmarks and not self._is_calibrated and self.space.flat_part is not None:
             x = (rows - centre) * known / float(self.spread)
             start = _landmark_start(x, self.space, float(self.spread) / typical_distance(rows))
-            for name, value in start._asdict().items():
+            for name, value in zip(_START, start, strict=True):
                 setattr(self, name, value.to(self.centre))
             self._silence_network()
         self._is_calibrated = True
@@ -156,7 +157,7 @@ class LandmarkEncoder(Calibrated):
         shapes = (width, width), (width, floats), (floats,)
         has_start = prefix + "whitening" in state_dict
         if prefix + "centre" in state_dict:
-            for name, shape in zip(LandmarkStart._fields, shapes, strict=True):
+            for name, shape in zip(_START, shapes, strict=True):
                 setattr(self, name, self.centre.new_zeros(shape) if has_start else None)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
@@ -194,17 +195,9 @@ class ProbabilisticTransformer(LandmarkEncoder):
         super().__init__(num_landmarks, Mixture(num_components), hidden_channels, num_layers)
 
 
-class LandmarkStart(NamedTuple):
-    """The linear maps with which an encoder starts from its landmarks."""
-
-    whitening: Tensor  # [L, L], in front of the network
-    shortcut: Tensor  # [L, F], past it
-    output_scale: Tensor  # [F], behind it
-
-
 @torch.no_grad()
-def _landmark_start(x: Tensor, space: Space, spread_in_units: float) -> LandmarkStart:
-    """The start for ``[N, L]`` landmark distances that are centred and divided by their spread."""
+def _landmark_start(x: Tensor, space: Space, spread_in_units: float) -> tuple[Tensor, ...]:
+    """`_START` for ``[N, L]`` landmark distances that are centred and divided by their spread."""
     assert space.flat_part is not None
     count, p = space.flat_part
     x = x.cpu()
@@ -229,7 +222,7 @@ def _landmark_start(x: Tensor, space: Space, spread_in_units: float) -> Landmark
 
     output_scale = x.new_full([space.num_floats], _NETWORK_SCALE)
     output_scale[count:] *= _WEIGHT_SCALE
-    return LandmarkStart(whitening, shortcut, output_scale)
+    return whitening, shortcut, output_scale
 
 
 @torch.no_grad()

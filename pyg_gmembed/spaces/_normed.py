@@ -23,6 +23,8 @@ class Normed(Space):
     tensor([7.])
     """
 
+    is_like_a_norm = True
+
     def __init__(self, dim: int, p: float | str = 2, directed: bool = False) -> None:
         dim = as_count(dim, "dim")
         super().__init__(dim)
@@ -51,10 +53,6 @@ class Normed(Space):
 
     def lower_bound(self, z: Tensor) -> Tensor:
         return z if self.directed else z * self.dim ** min(0.0, 1 / self.p - 0.5)
-
-    @property
-    def is_like_a_norm(self) -> bool:
-        return True
 
     @property
     def flat_part(self) -> tuple[int, float]:
