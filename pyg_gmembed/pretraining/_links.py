@@ -52,7 +52,8 @@ class LinkScores:
         starts, targets = ends.where(rank[0] <= rank[1], ends.flip(0))
         starts, order = starts.sort()
         sources, counts = starts.unique_consecutive(return_counts=True)
-        chances = self._walked(sources, counts, targets[order])
+        everyone = torch.ones(self.network.num_nodes, dtype=torch.bool)
+        chances = self._walked(sources, counts, targets[order], everyone, self.network.arcs)
         chances = torch.empty_like(chances).index_copy_(0, order, chances)
         return self._columns(ends, chances / self._strength[targets, None])
 
@@ -89,9 +90,8 @@ class LinkScores:
         others[~is_short, _POPULAR:] = -1
         for row in (is_short & (known.degree[sources] > _POPULAR)).nonzero().view(-1):
             linked = torch.from_numpy(known.matrix[[int(sources[row])]].indices)
-            others[row] = popular[torch.isin(popular, linked).argsort(stable=True)][
-                : others.size(1)
-            ]
+            strangers_first = torch.isin(popular, linked).argsort(stable=True)
+            others[row] = popular[strangers_first[: others.size(1)]]
         if self.attributes is not None and is_short.any():
             x = self._unit_attributes
             similar = torch.full((len(sources), min(k + 1, len(allowed))), -1)
@@ -107,22 +107,19 @@ class LinkScores:
         sources: Tensor,
         counts: Tensor,
         targets: Tensor,
-        is_allowed: Tensor | None = None,
-        known: Neighborhoods | None = None,
+        is_allowed: Tensor,
+        known: Neighborhoods,
     ) -> Tensor:
         """``[P, 4]`` chances to arrive at the targets. It puts candidates in place of −1."""
-        edges, arcs = self.network.positive.matrix, (known or self.network.arcs).matrix
+        edges, arcs = self.network.positive.matrix, known.matrix
         graph, links = (edges.indptr, edges.indices, self._shares), (arcs.indptr, arcs.indices)
-        allowed = (
-            np.ones(self.network.num_nodes, bool) if is_allowed is None else is_allowed.numpy()
-        )
         starts = np.concatenate([[0], counts.cumsum(0).numpy()])
         chances = torch.empty(len(targets), NUM_SCORES)
 
         def advance(part: int, rest: slice) -> int:
             own = sources[rest][:_SOURCES_PER_ROUND].numpy()
             batch = own, starts[rest.start :], targets.numpy()
-            walk_scores(graph, _BUDGET, batch, links, allowed, chances.numpy())
+            walk_scores(graph, _BUDGET, batch, links, is_allowed.numpy(), chances.numpy())
             return len(own)
 
         run_rounds(advance, len(sources), min(torch.get_num_threads(), len(sources) // 16 + 1))
@@ -184,8 +181,9 @@ class Recommender:
 
     def __init__(self, links: LinkScores, counts: list[int], ranker: Tensor | None) -> None:
         self._links = links
-        self._given_ranker = ranker
         self._type = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+        if ranker is not None:
+            self.ranker = ranker
 
     @torch.no_grad()
     def best(
@@ -209,12 +207,7 @@ class Recommender:
         return score[:k], index[:k].masked_fill(score[:k].isinf(), -1)
 
     def _candidates(
-        self,
-        links: LinkScores,
-        nodes: Tensor,
-        k: int,
-        is_allowed: Tensor,
-        known: Neighborhoods | None = None,
+        self, links: LinkScores, nodes: Tensor, k: int, is_allowed: Tensor, known: Neighborhoods
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Some places in ``nodes``, and their candidates of the types that they link to."""
         k = min(k, len(is_allowed))
@@ -222,10 +215,7 @@ class Recommender:
             is_wanted = is_allowed & self._linked_types[node_type][self._type]
             places = (self._type[nodes] == node_type).nonzero().view(-1)
             for part in places.split(_CANDIDATES // (4 * k + 128) + 1):
-                yield (
-                    part,
-                    *links.candidates(nodes[part], k, is_wanted, known or links.network.arcs),
-                )
+                yield part, *links.candidates(nodes[part], k, is_wanted, known)
 
     @cached_property
     def _linked_types(self) -> Tensor:
@@ -238,8 +228,6 @@ class Recommender:
     @training_settings()
     def ranker(self) -> Tensor:
         """The weights of the network that scores candidates."""
-        if self._given_ranker is not None:
-            return self._given_ranker
         generator = torch.Generator().manual_seed(0)
         examples: list[tuple[Tensor, ...]] = []
         for _ in range(_MAX_TRIALS):
@@ -254,15 +242,14 @@ class Recommender:
         is_hidden = torch.rand(edges.size(1), generator=generator) < _HIDDEN_SHARE
         is_newcomer = torch.rand(whole.num_nodes, generator=generator) < _NEWCOMER_SHARE
         is_hidden |= is_newcomer[edges].any(0)
-        kept = edges[:, ~is_hidden], None if weights is None else weights[~is_hidden]
-        links = LinkScores(
-            Network.of_edges(*kept, whole.num_nodes, whole.directed), self._links.attributes
-        )
+        kept = edges[:, ~is_hidden], weights[~is_hidden]
+        network = Network.of_edges(*kept, whole.num_nodes, whole.directed)
+        links = LinkScores(network, self._links.attributes)
         hidden = edges[:, is_hidden].long()
         sources = (hidden[0] if whole.directed else hidden).unique()
         sources = sources[torch.randperm(len(sources), generator=generator)[:count]]
         everyone = torch.ones(whole.num_nodes, dtype=torch.bool)
-        for places, found, columns in self._candidates(links, sources, 20, everyone):
+        for places, found, columns in self._candidates(links, sources, 20, everyone, network.arcs):
             ends = torch.stack([sources[places, None].expand_as(found), found.clamp(min=0)])
             is_link = (whole.arcs.weight(ends.flatten(1)).view_as(found) > 0) & (found >= 0)
             useful = is_link.any(1)

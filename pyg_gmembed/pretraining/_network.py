@@ -54,18 +54,16 @@ class Network:
         self.num_nodes = matrix.shape[0]
 
     @classmethod
-    def of_edges(cls, edges: Tensor, weights: Tensor | None, count: int, directed: bool) -> Self:
+    def of_edges(cls, edges: Tensor, weights: Tensor, count: int, directed: bool) -> Self:
         """The reverse of `edges`."""
-        values = np.ones(edges.size(1), np.float32) if weights is None else weights.numpy()
-        matrix = csr_array((values, tuple(edges.int().numpy())), (count, count))
+        matrix = csr_array((weights.numpy(), tuple(edges.int().numpy())), (count, count))
         return cls(matrix if directed else matrix + matrix.T, directed)
 
-    def edges(self) -> tuple[Tensor, Tensor | None]:
-        """``[2, E]``, with an undirected edge once. And their weights, unless all are 1."""
+    def edges(self) -> tuple[Tensor, Tensor]:
+        """``[2, E]``, with an undirected edge once, and their weights."""
         matrix = self.arcs.matrix
         entries = matrix.tocoo() if self.directed else triu(matrix)
-        weights = torch.tensor(entries.data) if (entries.data != 1).any() else None
-        return torch.from_numpy(np.stack([entries.row, entries.col])).int(), weights
+        return torch.from_numpy(np.stack(entries.coords)).int(), torch.tensor(entries.data)
 
     def is_joined(self, ends: Tensor) -> Tensor:
         """Whether each of ``[2, P]`` pairs has an arc, of either sign and direction."""
@@ -91,8 +89,7 @@ class Network:
     @cached_property
     def triangles(self) -> tuple[Tensor, Tensor]:
         """``[2, E]``: each edge once. And how many neighbours its ends have in common."""
-        entries = triu(self.positive.matrix)
-        ends = torch.from_numpy(np.stack([entries.row, entries.col])).long()
+        ends = torch.from_numpy(np.stack(triu(self.positive.matrix).coords)).long()
         return ends, self.positive.common(ends, torch.ones(self.num_nodes))
 
 
