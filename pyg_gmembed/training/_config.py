@@ -28,16 +28,8 @@ _DEFAULT = {False: "mixture", True: "mixture-directed"}
 # that leave the result alone, and those whose results `identity_of` compares.
 _WITHOUT_EFFECT = {"checkpoint", "device", "distributed", "progress"}
 
-_COMPARED_BY_RESULT = {
-    "space",
-    "floats",
-    "num_landmarks",
-    "landmarks",
-    "encoder",
-    "init",
-    "objective",
-}
-_COMPARED_BY_RESULT |= {"pairs", "loss", "train_nodes", "length_attr", "directed"}
+_COMPARED_BY_RESULT = {"space", "floats", "num_landmarks", "landmarks", "encoder", "init"}
+_COMPARED_BY_RESULT |= {"objective", "pairs", "loss", "train_nodes", "length_attr", "directed"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -143,7 +143,10 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     if choice := checkpoint.earlier_landmarks:
         problem = Problem.of(distances, config, ProcessGroup(), *choice)
 
-    space = _best_space(checkpoint.spaces_among(problem.spaces), problem, group, bar)
+    space, *rivals = checkpoint.spaces_among(problem.spaces)
+    if rivals:
+        bar.set_description("choosing the space")
+        space = min(space, *rivals, key=partial(_trial_error, problem, group))
     model = Model.initial(problem, space)
     plans = checkpoint.plans(_checkpoint.identity_of(problem, model), plan_stages(problem, space))
     training = build_training(problem, model, plans, group)
@@ -154,7 +157,9 @@ def _fit(distances: Distances, config: FitConfig, bar: tqdm) -> Embedding:
     problem = replace(problem)  # which frees its searched distances
     state = _finished_state(problem, model, outcome, group)
     del outcome
-    state = _with_rule(state, problem, group)
+    if not config.is_worst_case:  # there, clamping alone makes no pair worse
+        shared = group.sharing_searches(distances)
+        state = replace(state, rule=calibrated_rule(state, shared, problem.allowed, problem.pairs))
     if config.init is not None:
         state = with_features_of(config.init.state, state, distances, keeps_rows=False)
     return Embedding(state)
@@ -172,15 +177,8 @@ def _train(training: Training, checkpoint: _checkpoint.Checkpoint, bar: tqdm) ->
         checkpoint.save_if_due(training)
 
 
-def _best_space(spaces: list[Space], problem: Problem, group: ProcessGroup, bar: tqdm) -> Space:
-    """The only space, or the one whose trial fit ends with the least error."""
-    if len(spaces) == 1:
-        return spaces[0]
-    bar.set_description("choosing the space")
-    return min(spaces, key=partial(_trial_error, problem, group))
-
-
 def _trial_error(problem: Problem, group: ProcessGroup, space: Space) -> float:
+    """The error with which a short fit ends."""
     plans = [
         plan._replace(steps=math.ceil(_TRIAL_SHARE * plan.steps), ranks=False)
         for plan in plan_stages(problem, space)
@@ -285,10 +283,3 @@ def _finished_state(
         state = replace(state)  # without the points that placing has projected
     warn_of_lost_scales(state, outcome.sample)
     return state
-
-
-def _with_rule(state: EmbeddingState, problem: Problem, group: ProcessGroup) -> EmbeddingState:
-    if problem.config.is_worst_case:  # clamping alone makes no pair worse
-        return state
-    shared = group.sharing_searches(problem.distances)
-    return replace(state, rule=calibrated_rule(state, shared, problem.allowed, problem.pairs))

@@ -241,8 +241,12 @@ def build_training(
 ) -> Training:
     """Turn plans into stages, which draw from the problem's ladder through ``filtered``."""
     encoder, decoder = model
-    if problem.old_points is None:
-        _lay_out(problem, model, plans[-1])
+    if problem.old_points is None:  # a gap between components, or else the scale, sizes a new space
+        if plans[-1].kind == "refinement" and decoder.space.is_separable:
+            separate(decoder, problem.seen_input, clear=plans[-1].is_worst_case)
+            encoder.space = decoder.space
+        else:
+            nn.init.constant_(decoder.log_scale, math.log(problem.config.init_scale))
     decoder.to(problem.config.device).train()
     encoded = EncodedPoints(encoder.to(problem.config.device).train(), problem.encoder_input)
     if plans[0].kind == "encoder":
@@ -264,13 +268,3 @@ def build_training(
         return Stage(free, objective, filtered(ladder), *schedule)
 
     return Training([stage(plan) for plan in plans], distributed=group.size > 1)
-
-
-def _lay_out(problem: Problem, model: Model, last: StagePlan) -> None:
-    """Fix the size of a new model's space: by a gap between components, or else by its scale."""
-    encoder, decoder = model
-    if last.kind == "refinement" and decoder.space.is_separable:
-        separate(decoder, problem.seen_input, clear=last.is_worst_case)
-        encoder.space = decoder.space
-    else:
-        nn.init.constant_(decoder.log_scale, math.log(problem.config.init_scale))

@@ -49,7 +49,11 @@ class MeanLearner(_FreeLearner):
     def __init__(self, table: Tensor, objective: Objective, group: ProcessGroup) -> None:
         super().__init__(table, objective, group)
         self._steepness: Tensor | None = None
-        self._parameters = _shaping_parameters(objective)
+        # Where the points can grow instead, a scale that drifts would only upset the steps.
+        geometry = objective.decoder.space.compiled_geometry()
+        scales_freely = isinstance(geometry, NormedGeometry | MixtureGeometry)
+        held = objective.decoder.log_scale if scales_freely else None
+        self._parameters = [p for p in decoder_parameters(objective) if p is not held]
         self._optimizer = Soap([{"params": self._parameters}])  # Adam, unless one is a matrix
         if objective.ranking is not None:
             objective.ranking._to(self._backend.pair_device)
@@ -207,17 +211,6 @@ class WorstCaseLearner(_FreeLearner):
             raise fault(self._objective, estimate, math.nan)
         ratio = (estimate / pairs.pair_dist).clamp(min=1e-30)
         return pairs, ratio.log().abs().numpy()
-
-
-def _shaping_parameters(objective: Objective) -> list[nn.Parameter]:
-    """The decoder's parameters that learn beside free points.
-
-    Where the points can grow instead, a scale that drifts would only upset the steps.
-    """
-    decoder = objective.decoder
-    scales_freely = isinstance(decoder.space.compiled_geometry(), NormedGeometry | MixtureGeometry)
-    held = decoder.log_scale if scales_freely else None
-    return [p for p in decoder_parameters(objective) if p is not held]
 
 
 def _nonzero_median(values: Tensor) -> Tensor:
