@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 
 from pyg_gmembed import datasets
 from pyg_gmembed._support.files import escaped
@@ -20,6 +20,7 @@ from pyg_gmembed.spaces import COMPARED, DIRECTED, Space, candidates, named_spac
 GraphOrName: TypeAlias = GraphLike | str | PathLike[str]
 Graphs = Sequence[GraphOrName] | Mapping[str, GraphOrName]
 
+_NAME = (str, PathLike)
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "tree": datasets.BalancedTree,
     "random-tree": lambda n: datasets.RandomTree(n),
@@ -119,17 +120,13 @@ def compare(
         for row in trials.rows(budgets[distances.directed], methods, seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
-                _print_progress(rows[-1])
+                outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
+                line = f"{label}, {row['space']}, seed {row['seed']}: {outcome}"
+                print(escaped(line), file=sys.stderr)
     results = Results(rows)
     if output is not None:
         results.save(output)
     return results
-
-
-def _print_progress(row: dict[str, Any]) -> None:
-    outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
-    line = f"{row['graph']}, {row['space']}, seed {row['seed']}: {outcome}"
-    print(escaped(line), file=sys.stderr)
 
 
 def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> dict[str, Method]:
@@ -184,14 +181,11 @@ def _load(
 ) -> dict[str, tuple[Any, Distances]]:
     """Each graph and its distances by label. A bad graph is found before any training."""
 
-    def is_named(graph: object) -> TypeGuard[str | PathLike[str]]:
-        return isinstance(graph, str | PathLike)
-
     if not isinstance(graphs, Mapping):
-        graphs = {str(g) if is_named(g) else f"graph {k}": g for k, g in enumerate(graphs)}
+        graphs = {str(g) if isinstance(g, _NAME) else f"graph {k}": g for k, g in enumerate(graphs)}
     loaded = {}
     for label, graph in graphs.items():
-        given = named_graph(graph, local, directed=directed) if is_named(graph) else graph
+        given = named_graph(graph, local, directed=directed) if isinstance(graph, _NAME) else graph
         loaded[label] = given, as_distances(given, length_attr, directed)
     return loaded
 

@@ -71,7 +71,11 @@ class GraphFamily(InMemoryDataset):
         graphs = []
         for k in range(num_graphs):
             label = labels[k % len(labels)]
-            data = _draw(kinds[label], rng)
+            _, sizes, make = kinds[label]
+            size = sizes[int(rng.integers(len(sizes)))]
+            edge_index = make(size, int(rng.integers(2**32))).edge_index
+            new_index = torch.from_numpy(rng.permutation(size))
+            data = _generated.simple_graph(new_index[edge_index], size)
             data.y = torch.tensor([label])
             graphs.append(pre_transform(data) if pre_transform else data)
 
@@ -97,13 +101,6 @@ def _size_range(num_nodes: int | tuple[int, int]) -> tuple[int, int]:
     if len(sizes) != 2 or sizes[0] > sizes[1]:
         raise ValueError(f"'num_nodes' must be a number or a range (low, high), not {num_nodes}.")
     return sizes[0], sizes[1]
-
-
-def _draw(kind: _Kind, rng: np.random.Generator) -> Data:
-    size = kind.sizes[int(rng.integers(len(kind.sizes)))]
-    edge_index = kind.make(size, int(rng.integers(2**32))).edge_index
-    new_index = torch.from_numpy(rng.permutation(size))
-    return _generated.simple_graph(new_index[edge_index], size)
 
 
 def _trees(low: int, high: int) -> list[_Kind]:

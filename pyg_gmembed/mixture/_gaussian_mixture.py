@@ -183,7 +183,10 @@ class GaussianMixture:
 
     def cdf(self, value: Numbers) -> Tensor:
         """The probability of at most ``value``, which broadcasts against the batch. Univariate."""
-        return _cdf(*self._scalars("cdf"), self._tensor(value))
+        weight, mean, std = self._scalars("cdf")
+        gap = self._tensor(value).unsqueeze(-1) - mean
+        smooth = 0.5 * torch.erfc(-gap / (torch.where(std > 0, std, 1) * math.sqrt(2)))
+        return (weight * torch.where(std == 0, gap >= 0, smooth + 0 * std)).sum(-1)
 
     def icdf(self, level: Numbers) -> Tensor:
         """The quantile at ``level``, which broadcasts against the batch. Univariate."""
@@ -343,13 +346,6 @@ def _join(func: Any, tensors: Sequence[GaussianMixture], dim: int = 0) -> Gaussi
         raise IndexError(f"The batch has {axes} axes, so it has no axis {dim}.")
     fields = zip(*((p.weight, p.mean, p._spread) for p in tensors), strict=True)
     return tensors[0]._like(*(func(field, dim % axes) for field in fields))
-
-
-def _cdf(weight: Tensor, mean: Tensor, std: Tensor, value: Tensor) -> Tensor:
-    """The CDF of univariate mixtures, from tensors whose last axis is the components."""
-    gap = value.unsqueeze(-1) - mean
-    smooth = 0.5 * torch.erfc(-gap / (torch.where(std > 0, std, 1) * math.sqrt(2)))
-    return (weight * torch.where(std == 0, gap >= 0, smooth + 0 * std)).sum(-1)
 
 
 def _icdf(weight: Tensor, mean: Tensor, std: Tensor, level: Tensor) -> Tensor:

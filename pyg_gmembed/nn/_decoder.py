@@ -26,10 +26,6 @@ KINDS = ("relative", "squared", "absolute", "worst")
 _SMOOTHING = 0.005
 
 
-def _counts_up(rows: Tensor) -> bool:
-    return torch.equal(rows, torch.arange(len(rows), device=rows.device))
-
-
 class Calibrated(nn.Module):
     """A module that trains badly unless its ``calibrate`` has been called, or a state loaded."""
 
@@ -169,7 +165,8 @@ class DistanceDecoder(Calibrated):
         if "pair_index" not in batch:
             raise ValueError("The batch has no 'pair_index': apply AddDistancePairs to it.")
         rows = batch.get("pair_row_index")  # `subgraph` slices these, and leaves the pairs alone
-        if rows is not None and can_read_values() and not _counts_up(rows):
+        is_checked = rows is not None and can_read_values()
+        if is_checked and not torch.equal(rows, torch.arange(len(rows), device=rows.device)):
             raise ValueError("The nodes were renumbered after AddDistancePairs, so apply it again.")
         if can_read_values() and len(z) < batch.num_nodes and (batch.pair_index >= len(z)).any():
             raise ValueError(

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.spatial import cKDTree
 
@@ -47,8 +46,7 @@ class Tree:
             return None
         degree = edges[0].bincount()
         root = int(degree.argmin()) if degree.max() <= 2 else 0
-        adjacency = csr_array((np.ones(edges.size(1)), tuple(edges.int().numpy())), (count, count))
-        order, parent = breadth_first_order(adjacency, root)
+        order, parent = breadth_first_order(distances.neighborhoods.matrix, root)
 
         is_tip = ~np.isin(np.arange(count), parent)
         num_rows = is_tip.astype(int)

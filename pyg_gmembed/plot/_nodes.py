@@ -50,7 +50,9 @@ def node_errors(
     distances = embedding.distances_of(graph)
     error = _mean_errors(embedding, distances)
     distances = distances.undirected()
-    xy = None if pos is None else _checked(pos, embedding.num_nodes)
+    xy = None if pos is None else np.asarray(pos).astype(float)
+    if xy is not None and xy.shape != (len(error), 2):
+        raise ValueError(f"'pos' must have shape [{len(error)}, 2], not {list(xy.shape)}.")
     tree = Tree.of(distances) if pos is None else None
     num_rows = _num_names(tree)
     ax = _charts.axes(ax, num_rows)
@@ -75,13 +77,6 @@ def drawing_height(distances: Distances) -> float:
 
 def _num_names(tree: Tree | None) -> int:
     return len(tree.tips) if tree and len(tree.tips) <= _MAX_NAMED_TIPS else 0
-
-
-def _checked(pos: Numbers, num_nodes: int) -> np.ndarray:
-    xy = np.asarray(pos)
-    if xy.shape != (num_nodes, 2):
-        raise ValueError(f"'pos' must have shape [{num_nodes}, 2], not {list(xy.shape)}.")
-    return xy.astype(float)
 
 
 def _mean_errors(embedding: Embedding, distances: Distances) -> np.ndarray:

@@ -257,16 +257,11 @@ class Recommender:
 
 
 def _scores(ranker: Tensor, columns: Tensor) -> Tensor:
-    """The prior plus a small network."""
+    """About the logarithm of personalised PageRank, the attributes' likeness, and a network."""
     centre, spread, first, bias, last = ranker.split(_RANKER_PARTS)
     hidden = ((columns - centre) / spread @ first.view(_COLUMNS, -1) + bias).relu()
-    return _prior(columns) + hidden @ last
-
-
-def _prior(columns: Tensor) -> Tensor:
-    """About the logarithm of personalised PageRank, plus the likeness of the attributes."""
     pagerank = columns[..., _WALKS].logsumexp(-1) + columns[..., _TARGET_DEGREE]
-    return pagerank + 2 * columns[..., _LIKENESS]
+    return pagerank + 2 * columns[..., _LIKENESS] + hidden @ last
 
 
 def _trained(examples: list[tuple[Tensor, ...]], generator: torch.Generator) -> Tensor:

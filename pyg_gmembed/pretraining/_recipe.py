@@ -163,9 +163,8 @@ def joined(blocks: list[Tensor], width: int) -> Tensor:
     def rows(part: slice) -> Tensor:
         return torch.cat([block[part] for block in blocks], 1)
 
-    axes = linalg.principal_axes(rows(slice(None, None, count // (8 * linalg.CHUNK) + 1)))[1][
-        :, :width
-    ]
+    sample = slice(None, None, count // (8 * linalg.CHUNK) + 1)
+    axes = linalg.principal_axes(rows(sample))[1][:, :width]
     x = torch.zeros(count, width)
     for start in range(0, count, linalg.CHUNK):
         part = slice(start, start + linalg.CHUNK)
