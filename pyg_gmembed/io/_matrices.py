@@ -26,7 +26,7 @@ def frame_records(origin: Origin, frame: Any) -> Records:
             frame = frame.droplevel(0, axis=1)
         is_pivot = frame.columns.name is not None and frame.index.name is not None
         labels = list(map(str, frame.columns))
-        if not _heads_edges(labels) or {*labels} == {*map(str, frame.index)}:
+        if not heads_edges(labels) or {*labels} == {*map(str, frame.index)}:
             entries = frame.to_numpy(np.float64, na_value=np.nan)
             if is_pivot or origin.options.format or _is_matrix(frame, entries):
                 rows, columns = (Names.of(list(axis)) for axis in (frame.index, frame.columns))
@@ -36,7 +36,7 @@ def frame_records(origin: Origin, frame: Any) -> Records:
     return table_records(Table.of(origin, frame))
 
 
-def _heads_edges(labels: list[str]) -> bool:
+def heads_edges(labels: list[str]) -> bool:
     return bool(headings.end_pairs(labels, weak=False) or headings.side_names(labels[:2]))
 
 
@@ -58,7 +58,7 @@ def table_records(table: Table) -> Records:
     """A table is a matrix if it has no heading of an edge list, and many blanks or zeros."""
     labels, options = table.headings or [], table.origin.options
     is_list = options.source is not None or options.format == "edges" or len(labels) < 3
-    if is_list or _heads_edges(labels):
+    if is_list or heads_edges(labels):
         return edge_records(table)
     own = range(len(table.columns[0]) != len(labels) or not _is_numeric(table, 0), len(labels))
     if len(own) < 3 or not all(_is_numeric(table, k) for k in own):

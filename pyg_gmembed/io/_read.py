@@ -350,9 +350,8 @@ def detect_format(source: Source) -> str | None:
     if source.container == "npz":
         return "npz"
     head = source.head
-    for name, pattern in _SIGNATURES.items():
-        if re.match(pattern, head, re.IGNORECASE):
-            return name
+    if signed := _first_match(_SIGNATURES, head):
+        return signed
     if re.match(r"\s*(?:\[[^\]]*\]\s*)*+\(", head):
         is_tree = source.data[-4096:].rstrip().endswith(b";")
         is_tree |= source.suffix in (".nwk", ".newick")
@@ -362,21 +361,19 @@ def detect_format(source: Source) -> str | None:
         return "edges"
     if source.suffix == ".sif" and not _PAIRS.fullmatch(head):
         return "sif"
-    if foreign := _foreign_format(source, head):
+    foreign = _first_match(_FOREIGN, head)
+    if source.suffix in _FOREIGN_SUFFIXES and not _PAIRS.fullmatch(head):
+        foreign = foreign or _FOREIGN_SUFFIXES[source.suffix]
+    if foreign or _is_metis(source):
         cure = "convert it to an edge list, or use --format edges if it is one"
-        source.fail(f"this looks like {foreign}, which is not read; {cure}")
+        source.fail(f"this looks like {foreign or 'METIS'}, which is not read; {cure}")
     if source.options.source is not None:
         return "edges"
     return "adjlist" if is_adjacency_list(source) else None
 
 
-def _foreign_format(source: Source, head: str) -> str | None:
-    for name, pattern in _FOREIGN.items():
-        if re.match(pattern, head, re.IGNORECASE):
-            return name
-    if source.suffix in _FOREIGN_SUFFIXES and not _PAIRS.fullmatch(head):
-        return _FOREIGN_SUFFIXES[source.suffix]
-    return "METIS" if _is_metis(source) else None
+def _first_match(patterns: dict[str, str], head: str) -> str | None:
+    return next((name for name in patterns if re.match(patterns[name], head, re.IGNORECASE)), None)
 
 
 def _is_metis(source: Source) -> bool:

@@ -15,9 +15,8 @@ from typing import Any
 
 from scipy import sparse
 
-from pyg_gmembed.io._matrices import sparse_records, table_records
+from pyg_gmembed.io._matrices import heads_edges, sparse_records, table_records
 from pyg_gmembed.io._records import Records
-from pyg_gmembed.io.headings import end_pairs, side_names
 from pyg_gmembed.io.table import Options, Origin, ReadError, Table, pa, pc, pq
 from pyg_gmembed.io.text import Source
 
@@ -103,12 +102,10 @@ def _sheet_of_edges(source: Source, sheets: list[Any]) -> Any:
         filled = ([str(x) for x in row if x is not None] for row in islice(sheet.values, _TOP_ROWS))
         return [row for row in filled if len(row) > 1]
 
-    def has_ends(sheet: Any) -> bool:
-        return any(end_pairs(row, weak=False) or side_names(row[:2]) for row in rows(sheet))
-
     tables = list(filter(rows, sheets)) or sheets[:1]
     named = [sheet for sheet in tables if re.search("(?i)edge|link|connection", sheet.title)]
-    for found in (tables, named, list(filter(has_ends, tables))):
+    headed = [sheet for sheet in tables if any(map(heads_edges, rows(sheet)))]
+    for found in (tables, named, headed):
         if len(found) == 1:
             return found[0]
     titles = ", ".join(repr(sheet.title) for sheet in tables)
