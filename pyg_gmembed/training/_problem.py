@@ -184,15 +184,12 @@ def representatives(distances: Distances, table: Tensor, trained: Tensor) -> Ten
 
 def _pairs_at_zero(distances: Distances, table: Tensor) -> Tensor:
     """``[2, P]``: enough pairs at distance 0 to link all such nodes."""
+    if (edges := distances.edges()) is not None:
+        return edges[:, distances.edge_lengths() == 0]
     # They have equal landmark distances, so only those with an equal digest need to be measured.
     digest = torch.zeros(len(table), dtype=torch.float64)
     for number, column in enumerate(table.T):
         digest += column.double() * math.log(number + 2)
-    edges = distances.edges()
-    if edges is not None:
-        alike = edges[:, digest[edges[0]].isclose(digest[edges[1]], rtol=1e-6, atol=0)]
-        return alike[:, distances.paired(alike) == 0]
-
     found = [torch.empty(2, 0, dtype=torch.long)]
     nodes = digest.argsort()
     while len(nodes):  # measure from the first node of each digest, and go on with those apart
