@@ -120,13 +120,17 @@ def compare(
         for row in trials.rows(budgets[distances.directed], methods, seeds, search):
             rows.append({"graph": label, "nodes": distances.num_nodes} | row)
             if progress:
-                outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
-                line = f"{label}, {row['space']}, seed {row['seed']}: {outcome}"
-                print(escaped(line), file=sys.stderr)
+                _print_progress(rows[-1])
     results = Results(rows)
     if output is not None:
         results.save(output)
     return results
+
+
+def _print_progress(row: dict[str, Any]) -> None:
+    outcome = row.get("error") or f"{row['mean_distortion']:.4f}"
+    line = f"{row['graph']}, {row['space']}, seed {row['seed']}: {outcome}"
+    print(escaped(line), file=sys.stderr)
 
 
 def _checked_methods(methods: Mapping[str, Method], spaces: Sequence[Any]) -> dict[str, Method]:
