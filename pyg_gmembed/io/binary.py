@@ -15,10 +15,9 @@ from typing import Any
 
 from scipy import sparse
 
-from pyg_gmembed.io._matrices import sparse_records, table_records
+from pyg_gmembed.io._matrices import heads_edges, sparse_records, table_records
 from pyg_gmembed.io._records import Records
-from pyg_gmembed.io.headings import end_pairs, side_names
-from pyg_gmembed.io.table import Options, Origin, ReadError, Table
+from pyg_gmembed.io.table import Options, Origin, ReadError, Table, pa, pc, pq
 from pyg_gmembed.io.text import Source
 
 _TOP_ROWS = 20  # of a sheet, among which its header stands
@@ -37,10 +36,6 @@ def _reading(source: Origin, kind: str) -> Iterator[None]:
 
 def parquet_table(source: Source) -> Table:
     """Texts are read as dictionaries, whose full size is known before they take the memory."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
     with _reading(source, "Parquet file"):
         file = pq.ParquetFile(pa.BufferReader(source.raw))
         flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
@@ -72,8 +67,6 @@ def read_parquet(source: Source) -> Records:
 
 def read_parquet_folder(path: str | PathLike[str], options: Options) -> tuple[Origin, Records]:
     """The parts that Spark, Dask or pandas have written."""
-    import pyarrow.parquet as pq
-
     origin = Origin(options)
     origin.name, origin.flags = str(path), ""
     if not any(Path(path).rglob("*.parq*")):
@@ -109,12 +102,10 @@ def _sheet_of_edges(source: Source, sheets: list[Any]) -> Any:
         filled = ([str(x) for x in row if x is not None] for row in islice(sheet.values, _TOP_ROWS))
         return [row for row in filled if len(row) > 1]
 
-    def has_ends(sheet: Any) -> bool:
-        return any(end_pairs(row, weak=False) or side_names(row[:2]) for row in rows(sheet))
-
     tables = list(filter(rows, sheets)) or sheets[:1]
     named = [sheet for sheet in tables if re.search("(?i)edge|link|connection", sheet.title)]
-    for found in (tables, named, list(filter(has_ends, tables))):
+    headed = [sheet for sheet in tables if any(map(heads_edges, rows(sheet)))]
+    for found in (tables, named, headed):
         if len(found) == 1:
             return found[0]
     titles = ", ".join(repr(sheet.title) for sheet in tables)
