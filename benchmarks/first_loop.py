@@ -18,12 +18,14 @@ from pyg_gmembed.transforms import AddDistancePairs, AddLandmarkDistances
 STEPS = 1000
 
 
-def train(points_of, modules, decoder, batches):
+def train(points_of, modules, decoder, batches, final_share=1.0):
     optimizer = torch.optim.Adam(torch.nn.ModuleList([*modules, decoder]).parameters(), lr=3e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, final_share, STEPS)
     for batch in batches:
         optimizer.zero_grad()
         DistortionLoss()(decoder(points_of(batch), batch), batch.pair_dist).backward()
         optimizer.step()
+        schedule.step()
     return lambda data, pairs: decoder(points_of(data), pairs)
 
 
@@ -34,16 +36,18 @@ def encoder_loop(data, space, from_landmarks=True, **options):
 
 
 def sampling_loop(data, **options):
-    add_pairs = AddDistancePairs(2048, GraphDistances(data), num_sources=16, **options)
+    centred = data.landmark_dist - data.landmark_dist.mean(0)
+    data.x = centred / centred.std()
+    add_pairs = AddDistancePairs(2048, GraphDistances(data), **options)
     loader = NodeLoader(data, UniformNeighborSampler(data, [5, 5]), batch_size=128, shuffle=True)
-    gnn, head = GraphSAGE(16, 64, num_layers=2), GaussianMixtureHead(64)
+    gnn, head = GraphSAGE(16, 64, num_layers=2), GaussianMixtureHead(16 + 64)
     decoder = DistanceDecoder(head.space).calibrate(data.landmark_dist)
     batches = map(add_pairs, islice(chain.from_iterable(repeat(loader)), STEPS))
 
     def points_of(batch):
-        return head(gnn(batch.landmark_dist / decoder.unit, batch.edge_index))
+        return head(torch.cat([batch.x, gnn(batch.x, batch.edge_index)], 1))
 
-    return train(points_of, [gnn, head], decoder, batches)
+    return train(points_of, [gnn, head], decoder, batches, final_share=0.0)
 
 
 def lower_bound(data, pairs):

@@ -73,7 +73,7 @@ def test_only_the_profile_tells_a_gin_one_ring_from_two(run, tmp_path):
 
 def test_only_the_bias_shows_a_transformer_the_edges(run):
     out = run("graph_transformer", "--dataset Toy --epochs 100 --steps 20")
-    assert numbers(out, "plain")[0] < 0.8 < numbers(out, "pretrained")[0]
+    assert numbers(out, "plain")[0] < 0.8 < min(numbers(out, "pretrained") + numbers(out, "hops"))
 
 
 def test_graphsage_learns_a_road_graph_alone_and_on_two_ranks(run):
