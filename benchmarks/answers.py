@@ -53,6 +53,8 @@ def exact_within_two_hops(embedding, distances):
         torch.searchsorted(tails[order], heads[first]) + (torch.rand(len(first)) * degree).long()
     )
     ends = torch.stack([tails[first], heads[order[places.clamp(max=len(order) - 1)]]])
+    if distances.is_zone is not None:  # no path goes on from one
+        degree[torch.from_numpy(distances.is_zone)[heads[first]]] = 0
     ends = torch.cat([ends[:, degree > 0], torch.stack([tails, heads])[:, first]], 1)
     is_right = torch.isclose(embedding.distance(*ends).double(), distances.paired(ends), 1e-6, 0)
     return float(is_right.double().mean())

@@ -6,6 +6,7 @@ doubles the time of any job.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch.utils.data import get_worker_info
@@ -23,8 +24,8 @@ _CALL_COST = 50_000  # of the Python around a search
 _LABEL_COST = 250  # of a pair in a typical index
 _REPAYING_PAIRS = 10**6  # an index that costs more than their searches waits until it is needed
 _FAST_SEARCH = 1500  # no search counts as faster, so that every small graph gets its index
-_PROBES = 16
-_SLOW_SEARCH = 10**5
+_PROBES = 16  # pairs whose searches tell the cost of all
+_SLOW_SEARCH = 10**5  # no more than those are tried where one takes longer
 _MOST_DEGREE = 512  # with lengths and a higher mean degree, even an edge takes a whole search
 _FLAT = 1 / 16  # of the arcs: where two sides follow more, one side that stops early is as fast
 
@@ -75,20 +76,30 @@ class Methods:
         out[~is_arc] = self.paired(first[~is_arc], second[~is_arc])
         return out
 
+    def may_be_near(self, first: Any, second: Any, lower: Any, upper: Any) -> Any:
+        """Whether bounds are open and leave room for a path of two arcs, for one pair or many."""
+        if not self._graph.has_lengths:
+            return (lower < upper) & (lower <= 2)
+        leaving, entering = self._longest_arcs
+        return (lower < upper) & (lower <= leaving[first] + entering[second])
+
     @cached_property
-    def near_limit(self) -> float:
-        """No pair within two hops is farther apart. It is negative where none is settled."""
+    def _longest_arcs(self) -> np.ndarray:
+        """``[2, N]``: of those that leave each node and that enter it, or −1 to settle no pair."""
         graph = self._graph
-        if graph.has_lengths and len(graph.heads) > _MOST_DEGREE * graph.num_rows:
-            return -1.0
-        return 2 * float(graph.lengths.max(initial=0)) if graph.has_lengths else 2.0
+        if len(graph.heads) > _MOST_DEGREE * graph.num_rows:
+            return np.full((2, len(graph.place)), -1.0)
+        longest = np.zeros((2, graph.num_rows))
+        for own, rows in zip(longest, (graph.tails, graph.heads), strict=True):
+            np.maximum.at(own, rows, graph.lengths)
+        return np.stack([longest[0, graph.start], longest[1, graph.place]])
 
     def close_bounds(
         self, ends: np.ndarray, lower: np.ndarray, upper: np.ndarray, rounds_outward: bool
     ) -> None:
         """Close the float32 bounds of the ``[2, P]`` pairs that lie within two hops, in place."""
         graph = self._graph
-        rest = np.flatnonzero((lower < upper) & (lower.astype(np.float64) <= self.near_limit))
+        rest = np.flatnonzero(self.may_be_near(ends[0], ends[1], lower, upper))
         first, second = ends[0][rest], ends[1][rest]
         if not graph.has_lengths:
             hops = _searches.hops_up_to_two(graph, first, second, upper[rest].clip(2, 3))

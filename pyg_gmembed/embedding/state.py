@@ -257,7 +257,7 @@ class SinglePair:
         rows = table.dist.numpy(), int(u), int(v)
         answer, lower, upper = answer_pair(estimate.item(), *rows, table.limits, self._rule)
         exact = self._state.exact
-        if exact is not None and lower < upper and lower <= exact.methods.near_limit:
+        if exact is not None and exact.methods.may_be_near(u, v, lower, upper):
             lower, upper = np.array([[lower], [upper]], np.float32)
             exact.methods.close_bounds(np.array([[u], [v]]), lower, upper, False)
             answer = self._state.rule.apply(estimate.numpy()[None], lower, upper).item()
