@@ -51,8 +51,10 @@ def write(path: str | PathLike[str], kind: str, header: Any, tensors: dict[str, 
 
 def is_saved(path: str | PathLike[str]) -> bool:
     """Whether a file is named as ours are, or starts as they do. A pipe is left unread."""
-    if Path(path).suffix == ".gmembed" or not Path(path).is_file():
-        return Path(path).suffix == ".gmembed"
+    if Path(path).suffix == ".gmembed":
+        return True
+    if not Path(path).is_file():
+        return False
     with Path(path).open("rb") as file:
         return file.read(9)[5:] == b"\0\0\0{"
 

@@ -17,7 +17,7 @@ from pyg_gmembed._support.container import is_saved
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.files import aligned, replacing, to_json, write_csv
 from pyg_gmembed.cli import _shared
-from pyg_gmembed.cli._shared import among_mask, check_output, picked, shortest_decimals
+from pyg_gmembed.cli._shared import among_mask, check_output, shortest_decimals
 from pyg_gmembed.distances import Distances, GraphDistances
 from pyg_gmembed.distances.lookup import NodeLookup
 from pyg_gmembed.embedding.state import arrays_of
@@ -72,7 +72,7 @@ def run_query(arguments: Namespace) -> None:
         columns = _lists(arguments, result, lookup, names, nodes)
     else:
         u, v = nodes.view(-1, 2).T
-        options = picked(arguments, ["clamp"] * isinstance(result, Embedding))
+        options = {"clamp": arguments.clamp} if isinstance(result, Embedding) else {}
         columns = {"source": u, "target": v, "distance": result.distance(u, v, **options)}
     if isinstance(result, Embedding) and result.state.landmarks.dist is not None:
         columns["lower"], columns["upper"] = result.bounds(columns["source"], columns["target"])
@@ -141,9 +141,12 @@ def _lists(
         among = among_mask(arguments.among, lookup, sides[not is_second])
         values, found = result.recommend(names, count, among=among, unknown=arguments.unknown)
     else:
-        options = picked(arguments, ["include_self", *["clamp"] * isinstance(result, Embedding)])
-        options |= picked(arguments, ["incoming"] * isinstance(result, Embedding | GraphDistances))
-        options["among"] = among_mask(arguments.among, lookup)
+        among = among_mask(arguments.among, lookup)
+        options = {"among": among, "include_self": arguments.include_self}
+        if isinstance(result, Embedding | GraphDistances):
+            options["incoming"] = arguments.incoming
+        if isinstance(result, Embedding):
+            options["clamp"] = arguments.clamp
         if arguments.nearest:
             values, found = result.nearest(asking, count, **options)
         else:

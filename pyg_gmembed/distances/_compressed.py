@@ -15,7 +15,7 @@ from pyg_gmembed._kernels.threads import ROUND_TIME
 from pyg_gmembed._support.state import SharedArrays
 from pyg_gmembed.io.graph import InputGraph, with_return_arcs
 
-WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
+_WORK_PER_THREAD = 300_000  # nanoseconds: less does not pay for a thread
 
 
 class CompressedGraph(SharedArrays):
@@ -36,7 +36,8 @@ class CompressedGraph(SharedArrays):
         self.num_rows = count + len(zones)
         origin = np.arange(count)
         origin[zones] = np.arange(count, self.num_rows)
-        self.is_symmetric = not (one_way.any() or len(zones))
+        self.has_zones = len(zones) > 0
+        self.is_symmetric = not (one_way.any() or self.has_zones)
         if not self.is_symmetric:
             graph = with_return_arcs(graph, one_way)
             tails = np.where(graph.tails == graph.heads, graph.tails, origin[graph.tails])
@@ -121,8 +122,13 @@ class CompressedGraph(SharedArrays):
 
     def threads_for(self, searches: int, cost: float | None = None) -> int:
         """How many threads pay for some searches, by default of whole rows."""
-        useful = int(searches * (cost or self.row_cost)) // WORK_PER_THREAD
-        return max(1, min(torch.get_num_threads(), searches, useful))
+        return useful_threads(searches, cost or self.row_cost)
+
+
+def useful_threads(count: int, cost: float) -> int:
+    """How many threads pay for ``count`` items that take ``cost`` nanoseconds each."""
+    useful = int(count * cost) // _WORK_PER_THREAD
+    return max(1, min(torch.get_num_threads(), count, useful))
 
 
 def _rows(graph: InputGraph, tails: np.ndarray, count: int, both_ways: bool) -> Any:

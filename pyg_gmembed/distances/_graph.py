@@ -280,8 +280,9 @@ class GraphDistances(Distances):
     def bare(self) -> GraphDistances:
         """@private A copy that shares the graph, without its names, caches and index."""
         other = copy.copy(self)
-        for name in ("lookup", "neighborhoods", "reachability", "_reversed"):
-            vars(other).pop(name, None)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(other, name)
         other.names, other.methods = None, Methods(self.compressed)
         return other
 
@@ -295,6 +296,12 @@ class GraphDistances(Distances):
             "is_zone": graph.is_zone,
         }
         return {name: torch.from_numpy(x) for name, x in arrays.items() if x is not None}
+
+    @property
+    def arc_bytes(self) -> int:
+        """@private The size of `arcs`: two int32 and any float64 an edge, and any mask of zones."""
+        zones = 0 if self.is_zone is None else self.num_nodes
+        return self.num_edges * (16 if self.has_lengths else 8) + zones
 
     def reversed(self) -> Distances:
         return self._reversed if self.directed else self
@@ -391,7 +398,7 @@ class GraphDistances(Distances):
         return table[tuple(places)].astype(np.float64, copy=False)
 
 
-def graph_of_arcs(arcs: State, num_nodes: int) -> InputGraph:
+def graph_of_arcs(arcs: State, num_nodes: int, directed: bool) -> GraphDistances:
     """The reverse of `GraphDistances.arcs`. The kernels trust the result, so it is checked."""
     tails, heads = as_pairs(arcs["edges"], num_nodes, "edges").numpy()
     lengths = arcs["lengths"].double().numpy() if "lengths" in arcs else None
@@ -400,7 +407,8 @@ def graph_of_arcs(arcs: State, num_nodes: int) -> InputGraph:
         raise TypeError("the edges' lengths are not one number of at least 0 each")
     if is_zone is not None and is_zone.shape != (num_nodes,):
         raise TypeError("'is_zone' has the wrong shape")
-    return InputGraph(tails, heads, lengths, num_nodes, None, is_zone=is_zone)
+    graph = InputGraph(tails, heads, lengths, num_nodes, None, is_zone=is_zone)
+    return GraphDistances(graph, directed=directed)
 
 
 def read_index(path: str | PathLike[str]) -> GraphDistances:
@@ -408,9 +416,8 @@ def read_index(path: str | PathLike[str]) -> GraphDistances:
     header, tensors = container.read(path, "index")
     with container.expecting(path, "index"):
         count = header["num_nodes"]
-        graph = graph_of_arcs(under("graph", tensors), count)
-        graph = replace(graph, names=load_names(header, tensors, count))
-        distances = GraphDistances(graph, directed=bool(header["directed"]))
+        distances = graph_of_arcs(under("graph", tensors), count, bool(header["directed"]))
+        distances.names = load_names(header, tensors, count)
         vars(distances).update((key, header[key]) for key in _SAVED_SETTINGS)
         if saved := under("labels", tensors):
             distances.methods.index = HubLabels.from_state_dict(saved, count)

@@ -10,7 +10,7 @@ import torch
 from pyg_gmembed._kernels import labels
 from pyg_gmembed._kernels.threads import ROUND_TIME, run_rounds
 from pyg_gmembed._support.state import SharedArrays, State
-from pyg_gmembed.distances._compressed import WORK_PER_THREAD, CompressedGraph
+from pyg_gmembed.distances._compressed import CompressedGraph, useful_threads
 
 _ENTRY_COST = 8  # nanoseconds of a query, for each entry of a mean label
 
@@ -43,8 +43,7 @@ class HubLabels(SharedArrays):
             labels.join_pairs(self.starts, self.hubs, self.dist, (first[rest], second[rest]), own)
             return len(own)
 
-        useful = int(len(out) * self.cost / WORK_PER_THREAD)
-        run_rounds(advance, len(out), max(1, min(torch.get_num_threads(), useful)))
+        run_rounds(advance, len(out), useful_threads(len(out), self.cost))
         return out
 
     def state_dict(self) -> State:

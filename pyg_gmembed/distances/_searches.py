@@ -28,7 +28,7 @@ def table(graph: CompressedGraph, sources: np.ndarray, targets: np.ndarray) -> n
     if not shares_passes(graph, len(starts)):
         spans = np.tile([0, len(ends)], (len(starts), 1))
         out = _plain_searches(graph, starts, spans, ends).reshape(len(starts), len(ends))
-        if not graph.is_symmetric:  # a zone's search starts in one row, and finds it in another
+        if graph.has_zones:  # a zone's search starts in one row, and finds it in another
             out[sources[:, None] == targets] = 0
         return out
 

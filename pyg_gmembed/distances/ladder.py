@@ -228,14 +228,14 @@ class _Gathered(PairSource):
             count = math.ceil(ladder._favoured_share * (1 - self._near) * size)
             drawn += _scattered([_Quota(ladder._favoured, count)], rng)
         rest = size - sum(len(pairs.pair_dist) for pairs in drawn)
-        side = max(8, int(2 * size**0.5))
-        far = None
-        if rest > 0 and self._looks_up:
-            far = levels.looked_up(ladder._sides[0].top, rest, side, rng)
-        if rest > 0 and far is None:
-            top = ladder._quota_of_top(step, size, rank, world_size)
-            far = top.finished(top.block.gathered(rest, side, rng))
-        batch = levels.joined(drawn if far is None else [*drawn, far])
+        if rest > 0:
+            side = max(8, int(2 * size**0.5))
+            far = self._looks_up and levels.looked_up(ladder._sides[0].top, rest, side, rng)
+            if not far:
+                top = ladder._quota_of_top(step, size, rank, world_size)
+                far = top.finished(top.block.gathered(rest, side, rng))
+            drawn.append(far)
+        batch = levels.joined(drawn)
         return [levels.Pairs(batch.pair_index[:, :size], batch.pair_dist[:size])]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pyg_gmembed._support.container import expecting, plain, read, write
 from pyg_gmembed._support.devices import on_cpu
 from pyg_gmembed._support.state import State, prefixed, under
-from pyg_gmembed.distances import GraphDistances, graph_of_arcs
+from pyg_gmembed.distances import graph_of_arcs
 from pyg_gmembed.distances.bounds import AnswerRule, LandmarkTable
 from pyg_gmembed.embedding.state import EmbeddingState, GraphRecord, History
 from pyg_gmembed.io.names import load_names, save_names
@@ -19,6 +19,7 @@ from pyg_gmembed.nn import DistanceDecoder, LandmarkEncoder, ProbabilisticTransf
 from pyg_gmembed.spaces import BUILT_IN, Space
 
 _SPACES = {f"pyg_gmembed.{kind.__name__}": kind for kind in BUILT_IN}
+_CHECKED_ON_LOADING = ("encoder.", "decoder.", "pretrained.", "graph.", "reachability.")
 _ENCODERS = (LandmarkEncoder, ProbabilisticTransformer)
 
 
@@ -83,32 +84,27 @@ def read_embedding(
         with torch.device("meta"):
             _load_model(header, tensors, space, encoder)
         encoder, decoder = _load_model(header, tensors, space, encoder)
-        found = header | tensors | {"names": load_names(header, tensors, len(tensors["raw"]))}
+        count, arcs = len(tensors["raw"]), under("graph", tensors)
+        found = header | tensors | {"names": load_names(header, tensors, count)}
+        landmarks = LandmarkTable.from_state_dict(tensors)
         *factors, rounds = tensors["rule"].tolist()
         state = EmbeddingState(
             raw=tensors["raw"],
             decoder=decoder,
-            landmarks=LandmarkTable.from_state_dict(tensors),
+            landmarks=landmarks,
             graph=GraphRecord(*(found[name] for name in GraphRecord._fields)),
             history=History(*(found[name] for name in History._fields)),
             encoder=encoder,
             rule=AnswerRule(*factors)._replace(rounds=bool(rounds)),
             point_shapes=header["point_shapes"],
             features=tensors.get("features"),
-            exact=_load_graph(tensors),
+            exact=graph_of_arcs(arcs, count, landmarks.directed) if arcs else None,
         )
         if state.graph.node_types is not None:
             state.raw.split(list(state.graph.node_types.values()))  # fails unless they add up
         if state.point_shapes is not None:
             _ = state.points  # fails unless the shapes fill a row
     return state, under("pretrained", found)
-
-
-def _load_graph(tensors: State) -> GraphDistances | None:
-    if not (arcs := under("graph", tensors)):
-        return None
-    graph = graph_of_arcs(arcs, len(tensors["raw"]))
-    return GraphDistances(graph, directed=bool(tensors["directed_table"]))
 
 
 def _check_arrays(tensors: State) -> None:
@@ -132,9 +128,7 @@ def _check_arrays(tensors: State) -> None:
     if "features" in tensors:
         layouts["features"] = ("float32", (count, tensors["features"].size(1)))
     for name, tensor in tensors.items():
-        if name.startswith(
-            ("encoder.", "decoder.", "pretrained.", "graph.", "name_", "reachability.")
-        ):
+        if name.startswith(_CHECKED_ON_LOADING) or name in ("name_bytes", "name_lengths"):
             continue
         dtype, shape = layouts[name]
         if not str(tensor.dtype).removeprefix("torch.").startswith(dtype) or tensor.shape != shape:

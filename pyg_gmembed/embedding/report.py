@@ -78,7 +78,7 @@ def evaluate(
     point_bytes = state.raw[0].nbytes
     table_bytes = 0 if state.landmarks.dist is None else state.landmarks.dist[0].nbytes
     if state.exact is not None:
-        table_bytes += sum(x.nbytes for x in state.exact.arcs().values()) // len(state.raw)
+        table_bytes += state.exact.arc_bytes // len(state.raw)
     return {
         "pairs": kind,
         "confidence_interval": scores.breakdown.interval() if is_sample else None,

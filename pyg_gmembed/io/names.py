@@ -151,11 +151,11 @@ def save_names(names: Names | None, header: dict[str, Any], tensors: dict[str, T
 def load_names(header: dict[str, Any], tensors: dict[str, Tensor], count: int) -> Names | None:
     if not tensors.keys() & {"name_bytes", "name_lengths"}:
         return None
-    data = tensors["name_bytes"].numpy().tobytes()
-    ends = [0, *tensors["name_lengths"].cumsum(0).tolist()]
-    is_text = tensors["name_bytes"].dtype == torch.uint8
-    if not is_text or (len(ends), ends[-1]) != (count + 1, len(data)):
+    text, lengths = tensors["name_bytes"], tensors["name_lengths"]
+    layout = text.dtype, text.shape, lengths.dtype, lengths.shape
+    if layout != (torch.uint8, (int(lengths.sum()),), torch.int32, (count,)):
         raise TypeError("the names have the wrong type or shape")
+    data, ends = text.numpy().tobytes(), [0, *lengths.cumsum(0).tolist()]
     names = (data[a:b].decode(errors="surrogatepass") for a, b in pairwise(ends))
     return Names(names, header["id_types"], header["headings"])
 

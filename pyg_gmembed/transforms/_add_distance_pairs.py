@@ -14,7 +14,7 @@ from pyg_gmembed.distances.adjacency import Reachability
 from pyg_gmembed.distances.ladder import check_near
 from pyg_gmembed.io.convert import from_data
 from pyg_gmembed.io.graph import LENGTH_ATTR
-from pyg_gmembed.transforms.attach import device_of, is_sampled, mark_slices
+from pyg_gmembed.transforms.attach import device_of, full_repr, is_sampled, mark_slices
 
 _MIN_DRAWS = 32  # so that some are left after the holdout
 _SPARE_DRAWS = 16  # times as many, where some pairs have no path
@@ -104,9 +104,11 @@ class AddDistancePairs(BaseTransform):
         index = np.empty((2, 0), np.int64)
         dist = np.empty(0, np.float32)
         count = max(2 * self.num_pairs, _MIN_DRAWS)
-        if self.distances is not None and np.argmin(self._costs(distances)) == 0:
-            limit = len(nodes)
-            count = max(self.num_pairs + self.num_pairs // 8, _MIN_DRAWS)
+        if self.distances is not None:
+            independent, shared = self._costs(distances)
+            if independent <= shared:
+                limit = len(nodes)
+                count = max(self.num_pairs + self.num_pairs // 8, _MIN_DRAWS)
         component = distances.components().numpy()[nodes]
         if distances.reachability is None:
             picks = _draw(component, quota, count, limit, rng)
@@ -178,8 +180,7 @@ class AddDistancePairs(BaseTransform):
         return self.distances, as_nodes(data.n_id, self.distances.num_nodes, "n_id").numpy()
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({settings})"
+        return full_repr(self, vars(self).items())
 
 
 def _with_pairs(data: Data, index: Tensor, dist: Tensor) -> Data:

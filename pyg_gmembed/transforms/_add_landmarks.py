@@ -30,6 +30,7 @@ from pyg_gmembed.transforms.attach import (
     batch_of,
     check_attr_name,
     device_of,
+    full_repr,
     require_whole,
 )
 
@@ -127,8 +128,7 @@ class AddLandmarkDistances(BaseTransform):
         return choose_landmarks(distances, *choice, order=order).table
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in sorted(vars(self).items()))
-        return f"{type(self).__name__}({settings})"
+        return full_repr(self, sorted(vars(self).items()))
 
 
 def _given_in_each(distances: GraphDistances, landmarks: list[int], batch: Tensor) -> Tensor:
@@ -298,8 +298,7 @@ class AddLandmarkCoordinates(BaseTransform):
         return torch.from_numpy(np.column_stack([unit, coordinates]))
 
     def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({', '.join(settings)})"
+        return full_repr(self, vars(self).items())
 
 
 def _scaled_coordinates(table: np.ndarray, num_axes: int) -> np.ndarray:

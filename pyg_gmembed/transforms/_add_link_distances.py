@@ -11,7 +11,7 @@ from torch_geometric.transforms import BaseTransform
 from pyg_gmembed._support.checks import as_nodes, as_pairs
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.io.graph import LENGTH_ATTR, typed_pairs
-from pyg_gmembed.transforms.attach import check_attr_name, is_sampled, mark_slices_like
+from pyg_gmembed.transforms.attach import check_attr_name, full_repr, is_sampled, mark_slices_like
 
 _PREFIXES = ("", "pos_", "neg_")
 _EXPECTED_PAIRS = 500_000  # an index is built if it costs less than their searches
@@ -101,8 +101,7 @@ class AddLinkDistances(BaseTransform):
         return typed_pairs(links, kind or _two_sides(exact), exact.node_types)
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({settings})"
+        return full_repr(self, vars(self).items())
 
 
 def _two_sides(exact: GraphDistances) -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """Attaching node features to a whole graph or a batch of them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -98,6 +99,12 @@ def batch_of(data: Batch) -> Tensor:
     return torch.cat([store.batch for store in data.node_stores]).cpu()
 
 
+def full_repr(transform: object, settings: Iterable[tuple[str, Any]]) -> str:
+    """PyG notices a stale ``pre_transform`` cache only by a ``repr`` that has every setting."""
+    listed = ", ".join(f"{name}={value!r}" for name, value in settings)
+    return f"{type(transform).__name__}({listed})"
+
+
 def device_of(data: Data | HeteroData) -> torch.device:
     values = (value for store in data.stores for value in store.values())
     return next((v.device for v in values if isinstance(v, Tensor)), torch.device("cpu"))
@@ -109,8 +116,10 @@ def has_marks_of_sampling(data: Any) -> bool:
 
 def is_sampled(data: Any) -> bool:
     """Also for the loaders that leave no marks, as far as other attributes tell."""
-    if has_marks_of_sampling(data) or isinstance(data, HeteroData):
-        return has_marks_of_sampling(data)
+    if has_marks_of_sampling(data):
+        return True
+    if isinstance(data, HeteroData):
+        return False
     if (table := data.get("landmark_dist")) is not None:  # a whole graph holds its own landmarks
         lacks_landmark = (table > 0).any(0) & ~(table == 0).any(0)
         if lacks_landmark.any():

@@ -286,6 +286,7 @@ def test_a_saved_index_answers_alike(tmp_path_factory, case, indexed):
     (exact.build_index() if indexed else exact).save(file)
     opened = gm.load(file)
     assert opened.has_index == indexed and repr(opened) == repr(exact)
+    assert exact.arc_bytes == sum(array.nbytes for array in exact.arcs().values())
     assert opened.fingerprint() == exact.fingerprint()
     assert_close(opened.paired(all_pairs(len(true))), true.flatten())
     assert_close(opened.between(torch.arange(len(true))), true)
