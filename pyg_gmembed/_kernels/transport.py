@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gmembed._kernels import bures
+from pyg_gmembed._kernels.assignment import assign
 from pyg_gmembed._kernels.jit import Array, kernel, lean_kernel, step
 from pyg_gmembed._kernels.lanes import WIDTH, lane_numbers, scratch_like, truncated, where
 from pyg_gmembed._kernels.simplex import MAX_NODES, TOTAL_MASS, solve
@@ -203,6 +204,72 @@ def _forward_all(
         _solve_pair(p, q, k, u, v, m, n, settings, scratch, out)
 
 
+@step
+def _num_moving(p_atom: Array, q_atom: Array) -> int:
+    """The components that are left without the repeats of a last atom that both sides have.
+
+    At order 1 the costs are a metric, so some optimal plan leaves such padding where it is.
+    """
+    for count in range(len(p_atom), 0, -1):
+        for f in range(p_atom.shape[1]):
+            if not p_atom[count - 1, f] == q_atom[count - 1, f] == p_atom[-1, f]:
+                return min(count + 1, len(p_atom))
+    return 1
+
+
+@step
+def _square_matrix(p_atom: Array, q_atom: Array) -> Array:
+    """``[K, K]``: the squared W2 between atoms without factors."""
+    square = np.zeros((len(p_atom), len(q_atom)))
+    column = np.empty(len(q_atom))
+    for f in range(p_atom.shape[1]):
+        for j in range(len(column)):
+            column[j] = q_atom[j, f]
+        for i in range(len(p_atom)):
+            own = np.float64(p_atom[i, f])
+            for j in range(len(column)):
+                square[i, j] += (own - column[j]) ** 2
+    return square
+
+
+@kernel
+def _assign_all(p: Any, q: Any, index: Any, settings: Any, out: Any) -> None:
+    """`_solve_pair` for pairs of K equal weights, whose plan needs only K of its cells."""
+    order, take_root, _, _ = settings
+    distance, cells, cell_derivative, weight_derivative = out
+    count = p[1].shape[1]
+    for k in range(len(distance)):
+        u, v = index[0][k], index[1][k]
+        moving = _num_moving(p[1][u], q[1][v]) if order == 1.0 else count
+        square = _square_matrix(p[1][u, :moving], q[1][v, :moving])
+        cost = np.empty_like(square)
+        _raise(square.ravel(), square.size, order, cost.ravel())
+        is_sound = True
+        for cell in cost.ravel():
+            is_sound &= cell < 1e300
+        column, p_dual, q_dual = assign(cost if is_sound else np.zeros(cost.shape))
+        value = 0.0 if is_sound else math.nan
+        for i in range(moving):
+            value += cost[i, column[i]] / count
+        distance[k] = result = _root(value, order) if take_root else value
+        if cell_derivative.size == 0:
+            continue
+
+        outer = (result / (order * value) if value > 0 else value) if take_root else value * 0 + 1
+        for e in range(2 * count - 1):
+            i = min(e, count - 1)
+            j = column[i] if i < moving else i
+            moves = e == i < moving and square[i, j] > 0
+            slope = order / 2 * cost[i, j] / square[i, j] if moves else e == i and order == 2
+            cells[k, 0, e], cells[k, 1, e] = i, j
+            cell_derivative[k, e] = outer * slope / count
+        for side, (dual, weight) in enumerate(((p_dual, p[0][u, 0]), (q_dual, q[0][v, 0]))):
+            mean = (dual.sum() + (count - moving) * dual[-1]) / count
+            for i in range(count):
+                centred = dual[min(i, moving - 1)] - mean
+                weight_derivative[k, side * count + i] = centred * outer / (count * weight)
+
+
 @kernel
 def _backward_side(
     side: int,
@@ -264,6 +331,12 @@ def _same_memory(a: Array, b: Array) -> bool:
     return bool(a.__array_interface__ == b.__array_interface__)
 
 
+def _is_even(weight: Array) -> bool:
+    """Whether each mixture has equal weights."""
+    first = weight[:, :1]
+    return bool((weight == first).all() and ((first > 0) & (first < math.inf)).all())
+
+
 def _parts(cells: int, threads: int) -> int:
     return max(1, min(threads, cells // _CELLS_PER_THREAD))
 
@@ -293,6 +366,9 @@ def forward(
     """Fill ``out`` with the distances of ``p[index[0]]`` to ``q[index[1]]``, and derivatives."""
     _, m, width = p[1].shape
     n = q[1].shape[1]
+    is_large = m >= 8 and m * width >= 32  # below, the simplex is faster at equal weights too
+    if is_large and m == n and not factor_dim and _is_even(p[0]) and _is_even(q[0]):
+        return _forward_by_assignment(p, q, index, settings, out, threads)
     if m + n > MAX_NODES:
         return _forward_by_pot(p, q, index, factor_dim, settings, out)
     total = index.shape[1]
@@ -387,6 +463,20 @@ class PairSolver:
         out = (np.empty(1, self._table[1].dtype), *self._no_gradient)
         _forward_all(both, both, self._index, self._sizes, None, self._settings, out)
         return out[0].item()
+
+
+def _forward_by_assignment(
+    p: Any, q: Any, index: Array, settings: Any, out: Any, threads: int
+) -> None:
+    total = index.shape[1]
+    parts = min(total, _parts(total * p[0].shape[1] ** 2 // 4, total))
+
+    def work(part: int) -> None:
+        span = slice(*share(total, part, parts))
+        own = tuple(array[span] for array in out)
+        _assign_all(p, q, (index[0, span], index[1, span]), settings, own)
+
+    run_parts(work, parts, threads)
 
 
 def _forward_by_pot(p: Any, q: Any, index: Array, factor_dim: int, settings: Any, out: Any) -> None:
