@@ -196,3 +196,20 @@ def probe(x, y, ridge=1.0):
         return float((((rows - centre) @ weights + prior).argmax(1) == labels).float().mean())
 
     return accuracy
+
+
+def labelled_graph(seed, size, density=0.4, directed=False, loops=False):
+    """A random graph with one of three labels on each node and of two on each edge."""
+    generator = torch.Generator().manual_seed(seed)
+    labels = torch.randint(1, 3, (size, size), generator=generator)
+    labels *= torch.rand(size, size, generator=generator) < density
+    labels = labels if directed else labels.triu() + labels.triu(1).T
+    labels.diagonal().mul_(loops)
+    x = torch.randint(3, (size,), generator=generator)
+    return Data(x, labels.nonzero().T, labels[labels > 0], num_nodes=size)
+
+
+def renumbered_graph(graph, seed):
+    new = torch.randperm(graph.num_nodes, generator=torch.Generator().manual_seed(seed))
+    edges = new[graph.edge_index].flip(1)
+    return Data(graph.x[new.argsort()], edges, graph.edge_attr.flip(0), num_nodes=len(new))

@@ -1,6 +1,7 @@
-"""Where true distances come from: a graph, a matrix, a sphere, or a `Distances` of your own."""
+"""Where true distances come from: a graph, a set of graphs, a matrix, a sphere, or your own."""
 
 from pyg_gmembed.distances._distances import Distances
+from pyg_gmembed.distances._edit import EditDistances
 from pyg_gmembed.distances._graph import (
     GraphDistances,
     GraphLike as GraphLike,
@@ -10,4 +11,4 @@ from pyg_gmembed.distances._graph import (
 )
 from pyg_gmembed.distances._metric import MatrixDistances, SphereDistances
 
-__all__ = ["Distances", "GraphDistances", "MatrixDistances", "SphereDistances"]
+__all__ = ["Distances", "EditDistances", "GraphDistances", "MatrixDistances", "SphereDistances"]

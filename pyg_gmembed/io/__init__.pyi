@@ -7,3 +7,4 @@ from ._read import (
     read_matrix as read_matrix,
 )
 from .convert import as_graph as as_graph
+from .graph_set import GraphSet as GraphSet, labels_of as labels_of, read_graphs as read_graphs
