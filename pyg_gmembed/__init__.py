@@ -16,6 +16,7 @@ __all__ = [
     "GaussianMixture",
     "Pretrained",
     "fit",
+    "fit_graphs",
     "load",
     "load_encoder",
     "mw2",

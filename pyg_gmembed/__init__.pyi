@@ -22,6 +22,7 @@ from .mixture import GaussianMixture as GaussianMixture, mw2 as mw2, mw2_matrix 
 from .pretraining import (
     AddMixtureEmbedding as AddMixtureEmbedding,
     Pretrained as Pretrained,
+    fit_graphs as fit_graphs,
     load_encoder as load_encoder,
     pretrain as pretrain,
     pretrain_encoder as pretrain_encoder,

@@ -27,7 +27,7 @@ def load(
         encoder: An instance of your own subclass of `LandmarkEncoder`, which a file cannot build.
 
     Returns:
-        What was saved: an `Embedding`, the `Pretrained` that `pretrain` gave, or `GraphDistances`.
+        What was saved: an `Embedding`, a `Pretrained`, a `GraphEmbedding` or `GraphDistances`.
 
     >>> import tempfile, networkx as nx, torch
     >>> line = Embedding.from_points(torch.arange(5.0).view(5, 1), nx.path_graph(5))
@@ -38,6 +38,8 @@ def load(
     """
     if container.holds(path, "index"):
         return read_index(path)
+    if container.holds(path, "graphs"):
+        return pretraining.GraphEmbedding.read(path)
     state, pretrained = read_embedding(path, space, encoder)
     if not pretrained:
         return Embedding(state)

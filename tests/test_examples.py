@@ -40,6 +40,18 @@ def numbers(out, label):
     return [float(number) for number in re.findall(r"\d+\.\d+", line)]
 
 
+def write_rings(ring, graph, labels):
+    """A TU dataset of rings, from each node's ring size, graph and label. Classes alternate."""
+    raw = Path("TU/Rings/raw")
+    raw.mkdir(parents=True)
+    nodes = np.arange(len(graph))
+    ends = np.stack([nodes, nodes - nodes % ring + (nodes + 1) % ring], 1) + 1
+    tables = {"A": np.vstack([ends, ends[:, ::-1]]), "graph_indicator": graph + 1}
+    tables |= {"node_labels": labels, "graph_labels": np.unique(graph) % 2}
+    for name, table in tables.items():
+        np.savetxt(raw / f"Rings_{name}.txt", table, "%d", ",")
+
+
 def test_every_example_has_a_test():
     tests = Path(__file__).read_text("utf-8")
     assert all(f'run("{script.stem}"' in tests for script in EXAMPLES.glob("*.py"))
@@ -57,16 +69,9 @@ def test_mixtures_tell_trees_from_regular_graphs(run):
     assert numbers(out, "pretrained")[0] > 0.8
 
 
-def test_only_the_profile_tells_a_gin_one_ring_from_two(run, tmp_path):
-    raw = tmp_path / "TU" / "Rings" / "raw"
-    raw.mkdir(parents=True)
+def test_only_the_profile_tells_a_gin_one_ring_from_two(run):
     nodes = np.arange(60 * 12)
-    size = np.where(nodes // 12 % 2, 6, 12)
-    ends = np.stack([nodes, nodes - nodes % size + (nodes + 1) % size], 1) + 1
-    tables = {"A": np.vstack([ends, ends[:, ::-1]]), "graph_indicator": nodes // 12 + 1}
-    tables |= {"node_labels": nodes % 2, "graph_labels": np.arange(60) % 2}
-    for name, table in tables.items():
-        np.savetxt(raw / f"Rings_{name}.txt", table, "%d", ",")
+    write_rings(np.where(nodes // 12 % 2, 6, 12), nodes // 12, nodes % 2)
     out = run("distance_profile", "--dataset Rings --root .")
     assert numbers(out, "plain")[0] < 0.8 and numbers(out, "profile")[0] == 1
 
@@ -159,3 +164,11 @@ def test_landmark_mds_is_exact_in_euclidean_space_and_joins_a_comparison(run):
     estimate = landmark_mds(Data(edge_index=ends, edge_length=lengths, num_nodes=81), 5, 0)
     torch.testing.assert_close(estimate(*ends), lengths)
     assert "MDS" in run("landmark_mds", "tree:2,3 --steps 5")
+
+
+def test_the_nearest_rings_differ_by_one_label_after_another(run):
+    nodes = np.arange(9 * 8)
+    write_rings(8, nodes // 8, nodes % 8 < nodes // 8)
+    out = run("similar_molecules", "--dataset Rings --root . --steps 20")
+    assert numbers(out, "edits") == [1, 2, 3, 4]
+    assert Path("molecules.png").stat().st_size > 10_000

@@ -16,7 +16,7 @@ def current_version(kind: str) -> int:
 
 
 def checksum_covers_layout(kind: str, version: int) -> bool:
-    return version > 1 or kind == "index"
+    return version > 1 or kind in ("index", "graphs")
 
 
 def upgraded(kind: str, version: int, header: Header, tensors: State) -> File:
@@ -176,4 +176,5 @@ _STEPS: dict[str, list[Callable[[Header, State], File]]] = {
     "checkpoint": [_checkpoint_1_to_2, _unchanged, _checkpoint_3_to_4, _checkpoint_4_to_5],
     "encoder": [_encoder_1_to_2],
     "index": [],
+    "graphs": [],
 }

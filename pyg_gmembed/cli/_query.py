@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gmembed import Embedding, load
+from pyg_gmembed import Embedding
 from pyg_gmembed._support.container import is_saved
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed._support.files import aligned, replacing, to_json, write_csv
@@ -48,7 +48,7 @@ def _opened(arguments: Namespace) -> Any:
             f"{arguments.file} is saved as it was read, so '{given[0]}' cannot change. Leave the "
             "reading flags out, or query the graph's file."
         )
-    return load(arguments.file)
+    return _shared.load_saved(arguments.file)
 
 
 def run_query(arguments: Namespace) -> None:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from pyg_gmembed import Embedding, io, load, pretraining
-from pyg_gmembed._support.container import is_saved
+from pyg_gmembed._support.container import holds, is_saved
 from pyg_gmembed._support.files import as_cell, check_writable, escaped
 from pyg_gmembed.distances import GraphDistances
 from pyg_gmembed.distances.lookup import NodeLookup
@@ -65,9 +65,16 @@ def read_with_attributes(arguments: Namespace, saved: Any) -> tuple[Any, Any]:
     return graph, tables
 
 
+def load_saved(path: str) -> Any:
+    """What the command's own `fit`, `pretrain` or `index` saved."""
+    if holds(path, "graphs"):
+        raise ValueError(f"{path} is a result of fit_graphs. Open it in Python, with gm.load.")
+    return load(path)
+
+
 def load_result(path: str) -> Any:
     """What `fit` or `pretrain` saved."""
-    if isinstance(saved := load(path), GraphDistances):
+    if isinstance(saved := load_saved(path), GraphDistances):
         raise ValueError(f"{path} is an index of exact distances, which only 'query' takes.")
     return saved
 

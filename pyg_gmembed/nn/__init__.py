@@ -9,6 +9,7 @@ __all__ = [
     "DistanceDecoder",
     "DistortionLoss",
     "GaussianMixtureHead",
+    "GraphMixtureHead",
     "LandmarkEncoder",
     "LandmarkSetEncoder",
     "MixtureReadout",

@@ -6,6 +6,7 @@ from ._encoder import (
     ProbabilisticTransformer as ProbabilisticTransformer,
     encode_rows as encode_rows,
 )
+from ._graph_head import GraphMixtureHead as GraphMixtureHead
 from ._mixture_layers import (
     GaussianMixtureHead as GaussianMixtureHead,
     MixtureReadout as MixtureReadout,

@@ -1,4 +1,4 @@
-"""Features for another model: from one graph, or from an encoder that serves many."""
+"""Features for another model: from one graph, or from encoders that serve many."""
 
 import lazy_loader
 
@@ -6,8 +6,10 @@ __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = [
     "AddMixtureEmbedding",
+    "GraphEmbedding",
     "Pretrained",
     "PretrainedEncoder",
+    "fit_graphs",
     "load_encoder",
     "pretrain",
     "pretrain_encoder",

@@ -8,7 +8,7 @@ minimised (an `Objective`), and where pairs come from (a `Ladder`, or a `PairSou
 from pyg_gmembed.distances.ladder import Ladder, PairSource
 from pyg_gmembed.distances.levels import Pairs
 from pyg_gmembed.training._distributed import ProcessGroup as ProcessGroup
-from pyg_gmembed.training._encoded import EncodedPoints
+from pyg_gmembed.training._encoded import EncodedPoints, Soap as Soap
 from pyg_gmembed.training._fit import fit as fit
 from pyg_gmembed.training._free import FreePoints, separate
 from pyg_gmembed.training._objective import Loss as Loss, Objective, Ranking, step_kind as step_kind
