@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -46,6 +47,22 @@ def structure(args):
             for title, task in tasks.items():
                 for label, x in rows.items():
                     yield title, name, label, structure_probe(x, data, task, seed)
+
+
+def long_walk(args):
+    """The features with and without that block, on the same splits."""
+    for name in PLAIN + OTHERS:
+        data = load(args.data, name)
+        tasks = {"20 a class": 20} | ({"A tenth": 0.1, "Half": 0.5} if name in PLAIN else {})
+        for seed, (label, weight) in product(
+            range(args.seeds), {"Without": 0, "With": _recipe._BROAD}.items()
+        ):
+            with patch.object(_recipe, "_BROAD", weight):
+                x = ours(data, seed, attributes=False)
+                if name in ATTRIBUTED:
+                    yield "Attributes", name, label, attribute_probe(ours(data, seed), data, seed)
+            for title, task in tasks.items():
+                yield title, name, label, structure_probe(x, data, task, seed)
 
 
 def attributes(args):
@@ -86,9 +103,10 @@ def blocks(args):
     of_edges = {
         "Without the factorisation's first three": {"_SPECTRAL": (0, 0, 0, far)},
         "Without the far block": {"_SPECTRAL": (own, one_hop, two_hops, 1e-4)},
+        "Without the long walk": {"_BROAD": 0},
         "Without roles": {"_ROLES": 0},
         "Without mixtures": {"_MIXTURES": 0},
-        "The mixtures alone": {"_SPECTRAL": (0, 0, 0, 0), "_ROLES": 0},
+        "The mixtures alone": {"_SPECTRAL": (0, 0, 0, 0), "_ROLES": 0, "_BROAD": 0},
     }
     of_attributes = {
         "Without the edges' blocks": {"_LEAST_STRUCTURE": 0},
@@ -161,7 +179,7 @@ def large(args):
 
 
 if __name__ == "__main__":
-    sections = (structure, attributes, noise, blocks, tomorrow, speed, large)
+    sections = (structure, long_walk, attributes, noise, blocks, tomorrow, speed, large)
     sections = {section.__name__: section for section in sections}
     args = arguments(__doc__, sections, seeds=3, peer="")
     with threadpool_limits(args.threads):

@@ -20,7 +20,7 @@ _UNLIMITED = tl.constexpr((1 << 63) - 1)
 _ROUNDING = tl.constexpr(1e-15)
 _INFINITY = tl.constexpr(float("inf"))
 
-_CELLS_PER_PROGRAM = 2048
+_CELLS_PER_PROGRAM = 256  # more would spill registers. From 17 components on, one pair does.
 _FACTOR_ENTRIES = 1 << 24  # held at once
 
 

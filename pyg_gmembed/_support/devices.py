@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor
@@ -83,14 +82,20 @@ def _override() -> None:
 
 
 @cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
+def _has_triton(is_interpreted: bool) -> bool:
+    """Whether it is installed, and has the C compiler and headers that it builds its driver with."""
+    try:
+        import triton
+
+        return is_interpreted or triton.runtime.driver.active.get_current_target() is not None
+    except Exception:  # it has no one error for that
+        return False
 
 
 def runs_triton(device: torch.device) -> bool:
     """On a GPU, or for tests in Triton's interpreter, which takes the CPU's tensors."""
     is_interpreted = device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
-    return (device.type == "cuda" or is_interpreted) and _has_triton()
+    return (device.type == "cuda" or is_interpreted) and _has_triton(is_interpreted)
 
 
 def float64_device(device: torch.device) -> torch.device:

@@ -30,6 +30,7 @@ from pyg_gmembed.training import FreePoints, Ladder, Objective, Stage, Training,
 # The blocks' weights. They were chosen on the tuning nodes of benchmarks/labelled.py.
 _SPECTRAL = (0.35, 0.7, 0.7, 4.0)
 _MIXTURES, _ROLES = 0.4, 0.5  # the first doubles where communities are clear
+_BROAD = 1.15  # times the cube of how clear they are
 _UNDIFFUSED, _SIMILAR = 0.7, 0.8
 _LEAST_STRUCTURE = 0.3
 _CLEAR_COMMUNITIES = 1.2  # the length of a row of the last spectral block, with its weight
@@ -45,6 +46,7 @@ _ROUNDS = 2  # of subspace iteration
 _NEGATIVE_POWER = 0.75  # as in word2vec's negative sampling
 _FAR_HOPS = 12
 _MIXTURE_HOPS = 8
+_BROAD_HOPS, _BROAD_COLUMNS = 80, 64  # a long walk leaves little of the later columns
 
 _NEIGHBORS = 3
 _TREES = 2
@@ -153,7 +155,24 @@ def _structure(
     communities = min(far / _CLEAR_COMMUNITIES, 1.0)
     blocks.append(mixtures.mul_(_MIXTURES * (1 + communities)))
     blocks.append(roles(network).mul_(_ROLES))
-    return joined(blocks, width), communities
+    x = joined(blocks, width)
+    del blocks
+    if (weight := _BROAD * communities**3) > 0.01:
+        x = joined([x, broad_means(x, network).mul_(weight)], width)
+    return x, communities
+
+
+def broad_means(x: Tensor, network: Network) -> Tensor:
+    """The leading columns' means at the end of a long lazy walk, which shuns hubs.
+
+    Hubs join all communities, so a plain walk would forget its own long before it has covered it.
+    """
+    appeal = diags_array(1 / (1 + network.positive.degree.float().numpy()))
+    walk = lazy_walk((network.positive.matrix @ appeal).tocsr(), stays_half=True)
+    x = x[:, :_BROAD_COLUMNS].contiguous()
+    for _ in range(_BROAD_HOPS):
+        x = linalg.product(walk, x)
+    return linalg.unit_rows_(x)
 
 
 def joined(blocks: list[Tensor], width: int) -> Tensor:
@@ -185,10 +204,11 @@ def mixture_features(state: EmbeddingState, network: Network) -> Tensor:
     return node_features(state, with_means)
 
 
-def lazy_walk(edges: csr_array) -> csr_array:
-    """The steps of a random walk that may also stay, as if along an edge of typical weight."""
+def lazy_walk(edges: csr_array, stays_half: bool = False) -> csr_array:
+    """A random walk's steps. It stays as if along an edge of typical weight, or half the time."""
     strength = edges.sum(1)
-    stay = np.where(strength > 0, strength / np.diff(edges.indptr).clip(1), 1).astype(np.float32)
+    stay = strength if stays_half else strength / np.diff(edges.indptr).clip(1)
+    stay = np.where(strength > 0, stay, 1).astype(np.float32)
     return (diags_array(1 / (strength + stay)) @ (edges + diags_array(stay))).tocsr()
 
 

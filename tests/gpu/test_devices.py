@@ -1,13 +1,17 @@
 import math
+import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 from helpers import mixtures, path
 
 import pyg_gmembed as gm
+from pyg_gmembed._support import devices
 from pyg_gmembed.mixture import _operator
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed
+from pyg_gmembed.training import has_gpu_step
 from pyg_gmembed.training._config import _usable_device
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -56,3 +60,15 @@ def test_cuda_is_the_current_device_or_else_the_ranks_own(monkeypatch, current, 
 @pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this torch has no such tag")
 def test_cuda_graphs_leave_the_operators_out():
     assert torch.Tag.cudagraph_unsafe in _operator.transport.tags
+
+
+@pytest.mark.parametrize("has_compiler", [False, True])
+def test_cuda_steps_in_batched_torch_where_triton_cannot_build_its_driver(
+    monkeypatch, has_compiler
+):
+    triton = mock.Mock()
+    if not has_compiler:
+        triton.runtime.driver.active.get_current_target.side_effect = RuntimeError("No C compiler")
+    monkeypatch.setitem(sys.modules, "triton", triton)
+    monkeypatch.setattr(devices, "_has_triton", devices._has_triton.__wrapped__)
+    assert has_gpu_step(Normed(3), torch.device("cuda")) == has_compiler

@@ -221,7 +221,7 @@ def test_a_round_never_waits_and_resumes_bit_for_bit():
     os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter compiles nothing"
 )
 @pytest.mark.parametrize("capability", [80, 90])
-def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
+def test_the_kernels_compile_for_real_gpus_without_spills(capability, monkeypatch, tmp_path):
     import triton
     from triton.backends.compiler import GPUTarget
 
@@ -271,3 +271,7 @@ def test_the_kernels_compile_for_real_gpus(capability, monkeypatch):
             torch.zeros(2, 16), geometry, torch.ones(4), ends, torch.ones(4), (True, True)
         )
     assert len(binaries) == 10 and all(binary.startswith(b"\x7fELF") for binary in binaries)
+    for binary in binaries:
+        (tmp_path / "kernel").write_bytes(binary)
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", tmp_path / "kernel"]
+        assert " STACK:0 " in subprocess.check_output(command, text=True)
