@@ -83,7 +83,7 @@ def _override() -> None:
 
 @cache
 def _has_triton(is_interpreted: bool) -> bool:
-    """Whether it is installed, and has the C compiler and headers that it builds its driver with."""
+    """Whether it is installed, and has the C compiler and headers to build its driver."""
     try:
         import triton
 

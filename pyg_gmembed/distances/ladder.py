@@ -19,7 +19,6 @@ DEFAULT_NEAR = 0.05
 
 Sampler = Callable[[levels.Block, int, int], levels.Pairs]  # from a block, a size and a seed
 
-_LOWER_PAIRS = 0.5  # for each pair of the top level
 _PAIRS_PER_THREAD = 20_000
 _MODEL_COST = 3000  # nanoseconds for a pair in a training step of a small model
 _SCATTERED, _GATHERED, _FAVOURED = 1, 2, 3  # streams of random numbers
@@ -90,6 +89,7 @@ class Ladder(PairSource):
     Args:
         distances: The true distances. The lower levels use `Distances.nearest`.
         near: How much the lower levels count together, from 0 to 1.
+        near_pairs: How many pairs they give for each of the top level. It leaves their weight alone.
         nodes: A mask or the indices of the nodes to use. By default, all.
         pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
             node, make a last batch, which takes up to half of the top level's weight.
@@ -112,6 +112,7 @@ class Ladder(PairSource):
         distances: Distances,
         near: float = DEFAULT_NEAR,
         *,
+        near_pairs: float = 0.5,
         nodes: Sequence[int] | Tensor | None = None,
         pairs: Sequence[Sequence[int]] | Tensor | None = None,
         holdout: int | None = None,
@@ -122,6 +123,7 @@ class Ladder(PairSource):
         check_near(near)
         num_sources = None if num_sources is None else as_count(num_sources, "num_sources")
         self.near = near
+        self._near_pairs = near_pairs
         usable = None if nodes is None else distances.lookup.mask(nodes, "nodes")
         holdout = None if holdout is None else as_seed(holdout)
         sides = [distances, distances.reversed()] if distances.directed else [distances]
@@ -152,7 +154,7 @@ class Ladder(PairSource):
         """@private `draw`, with another way to draw from a block."""
         quotas = [self._quota_of_top(step, size, rank, world_size)]
         if self.near:
-            quotas += self._lower_quotas(step, _LOWER_PAIRS * size, rank, world_size)
+            quotas += self._lower_quotas(step, self._near_pairs * size, rank, world_size)
         rng = self.scope.rng(_SCATTERED, step, rank)
         drawn = _scattered(quotas, rng, sampler)
         top = drawn[0]

@@ -39,6 +39,7 @@ _REUSE = 4  # how often an entry of the top level is drawn before new searches r
 _BALL_ENTRIES = 1 << 22  # the most that a lower level keeps
 _BALLS_PER_NODE = 32  # how many of a level's balls hold a node, on average
 _SEARCH_TIME = 6 * 10**9  # for one block, in nanoseconds as `Distances` estimates them
+_VISITS = 1 << 24  # by the searches of a level of large balls, which then has fewer sources
 _CHUNK_ENTRIES = 1 << 22
 _EDGE_SOURCES = 1 << 18  # whose balls are in memory at once
 _EDGE_SHARE = 0.4  # of the lower levels' pairs
@@ -386,7 +387,8 @@ def lower_levels(scope: Scope, top: TopLevel) -> list[tuple[Level, float]]:
     balls = []
     ball = SMALLEST_BALL
     while ball <= largest // 2:
-        balls.append(BallLevel(scope, ball, min_sources, _BALL_ENTRIES))
+        sources = min(min_sources, max(_VISITS // ball, _TOP_SOURCES[0] // 2))
+        balls.append(BallLevel(scope, ball, sources, _BALL_ENTRIES))
         ball *= BALL_GROWTH
     if scope.adjacency is None:
         return [(level, 1 / len(balls)) for level in reversed(balls)]

@@ -89,9 +89,7 @@ def _ran_on_gpu(p_atom: Tensor, q_atom: Tensor, launch: Callable[[Any], None]) -
     device, shape = p_atom.device, (p_atom.size(1), q_atom.size(1), p_atom.size(2))
     if not runs_triton(device):
         if device.type != "cpu":
-            warn_once(
-                f"There is no kernel for '{device.type}' devices without Triton and a C compiler"
-            )
+            warn_once(f"There is no kernel for '{device.type}' without Triton and a C compiler")
         return False
     if shape[0] + shape[1] > MAX_NODES:
         warn_once(f"The GPU's kernel takes at most {MAX_NODES} components in a pair")

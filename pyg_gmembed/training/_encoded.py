@@ -20,6 +20,7 @@ from pyg_gmembed.training._stages import (
     optimizer_state,
     restore_optimizer,
 )
+from pyg_gmembed.training._steps import compiled_gradient, has_compiled_gradient
 
 _AGREEING_STEPS = 50
 _WARM_UP = 0.03  # of a stage. Without it, the error on a road graph's edges is a twentieth higher.
@@ -99,20 +100,14 @@ class _EncoderLearner(Learner):
         both = nn.ModuleList([points.encoder, objective.decoder])
         self._parameters = [p for p in both.parameters() if p in learned or p not in shared]
         self._optimizer = Soap([{"params": self._parameters}])
+        is_plain = type(points.encoder).forward is LandmarkEncoder.forward
+        self._is_compiled = is_plain and not learned and has_compiled_gradient(objective)
 
     def step(self, batches: list[Pairs], moment: Moment) -> Tensor:
-        estimates = [self._estimate(pairs) for pairs in batches]
-        losses = [
-            self._objective.loss(estimate, pairs.pair_dist.to(estimate.device))
-            for estimate, pairs in zip(estimates, batches, strict=True)
-        ]
-        size = len(batches[0].pair_dist)
-        shares = [pairs.weight * len(pairs.pair_dist) / size for pairs in batches]
         self._optimizer.zero_grad()
-        weighted = [share * loss for share, loss in zip(shares, losses, strict=True)]
-        torch.autograd.backward(weighted, inputs=[p for p in self._parameters if p.requires_grad])
-
-        reported = losses[0].detach().clone()
+        size = len(batches[0].pair_dist)
+        found = [self._backward(pairs, pairs.weight / size) for pairs in batches]
+        estimates, reported = [estimate for estimate, _ in found], found[0][1].clone()
         gradients = [p.grad for p in self._parameters if p.grad is not None]
         self._group.average([reported, *gradients])
         if not math.isfinite(reported + sum(gradient.sum() for gradient in gradients)):
@@ -132,16 +127,29 @@ class _EncoderLearner(Learner):
     def restore(self, state: State) -> None:
         restore_optimizer(self._optimizer, state)
 
-    def _estimate(self, pairs: Pairs) -> Tensor:
-        encoder = self._points.encoder
+    def _backward(self, pairs: Pairs, weight: float) -> tuple[Tensor, Tensor]:
+        """Add each pair's gradient times ``weight``. Returns the estimates, and their mean loss."""
+        encoder, objective = self._points.encoder, self._objective
         device = encoder.centre.device
         nodes, ends = compact(pairs.pair_index)
-        z = encoder(self._points.landmark_dist.index_select(0, nodes).to(device))
-        ends = ends.to(device)
+        rows = self._points.landmark_dist.index_select(0, nodes).to(device)
+        learning = [p for p in self._parameters if p.requires_grad]
+        if self._is_compiled:
+            raw = encoder.raw(rows)
+            gradient, stepped, estimate = compiled_gradient(
+                raw.detach(), objective, Pairs(ends, pairs.pair_dist)
+            )
+            raw.backward(weight * gradient, inputs=learning)
+            return estimate, objective.loss(estimate, stepped.pair_dist)
+
+        z, ends = encoder(rows), ends.to(device)
         if device.type == "cuda":  # there, only indexing sums a node's gradients in a fixed order
             z = z[ends.flatten()]
             ends = torch.arange(ends.numel(), device=device).view(2, -1)
-        return self._objective.decoder(z, ends)
+        estimate = objective.decoder(z, ends)
+        loss = objective.loss(estimate, pairs.pair_dist.to(device))
+        (weight * len(estimate) * loss).backward(inputs=learning)
+        return estimate.detach(), loss.detach()
 
 
 class Soap(torch.optim.Optimizer):

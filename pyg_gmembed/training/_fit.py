@@ -248,7 +248,10 @@ class _Outcome(NamedTuple):
         last = training.stages[-1]
         refining = [stage for stage in training.stages if isinstance(stage.points, FreePoints)]
         assert isinstance(last.points, EncodedPoints | FreePoints)
-        sample = last.pairs.draw(0, _SAMPLE, group.rank, group.size)
+        size = math.ceil(last.batch_size / group.size)  # the last step's pairs need no new search
+        drawn = last.pairs.draw(last.steps - 1, size, group.rank, group.size)
+        spaced = [torch.arange(0, len(b.pair_dist), 1 + len(b.pair_dist) // _SAMPLE) for b in drawn]
+        sample = list(map(picked, drawn, spaced))
         return cls(last.points, training.losses, sum(stage.steps for stage in refining), sample)
 
 

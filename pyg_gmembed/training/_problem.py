@@ -19,7 +19,7 @@ from pyg_gmembed.distances.ladder import DEFAULT_NEAR, Ladder
 from pyg_gmembed.distances.landmarks import sample_rows, suited_strategy, typical_distance
 from pyg_gmembed.distances.levels import BLOCK_ENTRIES, Pairs, holdout_for
 from pyg_gmembed.embedding.state import EmbeddingState
-from pyg_gmembed.embedding.warm_start import mean_change, warm_start
+from pyg_gmembed.embedding.warm_start import LARGE, mean_change, warm_start
 from pyg_gmembed.nn import DistortionLoss
 from pyg_gmembed.spaces import Space
 from pyg_gmembed.training._config import FitConfig
@@ -33,6 +33,9 @@ _SOURCES_AT_FULL_EFFORT = 3000
 
 # So few, if chosen for their bounds, give many nodes one row, which the encoder cannot tell apart.
 FEW_LANDMARKS = 8
+
+# For each uniform pair. On a large graph, the encoder has served those, and refinement is for these.
+_NEAR_PAIRS = (0.5, 1.5)
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments
 
@@ -141,6 +144,7 @@ class Problem:
         return Ladder(
             self.distances,
             near,
+            near_pairs=_NEAR_PAIRS[self.distances.num_nodes > LARGE],
             nodes=self.allowed,
             pairs=self.pairs,
             holdout=self.holdout,

@@ -31,14 +31,15 @@ ENCODER_RATE = 1.5e-2
 ENCODER_BATCH = (256, 4096)
 ENCODER_STEPS = (150, 1500)  # one for every 20 nodes
 OUTLIER_ENCODER_STEPS = (600, 1500)
-LARGE_ENCODER_STEPS = 2000
+LARGE_ENCODER = (1000, 16_384)  # steps, and their pairs
+HUBS_ENCODER = (400, 16_384)
 PURE_ENCODER_STEPS = (1000, 3000)  # 48 √N
-IMITATION_STEPS = (60, 400)  # one for every 50 nodes
+IMITATION_STEPS = (60, 250)  # one for every 50 nodes
 
 # Refinement, by where the points start: the rounds, the rate and the final rate.
 FROM_LANDMARKS = (400, 0.3, 2e-4)
 FROM_ENCODER = (400, 3e-2, 3e-4)
-FROM_LARGE_ENCODER = (200, 3e-3, 3e-5)
+FROM_LARGE_ENCODER = (200, 1e-2, 1e-4)
 START_NOISE = 0.05  # added to landmark distances
 MOST_RANKED = 20_000  # nodes of a graph with hubs
 
@@ -48,6 +49,8 @@ UNCOMPILED_PAIRS = 1500
 UNIFORM_PAIRS = 24_000  # on a small graph, without near pairs
 WEIGHTED_PAIRS = (10_000, 20_000)  # on a small graph, for mixtures with learned weights
 WEIGHTED_PAIRS_IN_ALL = 20_000_000
+HUBS_PAIRS = 2000
+LARGE_PAIRS_IN_ALL = 60_000_000
 MOST_PAIRS_IN_ALL = 200_000_000
 LEAST_BATCH = 256
 
@@ -98,16 +101,20 @@ def cold(problem: Problem, space: Space) -> list[StagePlan]:
         return [encoder._replace(steps=steps, near=config.near or 0.0)]
 
     if count > LARGE:  # each node meets too few pairs to find its place alone
-        steps, schedule = LARGE_ENCODER_STEPS, FROM_LARGE_ENCODER
+        (steps, batch_size), schedule = LARGE_ENCODER, FROM_LARGE_ENCODER
     elif outlying > OUTLIER:
         steps, schedule = _clip(count // 20, *OUTLIER_ENCODER_STEPS), FROM_ENCODER
     elif config.encoder is not None or not space.is_like_a_norm:
         steps, schedule = _clip(count // 20, *ENCODER_STEPS), FROM_ENCODER
+        if _is_small_world(problem):
+            steps, batch_size = HUBS_ENCODER
     else:
         steps, schedule = 0, FROM_LANDMARKS
     # α learns in refinement. Beside an extreme outlier it cannot, so it learns with the encoder.
     encoder = encoder._replace(
-        steps=steps, trains_decoder=has_extreme_outlier or not space.is_separable
+        steps=steps,
+        batch_size=batch_size,
+        trains_decoder=has_extreme_outlier or not space.is_separable,
     )
     refinement = _refinement(problem, space, *schedule)._replace(
         trains_decoder=not has_extreme_outlier
@@ -163,11 +170,10 @@ def _refinement(
     problem: Problem, space: Space, rounds: int, rate: float, final_rate: float
 ) -> StagePlan:
     config, count = problem.config, problem.distances.num_nodes
-    num_pairs = min(count * _pairs_per_node(problem, space), MOST_PAIRS_IN_ALL)
-    batch_size = max(LEAST_BATCH, num_pairs // rounds)
+    most = LARGE_PAIRS_IN_ALL if count > LARGE else MOST_PAIRS_IN_ALL
+    batch_size = max(LEAST_BATCH, min(count * _pairs_per_node(problem, space), most) // rounds)
     # A hub's neighbours cannot all come first, and trying raises the mean error by a quarter.
-    is_hard = count > MOST_RANKED and config.near is None and has_hubs(problem.distances)
-    ranks = problem.ladder.near > 0 and count <= LARGE and not is_hard
+    ranks = problem.ladder.near > 0 and count <= LARGE and not _is_small_world(problem)
     rates = rate * config.lr_scale, final_rate * config.lr_scale
     return StagePlan("refinement", rounds, batch_size, *rates, ranks=ranks)
 
@@ -180,7 +186,13 @@ def _pairs_per_node(problem: Problem, space: Space) -> int:
         return UNIFORM_PAIRS
     if count <= MAX_SIDE and space.is_separable and not space.is_like_a_norm:
         return _clip(WEIGHTED_PAIRS_IN_ALL // count, *WEIGHTED_PAIRS)
-    return PAIRS
+    return HUBS_PAIRS if _is_small_world(problem) else PAIRS
+
+
+def _is_small_world(problem: Problem) -> bool:
+    """Whether it is large with hubs, where the error soon levels off, and ``near`` is not given."""
+    is_large = problem.distances.num_nodes > MOST_RANKED
+    return is_large and problem.config.near is None and has_hubs(problem.distances)
 
 
 def _in_steps(stages: list[StagePlan], total: int | None) -> list[StagePlan]:

@@ -24,6 +24,7 @@ from pyg_gmembed.spaces import Space
 from pyg_gmembed.training._objective import Objective, derivatives, step_kind
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
+_SHORT_RATE = 1e-3
 
 
 class StepSettings(NamedTuple):
@@ -192,6 +193,26 @@ def compiled_step(
     found = capped.step_pairs(table.numpy(), geometry, numbers, *arrays, torch.get_num_threads())
     ends, dist, estimate = map(torch.from_numpy, found)
     return Pairs(ends, dist), estimate
+
+
+def has_compiled_gradient(objective: Objective) -> bool:
+    """Whether the compiled step follows the plain gradient of the loss, as in a flat space."""
+    geometry = objective.decoder.space.compiled_geometry()
+    is_flat = isinstance(geometry, NormedGeometry | MixtureGeometry)
+    return is_flat and is_compiled(objective) and step_kind(objective.loss) == "relative"
+
+
+def compiled_gradient(
+    raw: Tensor, objective: Objective, pairs: Pairs
+) -> tuple[Tensor, Pairs, Tensor]:
+    """The gradient of the summed loss in ``raw``, as the way that a short step takes a copy.
+
+    That is many times faster than the solver and autograd. The rest is as in `Backend.step`.
+    """
+    table = torch.from_numpy(capped.new_table(*raw.shape))
+    moved = table[:, : raw.size(1)].copy_(raw)
+    pairs, estimate = compiled_step(table, objective, pairs, StepSettings(_SHORT_RATE, 1.0, 1.0))
+    return (raw - moved) / _SHORT_RATE, pairs, estimate
 
 
 def batched_step(

@@ -63,9 +63,7 @@ def test_cuda_graphs_leave_the_operators_out():
 
 
 @pytest.mark.parametrize("has_compiler", [False, True])
-def test_cuda_steps_in_batched_torch_where_triton_cannot_build_its_driver(
-    monkeypatch, has_compiler
-):
+def test_cuda_steps_in_batched_torch_where_triton_has_no_compiler(monkeypatch, has_compiler):
     triton = mock.Mock()
     if not has_compiler:
         triton.runtime.driver.active.get_current_target.side_effect = RuntimeError("No C compiler")
