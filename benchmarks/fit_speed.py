@@ -1,4 +1,4 @@
-"""The time of `fit`: after a change to the graph, and on two threads or ranks."""
+"""The time of `fit`: after a change, on two threads or ranks, and beside another checkout."""
 
 import json
 import math
@@ -61,10 +61,11 @@ def changed(args):
         row(label, *cells, f"{median_move(old, warm):.3f}")
 
 
-def launched(commands, threads=None):
+def launched(commands, threads=None, checkout=None):
     """Run some of `timed_fit` at once. Gives the report of the slowest."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
     env |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
+    env |= {"PYTHONPATH": checkout} if checkout else {}
     jobs = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for command in commands]
     return max((json.loads(job.communicate()[0]) for job in jobs), key=lambda r: r["seconds"])
 
@@ -93,8 +94,23 @@ def parallel(args):
             row(label, f"{report['error']:.4f}", *times, *sizes)
 
 
+def against(args):
+    """``--peer`` is a checkout of another version. Errors are those of the points."""
+    script = [sys.executable, Path(__file__).with_name("timed_fit.py"), args.data]
+    heading("Graph", "Run", "Error", "On edges", "Answer's error", "Seconds", "Of the peer's", "GB")
+    for name in args.graphs:
+        runs = {"Peer": (1, args.peer), "Ours": (1,), "Two threads": (2,)}
+        reports = {label: launched([[*script, name]], *run) for label, run in runs.items()}
+        for label, report in reports.items():
+            errors = (f"{report[key]:.4f}" for key in ("points", "edges", "error"))
+            seconds = f"{report['seconds']:.1f}"
+            share = f"{report['seconds'] / reports['Peer']['seconds']:.2f}"
+            row(name, label, *errors, seconds, share, f"{report['peak'] / 1e9:.1f}")
+
+
 if __name__ == "__main__":
-    sections = {"changed": changed, "parallel": parallel}
-    args = arguments(__doc__, sections, large="NY", small="power")
+    sections = {"changed": changed, "parallel": parallel, "against": against}
+    graphs = ["github-social", "NY", "FLA"]
+    args = arguments(__doc__, sections, large="NY", small="power", graphs=graphs, peer="")
     for name in args.only:
         sections[name](args)

@@ -141,14 +141,15 @@ def search(args):
         distances.paired(pairs[:, :1])
         seconds, found = timed(lambda d=distances, p=pairs: d.paired(p))
         gap = found - reference
-        row(name, f"{1e3 * seconds / count:.2f}", f"{gap.eq(0).double().mean():.3f}", gap.mean())
+        figures = 1e3 * seconds / count, gap.eq(0).double().mean(), gap.mean()
+        row(name, *(f"{figure:.3f}" for figure in figures))
 
 
 def aids(args):
     graphs, exact = aids_graphs(Path(args.data))
     results = []
     for name, seconds, emb in both_models(graphs[:560], lambda _: exact[:560, :560], args.seeds):
-        report = emb.evaluate(graphs[560:], exact[560:, :560]) | {"seconds": seconds}
+        report = emb.evaluate(graphs[560:], exact[560:, :560])
         results += [("AIDS", name, key, report[key]) for key in ("rmse", "precision_at_10")]
         results.append(("AIDS", name, "seconds", seconds))
     print_tables(results)

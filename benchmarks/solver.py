@@ -1,4 +1,8 @@
-"""Exact MW2, forward and backward, against a loop over POT and against GeomLoss's Sinkhorn."""
+"""Exact MW2 against a loop over POT and against GeomLoss's Sinkhorn.
+
+Ours is timed through the public calls: building both batches from leaf tensors, `mw2` and
+``backward``. POT's forward loop gets NumPy arrays that are ready, which is its fastest way.
+"""
 
 import ot
 import torch
@@ -17,54 +21,57 @@ def problem(pairs, components, dim=None, device="cpu"):
 
 
 def ours(sides):
-    p, q = (
-        GaussianMixture(w, m, scale=s) if s.dim() == 4 else GaussianMixture(w, m, s)
-        for w, m, s in sides
-    )
-    return mw2(p, q, squared=True)
+    def run():
+        p, q = (
+            GaussianMixture(w, m, scale=s) if s.dim() == 4 else GaussianMixture(w, m, s)
+            for w, m, s in sides
+        )
+        return mw2(p, q, squared=True)
+
+    return run
+
+
+def pot_arguments(sides, k):
+    (a, x, s), (b, y, t) = ([part[k].double() for part in side] for side in sides)
+    x, y = x.view(len(a), -1), y.view(len(b), -1)
+    s, t = (f.view(*x.shape, -1) for f in (s, t))
+    return x, y, s @ s.mT, t @ t.mT, a / a.sum(), b / b.sum()
 
 
 def pot(sides):
-    """Without the gradient, POT runs on NumPy, which is its fastest way."""
-
-    def one(k):
-        (a, x, s), (b, y, t) = ([part[k].double() for part in side] for side in sides)
-        x, y = x.view(len(a), -1), y.view(len(b), -1)
-        s, t = (f.view(*x.shape, -1) for f in (s, t))
-        arrays = x, y, s @ s.mT, t @ t.mT, a / a.sum(), b / b.sum()
-        if torch.is_grad_enabled():
-            return ot.gmm.gmm_ot_loss(*arrays)
-        return torch.tensor(ot.gmm.gmm_ot_loss(*(array.numpy() for array in arrays)))
-
-    return torch.stack([one(k) for k in range(len(sides[0][0]))])
+    pairs = range(len(sides[0][0]))
+    return lambda: torch.stack([ot.gmm.gmm_ot_loss(*pot_arguments(sides, k)) for k in pairs])
 
 
-@torch.no_grad()
 def pot_forward_only(sides):
-    return pot(sides)
+    ready = [[t.detach().numpy() for t in pot_arguments(sides, k)] for k in range(len(sides[0][0]))]
+    return lambda: torch.tensor([ot.gmm.gmm_ot_loss(*arrays) for arrays in ready])
 
 
 def sinkhorn(sides):
     (a, x, s), (b, y, t) = sides
     loss = SamplesLoss("sinkhorn", backend="tensorized")  # its cost is half the squared distance
-    return 2 * loss(a, torch.stack([x, s], -1), b, torch.stack([y, t], -1))
+    return lambda: 2 * loss(a, torch.stack([x, s], -1), b, torch.stack([y, t], -1))
 
 
 def rate(solver, pairs, *shape, repeats=7):
     sides = problem(pairs, *shape)
-    leaves = [part for side in sides for part in side]
+    run = solver(sides)
 
     def work():
-        total = solver(sides).sum()
+        for leaf in (*sides[0], *sides[1]):
+            leaf.grad = None
+        total = run().sum()
         if total.requires_grad:
-            total = torch.autograd.grad(total, leaves)[0].sum()
+            total.backward()
+            total = sides[0][0].grad[0, 0]
         return total.item()  # waits for a GPU
 
     return pairs / best_time(work, repeats)
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, data=False, dtype="float32", rows=5)
+    args = arguments(__doc__, data=False, dtype="float64", rows=5)
     threads = args.threads
     torch.set_default_dtype(getattr(torch, args.dtype))
     torch.manual_seed(0)
@@ -80,7 +87,7 @@ if __name__ == "__main__":
         own = rate(ours, pairs, *shape, repeats=30)
         for peer, count in peers.items():
             sides = problem(100, *shape)
-            gap = (peer(sides) / ours(sides) - 1).abs().mean().item()
+            gap = (peer(sides)() / ours(sides)() - 1).abs().mean().item()
             theirs = rate(peer, count, *shape)
             figures = f"{theirs:,.0f}", f"{own / theirs:,.1f}", f"{gap:.0e}"
             row(label, f"{own:,.0f}", peer.__name__, *figures)

@@ -24,4 +24,6 @@ report = {"seconds": seconds, "sent": sent_between_ranks() - before}
 report["peak"] = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 if os.environ.get("RANK", "0") == "0":
     report["error"] = embedding.evaluate(data, ranking=False)["mean_distortion"]
+    points = embedding.evaluate(data, ranking=False, clamp=False)
+    report |= {"points": points["mean_distortion"], "edges": points["edge_distortion"]}
     print(json.dumps(report))

@@ -15,8 +15,21 @@ WITH_CODE = [page for page in PAGES if re.search("```python|\ngmembed ", page.re
 RELEASED = sorted(ROOT.glob("tests/released_manual/*.md"))
 
 
-@pytest.mark.parametrize("page", [*WITH_CODE, *RELEASED], ids=lambda p: f"{p.parent.name}/{p.stem}")
-def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
+@pytest.fixture
+def in_a_checkout(tmp_path, monkeypatch):
+    shutil.copytree(
+        ROOT / "datasets", tmp_path / "datasets", ignore=shutil.ignore_patterns("cache")
+    )
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
+def test_the_manual_runs_as_written(page, in_a_checkout):
+    assert run_page(page)
+
+
+@pytest.mark.parametrize("page", RELEASED, ids=lambda page: page.stem)
+def test_a_released_manual_runs_with_training_cut_short(page, in_a_checkout, monkeypatch):
     def short(checked=FitConfig.checked, **options):
         return checked(**options | {"steps": min(options["steps"] or 20, 20)})
 
@@ -24,10 +37,6 @@ def test_the_code_runs_with_training_cut_short(page, tmp_path, monkeypatch):
         monkeypatch.setattr(FitConfig, "checked", short)
     few_batches = partial(loader.DistancePairLoader, num_batches=5)
     monkeypatch.setattr(loader, "DistancePairLoader", few_batches)
-    shutil.copytree(
-        ROOT / "datasets", tmp_path / "datasets", ignore=shutil.ignore_patterns("cache")
-    )
-    monkeypatch.chdir(tmp_path)
     assert run_page(page)
 
 

@@ -3,9 +3,11 @@ from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import cycle, graph, grid, path, true_distances
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
 from scipy.stats import norm
@@ -209,3 +211,51 @@ def test_the_command_makes_room_for_the_names_of_a_large_tree(tmp_path, monkeypa
     noise(read_graph("star.edges")).save("star.gmembed")
     assert main(["plot", "star.gmembed", "star.edges", "--kind", "node-errors", "-o", "a.svg"]) == 0
     assert (tmp_path / "a.svg").read_text().count("<!-- tip") == 150
+
+
+def face_colours(ax):
+    return [to_hex(colour) for colour in ax.collections[-1].get_facecolor()]
+
+
+@pytest.mark.parametrize(
+    "data", [path(7), cycle(7), graph([(0, 1), (3, 4), (4, 5), (5, 3)], 7), graph([], 7)]
+)
+def test_nodes_are_drawn_apart_at_their_layout(data, ax):
+    centres, diameter = dots(plot.nodes(data, ax=ax))
+    assert np.array_equal(centres, plot.layout(data)) and pdist(centres).min() > diameter
+
+
+def test_a_layout_keeps_a_grids_distances():
+    true = true_distances(grid(8, 8))[np.triu_indices(64, 1)]
+    assert np.corrcoef(pdist(plot.layout(grid(8, 8))), true)[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("color", "labels"),
+    [
+        (torch.tensor([7, 2, 7]), ["2", "7"]),
+        (torch.tensor([[True], [False], [True]]), ["False", "True"]),
+        (["b", "$a", "b"], ["$a", "b"]),
+        (pd.Series(["y", "y", "x"], index=[30, 10, 20]), ["x", "y"]),
+        ({20: "x", 10: "y", 30: "y"}, ["x", "y"]),
+    ],
+)
+def test_classes_get_the_colours_of_their_legend(color, labels, ax):
+    legend = plot.nodes(nx.path_graph([10, 20, 30]), color, ax=ax).get_legend()
+    ax.figure.draw_without_rendering()
+    low, high = (to_hex(mark.get_color()) for mark in legend.get_lines())
+    assert [text.get_text() for text in legend.texts] == labels
+    assert face_colours(ax) == [high, low, high] and low != high
+
+
+def test_numbers_get_a_colour_bar_and_colours_stay_as_they_are():
+    def drawn(color):
+        return plot.nodes(nx.path_graph("abc"), color, ax=Figure().add_subplot())
+
+    ax = drawn(torch.tensor([0.5, 2.0, torch.nan], requires_grad=True))
+    assert ax.collections[-1].get_array().tolist() == [0.5, 2.0, None] and len(ax.figure.axes) == 2
+    for color in (["red", "#00ff00", "blue"], torch.eye(3)):
+        assert face_colours(drawn(color)) == ["#ff0000", "#00ff00", "#0000ff"]
+    assert face_colours(drawn({"b": "x"}))[::2] == ["#cccccc"] * 2
+    with pytest.raises(ValueError, match="there are 3 nodes"):
+        drawn([1, 2])

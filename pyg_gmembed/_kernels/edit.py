@@ -16,7 +16,7 @@ from pyg_gmembed._kernels.jit import Array, kernel, step
 EXACT_SIZE = 10  # up to this many nodes, every matching is tried or ruled out
 
 _ROUNDS = 8  # of colour refinement
-_STARTS = 12  # greedy matchings
+_STARTS = 12  # greedy matchings. Large graphs get fewer, as each takes n³ steps.
 _MOVES = 48  # of annealing, for each cell of the n × n table
 _TEMPERATURES = (0.45, 1.05, 1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.66, 0.62, 0.58, 0.54, 0.4)
 
@@ -270,7 +270,7 @@ def _distance(a: Adjacency, b: Adjacency, directed: bool, effort: float, seed: i
     most = size + 2 * min(edges)
     counter = np.int64(scramble(seed) >> np.uint64(2))
     best, start = -1, _empty_matching(a, b)
-    for k in range(_STARTS):
+    for k in range(min(_STARTS, 1 + 2000 // size)):
         if best < most:
             matching = _empty_matching(a, b)
             total = _grow(matching, likeness, below(counter - k, size), counter + k * size)

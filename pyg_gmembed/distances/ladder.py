@@ -89,7 +89,7 @@ class Ladder(PairSource):
     Args:
         distances: The true distances. The lower levels use `Distances.nearest`.
         near: How much the lower levels count together, from 0 to 1.
-        near_pairs: How many pairs they give for each of the top level. It leaves their weight alone.
+        near_pairs: How many pairs they give for each of the top level, at the same total weight.
         nodes: A mask or the indices of the nodes to use. By default, all.
         pairs: ``[2, P]`` pairs that matter most. They, and pairs with one end moved to a nearby
             node, make a last batch, which takes up to half of the top level's weight.

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
+import networkx as nx
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 
 from pyg_gmembed._support.feedback import warn
 from pyg_gmembed.io.graph import check_directed
@@ -95,16 +96,17 @@ def _with_width(values: Tensor, width: int, name: str | None) -> Tensor:
 
 
 def as_data_list(graphs: Graphs) -> list[Data]:
-    if isinstance(graphs, Batch):
-        graphs = graphs.to_data_list()
+    """The single graphs, also of batches within a list or a loader."""
     is_many = isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")
-    listed = list(graphs) if is_many and not hasattr(type(graphs), "num_nodes") else [graphs]
-    for graph in listed:
+    is_one = isinstance(graphs, Data | HeteroData | nx.Graph | str) or not is_many
+    listed = []
+    for graph in [graphs] if is_one else graphs:
         if not isinstance(graph, Data):
             raise TypeError(
                 f"Expected PyG Data objects, not a {type(graph).__name__}. Convert a graph with "
                 "torch_geometric.utils.from_networkx, or with its to_homogeneous()."
             )
+        listed += graph.to_data_list() if isinstance(graph, Batch) else [graph]
     return listed
 
 

@@ -85,7 +85,7 @@ class Tree:
         return self.depth[:, None] * np.stack([np.cos(angle), np.sin(angle)], 1)
 
 
-def layout(distances: Distances) -> np.ndarray:
+def side_by_side(distances: Distances) -> np.ndarray:
     """The nodes' ``[N, 2]`` places: each component in the plane, in rows from the largest."""
     groups = Groups.of(distances.components().numpy())
     members = np.split(groups.members, groups.starts[1:-1])
@@ -111,7 +111,7 @@ def _in_the_plane(distances: Distances, members: list[np.ndarray]) -> list[np.nd
     Classical scaling is quick, but folds a graph's branches onto each other, so only large graphs
     use it.
     """
-    if distances.num_nodes > _MAX_FITTED:
+    if distances.num_nodes > _MAX_FITTED or distances.num_pairs() == 0:
         table = choose_landmarks(distances, _NUM_LANDMARKS, "farthest").table.double()
         return [classical_scaling(table[None, nodes], 2)[0][0].numpy() for nodes in members]
     options: dict[str, Any] = {"alpha": 1.0, "steps": 100, "distributed": False}

@@ -34,7 +34,7 @@ _SOURCES_AT_FULL_EFFORT = 3000
 # So few, if chosen for their bounds, give many nodes one row, which the encoder cannot tell apart.
 FEW_LANDMARKS = 8
 
-# For each uniform pair. On a large graph, the encoder has served those, and refinement is for these.
+# For each uniform pair. On a large graph the encoder serves those, and refinement these.
 _NEAR_PAIRS = (0.5, 1.5)
 
 _BYTES_PER_LANDMARK = 2048  # of the encoder's first layer, with its gradient and moments

@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import labelled_graph, renumbered_graph
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.loader import DataLoader
 
 from pyg_gmembed.distances import EditDistances
 
@@ -110,6 +111,7 @@ def test_labels_may_be_classes_one_hot_rows_or_left_out():
     assert torch.equal(
         EditDistances(Batch.from_data_list(graphs)).between(range(5)), matrix(graphs)
     )
+    assert torch.equal(EditDistances(DataLoader(graphs, 2)).between(range(5)), matrix(graphs))
     assert torch.equal(matrix(graphs, node_attr=None, edge_attr=None), matrix(bare))
     assert (matrix(bare) < matrix(graphs)).any()
 

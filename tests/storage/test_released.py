@@ -7,8 +7,9 @@ import networkx as nx
 import pandas as pd
 import pytest
 import torch
-from helpers import RELEASED, all_pairs, edges_of, true_distances, watching_steps
+from helpers import RELEASED, all_pairs, edges_of, labelled_graph, true_distances, watching_steps
 from safetensors import safe_open
+from torch_geometric.data import Data
 
 import pyg_gmembed as gm
 from pyg_gmembed.distances import GraphDistances
@@ -149,6 +150,18 @@ def test_an_index_opens_whole(file, graph):
     assert [exact.names[k] for k in exact.path("007", "Bern")] == ["007", "Basel", "Zürich", "Bern"]
 
 
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*.graphs")), ids=lambda file: file.stem)
+def test_a_result_of_fit_graphs_opens_whole(file):
+    expected = json.loads(file.with_suffix(".json").read_text())
+    emb = gm.load(file)
+    query = Data(**{name: torch.tensor(value) for name, value in expected["query"].items()})
+    estimates, index = emb.nearest(query, 3, check=False)
+    assert estimates.tolist() == pytest.approx(expected["estimates"], 1e-3)
+    assert index.tolist() == expected["index"]
+    assert emb.nearest(query, 3)[0].tolist() == expected["edits"]
+    assert emb.evaluate()["rmse"] == expected["rmse"]
+
+
 def test_a_checkpoint_with_a_network_for_each_component_goes_on_as_one_network(graph, tmp_path):
     wide = ProbabilisticTransformer(4, num_components=2, hidden_channels=3 * 4)
     with watching_steps() as steps:
@@ -161,6 +174,9 @@ def test_a_checkpoint_with_a_network_for_each_component_goes_on_as_one_network(g
 def test_every_version_has_a_file(graph, tmp_path):
     gm.fit(graph, steps=200, checkpoint=tmp_path / "new.state").save(tmp_path / "new.gmembed")
     GraphDistances(graph).save(tmp_path / "new.index")
+    gm.fit_graphs([labelled_graph(0, size) for size in (2, 3, 4)], steps=1).save(
+        tmp_path / "new.graphs"
+    )
     for new in tmp_path.glob("new.*"):
         versions = {version_of(file) for file in RELEASED.glob(f"*{new.suffix}")}
         assert versions == set(range(1, version_of(new) + 1))
