@@ -99,7 +99,7 @@ def as_data_list(graphs: Graphs) -> list[Data]:
     """The single graphs, also of batches within a list or a loader."""
     is_many = isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")
     is_one = isinstance(graphs, Data | HeteroData | nx.Graph | str) or not is_many
-    listed = []
+    listed: list[Data] = []
     for graph in [graphs] if is_one else graphs:
         if not isinstance(graph, Data):
             raise TypeError(

@@ -128,7 +128,7 @@ class _EncoderLearner(Learner):
         restore_optimizer(self._optimizer, state)
 
     def _backward(self, pairs: Pairs, weight: float) -> tuple[Tensor, Tensor]:
-        """Add each pair's gradient times ``weight``. Returns the estimates, and their mean loss."""
+        """Add each pair's gradient times ``weight``. Returns some estimates, and their loss."""
         encoder, objective = self._points.encoder, self._objective
         device = encoder.centre.device
         nodes, ends = compact(pairs.pair_index)
@@ -136,11 +136,10 @@ class _EncoderLearner(Learner):
         learning = [p for p in self._parameters if p.requires_grad]
         if self._is_compiled:
             raw = encoder.raw(rows)
-            gradient, stepped, estimate = compiled_gradient(
-                raw.detach(), objective, Pairs(ends, pairs.pair_dist)
-            )
+            local = Pairs(ends, pairs.pair_dist)
+            gradient, estimate = compiled_gradient(raw.detach(), objective, local)
             raw.backward(weight * gradient, inputs=learning)
-            return estimate, objective.loss(estimate, stepped.pair_dist)
+            return estimate, objective.loss(estimate, pairs.pair_dist[: len(estimate)])
 
         z, ends = encoder(rows), ends.to(device)
         if device.type == "cuda":  # there, only indexing sums a node's gradients in a fixed order

@@ -25,6 +25,7 @@ from pyg_gmembed.training._objective import Objective, derivatives, step_kind
 
 _BATCH = (2048, 1 << 18)  # the limits on how many pairs step at once in torch
 _SHORT_RATE = 1e-3
+_REPORTED = 2048  # pairs
 
 
 class StepSettings(NamedTuple):
@@ -202,17 +203,17 @@ def has_compiled_gradient(objective: Objective) -> bool:
     return is_flat and is_compiled(objective) and step_kind(objective.loss) == "relative"
 
 
-def compiled_gradient(
-    raw: Tensor, objective: Objective, pairs: Pairs
-) -> tuple[Tensor, Pairs, Tensor]:
-    """The gradient of the summed loss in ``raw``, as the way that a short step takes a copy.
+def compiled_gradient(raw: Tensor, objective: Objective, pairs: Pairs) -> tuple[Tensor, Tensor]:
+    """The gradient of the summed loss in ``raw``, and the estimates of the first few pairs.
 
-    That is many times faster than the solver and autograd. The rest is as in `Backend.step`.
+    It is the way that a short step takes a copy: many times faster than the solver and autograd.
+    The step's cap clips it for pairs that are very close, or nearly right.
     """
     table = torch.from_numpy(capped.new_table(*raw.shape))
     moved = table[:, : raw.size(1)].copy_(raw)
-    pairs, estimate = compiled_step(table, objective, pairs, StepSettings(_SHORT_RATE, 1.0, 1.0))
-    return (raw - moved) / _SHORT_RATE, pairs, estimate
+    estimate = Backend(table, objective).estimates(pairs.pair_index[:, :_REPORTED].contiguous())
+    compiled_step(table, objective, pairs, StepSettings(_SHORT_RATE, 1.0, 1.0))
+    return (raw - moved) / _SHORT_RATE, estimate
 
 
 def batched_step(

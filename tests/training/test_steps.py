@@ -8,7 +8,14 @@ import torch
 from pyg_gmembed.nn import DistanceDecoder
 from pyg_gmembed.spaces import Hyperbolic, Mixture, Normed, Product, Sphere
 from pyg_gmembed.training import FreePoints, Objective, Pairs, separate
-from pyg_gmembed.training._steps import StepSettings, batched_step, compiled_step, is_compiled
+from pyg_gmembed.training._steps import (
+    StepSettings,
+    batched_step,
+    compiled_gradient,
+    compiled_step,
+    has_compiled_gradient,
+    is_compiled,
+)
 
 SPACES = [
     *(Normed(dim, p) for dim, p in [(3, 1), (15, 2), (20, 3.5), (14, math.inf), (1, 2)]),
@@ -123,3 +130,20 @@ def test_threads_lose_no_move_and_repeat_exactly():
     assert torch.equal(moves[1], moves[2])
     for other in moves[1:]:  # so small a rate makes the order of steps matter little
         assert (other - moves[0]).norm() < 0.002 * moves[0].norm()
+
+
+@pytest.mark.parametrize("space", SPACES, ids=repr)
+def test_the_compiled_gradient_is_autograds_where_it_is_offered(space):
+    objective = objective_for(space)
+    assert has_compiled_gradient(objective) == isinstance(space, Normed | Mixture)
+    if has_compiled_gradient(objective):
+        raw = (0.5 * torch.randn(100, space.num_floats)).requires_grad_()
+        ends = torch.randperm(100).view(2, 50)
+        estimate = objective.decoder(objective.decoder.space.project(raw), ends)
+        true = estimate.detach() * torch.tensor([0.7, 1.5]).repeat(25)
+        (expected,) = torch.autograd.grad((estimate / true - 1).abs().sum(), raw)
+        gradient, before = compiled_gradient(raw.detach(), objective, Pairs(ends, true))
+        torch.testing.assert_close(before, estimate.detach(), rtol=1e-3, atol=1e-3)
+        kept = (gradient.norm(dim=1) / expected.norm(dim=1))[:, None]  # by the cap, for close pairs
+        assert kept.max() < 1.01 and kept[ends[:, true > 10]].min() > 0.99
+        assert (gradient - kept * expected).norm() < 0.01 * gradient.norm()
