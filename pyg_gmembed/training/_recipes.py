@@ -49,7 +49,7 @@ UNCOMPILED_PAIRS = 1500
 UNIFORM_PAIRS = 24_000  # on a small graph, without near pairs
 WEIGHTED_PAIRS = (10_000, 20_000)  # on a small graph, for mixtures with learned weights
 WEIGHTED_PAIRS_IN_ALL = 20_000_000
-HUBS_PAIRS = 2000
+HUBS_PAIRS = 2000  # there, the error of such mixtures soon levels off. That of norms does not.
 LARGE_PAIRS_IN_ALL = 60_000_000
 MOST_PAIRS_IN_ALL = 200_000_000
 LEAST_BATCH = 256
@@ -106,7 +106,7 @@ def cold(problem: Problem, space: Space) -> list[StagePlan]:
         steps, schedule = _clip(count // 20, *OUTLIER_ENCODER_STEPS), FROM_ENCODER
     elif config.encoder is not None or not space.is_like_a_norm:
         steps, schedule = _clip(count // 20, *ENCODER_STEPS), FROM_ENCODER
-        if _is_small_world(problem):
+        if _is_small_world(problem) and _has_learned_weights(space):
             steps, batch_size = HUBS_ENCODER
     else:
         steps, schedule = 0, FROM_LANDMARKS
@@ -184,13 +184,17 @@ def _pairs_per_node(problem: Problem, space: Space) -> int:
         return UNCOMPILED_PAIRS
     if count <= MAX_SIDE and problem.ladder.near == 0:
         return UNIFORM_PAIRS
-    if count <= MAX_SIDE and space.is_separable and not space.is_like_a_norm:
+    if count <= MAX_SIDE and _has_learned_weights(space):
         return _clip(WEIGHTED_PAIRS_IN_ALL // count, *WEIGHTED_PAIRS)
-    return HUBS_PAIRS if _is_small_world(problem) else PAIRS
+    return HUBS_PAIRS if _is_small_world(problem) and _has_learned_weights(space) else PAIRS
+
+
+def _has_learned_weights(space: Space) -> bool:
+    return space.is_separable and not space.is_like_a_norm
 
 
 def _is_small_world(problem: Problem) -> bool:
-    """Whether it is large with hubs, where the error soon levels off, and ``near`` is not given."""
+    """Whether it is large, has hubs, and ``near`` is not given."""
     is_large = problem.distances.num_nodes > MOST_RANKED
     return is_large and problem.config.near is None and has_hubs(problem.distances)
 
