@@ -20,7 +20,9 @@ _UNLIMITED = tl.constexpr((1 << 63) - 1)
 _ROUNDING = tl.constexpr(1e-15)
 _INFINITY = tl.constexpr(float("inf"))
 
-_CELLS_PER_PROGRAM = 256  # more would spill registers. From 17 components on, one pair does.
+# A program is one warp. More cells spill registers, as one pair does from 9 components on. With
+# several warps, Triton 3.8 fails to compile the gathers of so small a tile.
+_CELLS_PER_PROGRAM = 128
 _FACTOR_ENTRIES = 1 << 24  # held at once
 
 
@@ -320,7 +322,8 @@ def forward(
     rows, columns, cells = map(triton.next_power_of_2, (m, n, m + n - 1))
     constants = dict(zip(("order", "take_root", "noise", "accuracy"), settings, strict=True))
     constants |= {"m": m, "n": n, "width": width, "M": rows, "N": columns, "E": cells}
-    constants["BLOCK"] = min(max(1, _CELLS_PER_PROGRAM // max(rows, columns) ** 2), 128)
+    constants["BLOCK"] = max(1, _CELLS_PER_PROGRAM // max(rows, columns) ** 2)
+    constants["num_warps"] = 1
     count = index.size(1)
     launch(_forward, count, *tables, index, squares, out[0], *derivatives, count, **constants)
 

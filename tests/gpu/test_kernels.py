@@ -239,6 +239,7 @@ def test_the_kernels_compile_for_real_gpus_without_spills(capability, monkeypatc
     binaries = []
 
     def compile_only(kernel, count, *arguments, **constants):
+        options = {"num_warps": constants.pop("num_warps", 4)}
         given = dict(zip(kernel.arg_names, arguments, strict=False))
         constants |= {name: None for name, value in given.items() if value is None}
         signature = {
@@ -248,7 +249,8 @@ def test_the_kernels_compile_for_real_gpus_without_spills(capability, monkeypatc
             for name in kernel.arg_names
         }
         source = triton.compiler.ASTSource(kernel, signature, constants)
-        binaries.append(triton.compile(source, GPUTarget("cuda", capability, 32)).asm["cubin"])
+        target = GPUTarget("cuda", capability, 32)
+        binaries.append(triton.compile(source, target, options).asm["cubin"])
 
     for module in (triton_step, triton_transport):
         monkeypatch.setattr(module, "launch", compile_only)
