@@ -18,7 +18,7 @@ from pyg_gmembed._kernels.triton_transport import launch
 _FIXED_POINT = tl.constexpr(2.0**36)
 _TINY = tl.constexpr(1e-30)
 _LEAST_WAVE = 16
-_ENTRIES_PER_PROGRAM = 512  # more would spill registers
+_ENTRIES_PER_PROGRAM = 256  # more would spill registers
 
 
 @triton.jit

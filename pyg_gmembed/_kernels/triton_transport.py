@@ -22,7 +22,7 @@ _INFINITY = tl.constexpr(float("inf"))
 
 # A program is one warp. More cells spill registers, as one pair does from 9 components on. With
 # several warps, Triton 3.8 fails to compile the gathers of so small a tile.
-_CELLS_PER_PROGRAM = 128
+_CELLS_PER_PROGRAM = 64
 _FACTOR_ENTRIES = 1 << 24  # held at once
 
 
