@@ -13,12 +13,12 @@ import triton.language as tl
 from torch import Tensor
 
 from pyg_gmembed._kernels.geometries import NormedGeometry
-from pyg_gmembed._kernels.triton_transport import launch
+from pyg_gmembed._kernels.triton_transport import TILE_FACTOR, launch
 
 _FIXED_POINT = tl.constexpr(2.0**36)
 _TINY = tl.constexpr(1e-30)
 _LEAST_WAVE = 16
-_ENTRIES_PER_PROGRAM = 256  # more would spill registers
+_ENTRIES_PER_PROGRAM = 128 * TILE_FACTOR  # more would spill registers
 
 
 @triton.jit

@@ -6,6 +6,7 @@ the basis, of which the first m, n and m + n − 1 are real.
 A constant stands to the right of an array, as Triton 3.8's interpreter needs.
 """
 
+import os
 from contextlib import nullcontext
 from typing import Any
 
@@ -20,9 +21,11 @@ _UNLIMITED = tl.constexpr((1 << 63) - 1)
 _ROUNDING = tl.constexpr(1e-15)
 _INFINITY = tl.constexpr(float("inf"))
 
+# The interpreter has no registers to spill, and takes its time for each program.
+TILE_FACTOR = 16 if os.environ.get("TRITON_INTERPRET") == "1" else 1
 # A program is one warp. More cells spill registers, as one pair does from 9 components on. With
 # several warps, Triton 3.8 fails to compile the gathers of so small a tile.
-_CELLS_PER_PROGRAM = 64
+_CELLS_PER_PROGRAM = 64 * TILE_FACTOR
 _FACTOR_ENTRIES = 1 << 24  # held at once
 
 
