@@ -75,6 +75,7 @@ class EditDistances(Distances):
         if (size := int(self.graphs.sizes.max())) > _MAX_SIZE:
             raise ValueError(f"A graph has {size:,} nodes, and the search takes {_MAX_SIZE:,}.")
         self._adjacency = _adjacency(self.graphs)
+        self._mean_cells = float(self.graphs.sizes.square().double().mean() + 1)
 
     def between(self, sources: Tensor, targets: Tensor | None = None) -> Tensor:
         rows = self.lookup.indices(sources, "sources").view(-1)
@@ -101,7 +102,7 @@ class EditDistances(Distances):
         return torch.zeros(self.num_nodes, dtype=torch.long)
 
     def pair_cost(self) -> float:
-        return _CELL_TIME * self.effort * float(self.graphs.sizes.square().double().mean() + 1)
+        return _CELL_TIME * self.effort * self._mean_cells
 
     def row_cost(self) -> int:
         return int(self.num_nodes * self.pair_cost())

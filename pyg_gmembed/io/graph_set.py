@@ -152,8 +152,9 @@ def read_graphs(
 def _edges(graph: Data, size: int) -> Tensor:
     if graph.edge_index is None and graph.num_edges + ("adj_t" in graph) + ("adj" in graph):
         raise ValueError("A graph has no 'edge_index'. Keep it beside a sparse matrix.")
-    edges = torch.empty(2, 0) if graph.edge_index is None else graph.edge_index
-    edges = edges.cpu().long().reshape(2, -1) if edges.numel() == 0 else edges.cpu().long()
+    if graph.edge_index is None or graph.edge_index.numel() == 0:
+        return torch.empty(2, 0, dtype=torch.long)
+    edges = graph.edge_index.cpu().long()
     if edges.dim() != 2 or len(edges) != 2 or ((edges < 0) | (edges >= size)).any():
         raise ValueError(f"A graph's 'edge_index' is not [2, E] indices of its {size} nodes.")
     return edges

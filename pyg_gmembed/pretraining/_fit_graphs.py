@@ -191,6 +191,7 @@ def _train(
     unit = labels.data.mean() / max(float(sizes.mean()), 1)
     most_pairs = max(_CELLS_PER_STEP // int(sizes.square().mean() + 1), 128)
     optimizer = Soap([{"params": list(encoder.parameters())}])
+    matrices = [weight.detach() for weight in encoder.parameters() if weight.dim() == 2]
     bar.set_description("encoder", refresh=False)
     bar.reset(steps)
     for step in range(steps):
@@ -209,8 +210,8 @@ def _train(
         rate = _RATE * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
         optimizer.param_groups[0]["lr"] = rate
         optimizer.step()
-        for parameter in encoder.parameters():
-            parameter.detach().mul_(1 - rate * _WEIGHT_DECAY * (parameter.dim() == 2))
+        for matrix in matrices:
+            matrix.mul_(1 - rate * _WEIGHT_DECAY)
         bar.update()
     optimizer.zero_grad()
     encoder.unit.fill_(unit)

@@ -95,11 +95,12 @@ class GraphEmbedding:
         queries = self._graphs.read_alike(query)
         dist, index = torch.full((len(queries), k), torch.inf), torch.full((len(queries), k), -1)
         for rows in torch.arange(len(queries)).split(_QUERIES_AT_ONCE):
-            z = self._encoder(queries[rows])[:, None]
+            asking = queries[rows]
+            z = self._encoder(asking)[:, None]
             scan = torch.cat([self._encoder.head.distance(z, own) for own in self._encoded], 1)
             found, places = scan.topk(min(count, self.num_graphs), largest=False)
             if check and self._truth.search is not None:
-                found = self._search(queries[rows], places).float()
+                found = self._search(asking, places).float()
             order = found.argsort(stable=True)[:, :k]  # a tie goes to the lower estimate
             dist[rows, : order.size(1)] = found.gather(1, order)
             index[rows, : order.size(1)] = places.gather(1, order)
